@@ -1,0 +1,18 @@
+/* The entry points of the OpenMP runtime that oneDNN is linked to.
+ *
+ * They are declared here, and no pragma is used, because a compiler's own
+ * -fopenmp may bring a second runtime with a second pool of threads. */
+#ifndef MX_OPENMP_H
+#define MX_OPENMP_H
+
+enum { MX_OMP_PAUSE_SOFT = 1 };
+
+int omp_get_max_threads(void);
+int omp_get_num_threads(void);
+int omp_get_thread_num(void);
+void omp_set_num_threads(int count);
+int omp_pause_resource_all(int kind);
+void GOMP_parallel(void (*body)(void *), void *context, unsigned threads, unsigned flags);
+void GOMP_barrier(void);
+
+#endif

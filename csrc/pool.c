@@ -1,0 +1,80 @@
+#define _DEFAULT_SOURCE
+#include "pool.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { MAPPED_FROM = 1 << 17, HUGE_PAGE = 1 << 21, SMALLEST = 4 * MX_POOL_ALIGNMENT };
+
+/* Four classes for each doubling, so that at most a fifth of a buffer is spare. */
+static int class_of(size_t size) {
+    size_t last = (size < SMALLEST ? SMALLEST : size) - 1;
+    int shift = 61 - __builtin_clzll(last);
+    return 4 * shift + (int)(last >> shift) - 4;
+}
+
+static size_t capacity_of(int size_class) { return (size_t)(size_class % 4 + 5) << size_class / 4; }
+
+/* Large buffers bypass malloc, which might never hand them back to the system. */
+static void *allocate(size_t capacity) {
+    if (capacity < MAPPED_FROM) return aligned_alloc(MX_POOL_ALIGNMENT, capacity);
+    size_t slack = capacity >= HUGE_PAGE ? HUGE_PAGE : 0;
+    char *mapped =
+        mmap(NULL, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) return NULL;
+    if (slack == 0) return mapped;
+
+    size_t head = -(uintptr_t)mapped % HUGE_PAGE;
+    if (head > 0) munmap(mapped, head);
+    munmap(mapped + head + capacity, slack - head);
+    madvise(mapped + head, capacity, MADV_HUGEPAGE);
+    return mapped + head;
+}
+
+static void release(void *buffer, size_t capacity) {
+    if (capacity < MAPPED_FROM) free(buffer);
+    else munmap(buffer, capacity);
+}
+
+static void *pop(mx_pool *pool, int size_class) {
+    void *buffer = pool->idle[size_class];
+    pool->idle[size_class] = *(void **)buffer;
+    pool->idle_bytes -= capacity_of(size_class);
+    return buffer;
+}
+
+static void shrink_to(mx_pool *pool, size_t bytes) {
+    while (pool->idle_bytes > bytes) {
+        int oldest = -1;
+        for (int i = 0; i < MX_POOL_CLASSES; i++)
+            if (pool->idle[i] && (oldest < 0 || pool->last_used[i] < pool->last_used[oldest]))
+                oldest = i;
+        release(pop(pool, oldest), capacity_of(oldest));
+    }
+}
+
+void *mx_pool_take(mx_pool *pool, size_t size) {
+    if (size > SIZE_MAX / 4) return NULL;
+    int size_class = class_of(size);
+    if (pool->idle[size_class]) return pop(pool, size_class);
+    void *buffer = allocate(capacity_of(size_class));
+    if (buffer) return buffer;
+    mx_pool_clear(pool);
+    return allocate(capacity_of(size_class));
+}
+
+void mx_pool_give(mx_pool *pool, void *buffer, size_t size) {
+    int size_class = class_of(size);
+    size_t capacity = capacity_of(size_class);
+    if (capacity > pool->limit) {
+        release(buffer, capacity);
+        return;
+    }
+    shrink_to(pool, pool->limit - capacity);
+    *(void **)buffer = pool->idle[size_class];
+    pool->idle[size_class] = buffer;
+    pool->idle_bytes += capacity;
+    pool->last_used[size_class] = ++pool->clock;
+}
+
+void mx_pool_clear(mx_pool *pool) { shrink_to(pool, 0); }

@@ -1,0 +1,31 @@
+/* A bounded pool of buffers. Fresh pages cost more to fault in than most
+ * kernels take to fill them, so freed buffers wait here for the next call.
+ *
+ * The pool has no lock: its owner serialises the calls. */
+#ifndef MX_POOL_H
+#define MX_POOL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { MX_POOL_ALIGNMENT = 64, MX_POOL_CLASSES = 4 * 64 };
+
+/* Zero it and set `limit` to start. */
+typedef struct {
+    size_t limit; /* the most bytes kept idle */
+    size_t idle_bytes;
+    uint64_t clock;
+    void *idle[MX_POOL_CLASSES]; /* lists linked through the buffers' first bytes */
+    uint64_t last_used[MX_POOL_CLASSES];
+} mx_pool;
+
+/* At least `size` bytes with any contents, or NULL. */
+void *mx_pool_take(mx_pool *pool, size_t size);
+
+/* Returns a buffer, with the size it was asked for. To stay within its limit the
+ * pool first frees the sizes that were used longest ago. */
+void mx_pool_give(mx_pool *pool, void *buffer, size_t size);
+
+void mx_pool_clear(mx_pool *pool);
+
+#endif

@@ -1,0 +1,1 @@
+"""The extension modules: handles, memory, and the path that a cached call takes."""

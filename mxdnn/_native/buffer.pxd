@@ -1,0 +1,24 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+
+@cython.final
+@cython.no_gc
+cdef class Buffer:
+    cdef char *data
+    cdef size_t nbytes
+    cdef object lender
+    cdef bint writable, reused
+    cdef int exports
+    cdef uint64_t version
+    cdef dict derived
+    cdef size_t derived_bytes
+    cdef object __weakref__
+
+    cdef bint is_steady(self) noexcept
+    cdef void touch(self) noexcept
+    cdef int remember(self, key, stamp, value, size_t nbytes) except -1
+
+
+cdef Buffer allocate(size_t nbytes)
+cdef Buffer lent_by(lender, bint writable)

@@ -1,0 +1,87 @@
+"""Buffers: who owns a stretch of memory, and whether it may have changed."""
+
+cimport cython
+
+from .csrc cimport mx_pool, mx_pool_clear, mx_pool_give, mx_pool_take
+
+from weakref import WeakSet
+
+cdef mx_pool pool  # guarded by the GIL
+pool.limit = 512 << 20
+
+cdef uint64_t last_version = 0
+cdef object holders_of_derived = WeakSet()
+
+# Room for Winograd's form of a weight, which is four times its size, beside a few direct ones.
+cdef size_t DERIVED_FACTOR = 8, DERIVED_FLOOR = 1 << 20, DERIVED_OVERHEAD = 2048
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(32)
+cdef class Buffer:
+    """Memory from the pool, or lent by a NumPy array.
+
+    `derived` maps a key to (stamp, value, bytes): packed weights and folded constants. Kept here,
+    they are shared by every plan and freed with their source.
+    """
+
+    def __dealloc__(self):
+        if self.data != NULL:
+            mx_pool_give(&pool, self.data, self.nbytes)
+
+    cdef bint is_steady(self) noexcept:
+        """Whether every write goes through mxdnn, so that `version` can be trusted."""
+        return self.lender is None and self.exports == 0
+
+    cdef void touch(self) noexcept:
+        """Records a write. No two buffers ever have the same version."""
+        global last_version
+        last_version += 1
+        self.version = last_version
+        self.derived = None
+        self.derived_bytes = 0
+
+    cdef int remember(self, key, stamp, value, size_t nbytes) except -1:
+        if self.derived is None:
+            self.derived = {}
+            holders_of_derived.add(self)
+        cdef dict derived = self.derived
+        cdef size_t limit = DERIVED_FACTOR * self.nbytes + DERIVED_FLOOR
+        nbytes += DERIVED_OVERHEAD
+        if key in derived:
+            self.derived_bytes -= derived.pop(key)[2]
+        while derived and self.derived_bytes + nbytes > limit:
+            self.derived_bytes -= derived.pop(next(iter(derived)))[2]
+        derived[key] = stamp, value, nbytes
+        self.derived_bytes += nbytes
+        return 0
+
+
+cdef Buffer allocate(size_t nbytes):
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    buffer.data = <char *>mx_pool_take(&pool, nbytes)
+    if buffer.data == NULL:
+        raise MemoryError(f"mxdnn could not allocate {nbytes:,} bytes")
+    buffer.nbytes, buffer.writable = nbytes, True
+    buffer.touch()
+    return buffer
+
+
+cdef Buffer lent_by(lender, bint writable):
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    buffer.lender, buffer.writable = lender, writable
+    return buffer
+
+
+def release_memory():
+    """Frees what was derived from any buffer, then everything idle in the pool."""
+    for buffer in list(holders_of_derived):
+        (<Buffer>buffer).touch()
+    holders_of_derived.clear()
+    mx_pool_clear(&pool)
+
+
+def held_bytes():
+    """Bytes idle in the pool, and bytes of derived values."""
+    return pool.idle_bytes, sum([(<Buffer>held).derived_bytes for held in list(holders_of_derived)])

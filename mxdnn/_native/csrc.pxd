@@ -1,0 +1,94 @@
+# Declarations for csrc/, whose headers hold the documentation.
+
+from libc.stdint cimport int32_t, int64_t
+
+from .dnnl cimport const_md_t, dnnl_engine_t, dnnl_primitive_t, dnnl_status_t
+
+cdef extern from "layout.h" nogil:
+    enum:
+        MX_MAX_AXES
+        MX_MAX_BLOCKS
+
+    ctypedef struct mx_layout:
+        int64_t itemsize
+        int32_t ndim, nblocks
+        int32_t block_axes[MX_MAX_BLOCKS]
+        int32_t block_sizes[MX_MAX_BLOCKS]
+        int64_t shape[MX_MAX_AXES]
+        int64_t strides[MX_MAX_AXES]
+
+    bint mx_layout_pack(mx_layout *, const int *order)
+    void mx_layout_normalize(mx_layout *)
+    void mx_layout_order(const mx_layout *, int *order)
+    int64_t mx_layout_count(const mx_layout *)
+    int64_t mx_layout_span(const mx_layout *)
+    bint mx_layout_is_default(const mx_layout *)
+    bint mx_layout_is_dense(const mx_layout *)
+    bint mx_layout_is_nested(const mx_layout *)
+    bint mx_layout_has_padding(const mx_layout *)
+    void mx_layout_zero_padding(const mx_layout *, char *data)
+
+cdef extern from "view.h" nogil:
+    ctypedef struct mx_view:
+        int ndim
+        int64_t offset
+        int64_t shape[MX_MAX_AXES]
+        int64_t strides[MX_MAX_AXES]
+
+    void mx_view_whole(mx_view *, int ndim, const int64_t *shape)
+    int64_t mx_view_count(const mx_view *)
+    void mx_view_slice(mx_view *, int axis, int64_t start, int64_t step, int64_t count)
+    void mx_view_select(mx_view *, int axis, int64_t index)
+    void mx_view_insert(mx_view *, int axis)
+    void mx_view_transpose(mx_view *, const int *axes)
+    bint mx_view_reshape(mx_view *, int ndim, const int64_t *shape)
+    bint mx_view_describe(const mx_view *, const mx_layout *storage, mx_layout *, int64_t *offset)
+
+cdef extern from "replay.h" nogil:
+    ctypedef int (*mx_routine)(const void *parameters, char **operands, int threads)
+
+    ctypedef struct mx_operand:
+        int role, slot
+        size_t offset
+        const_md_t desc
+
+    ctypedef struct mx_step:
+        dnnl_primitive_t primitive
+        mx_routine routine
+        const void *parameters
+        int threads, first_operand, operand_count
+
+    ctypedef struct mx_program:
+        int step_count, operand_count
+        mx_step *steps
+        mx_operand *operands
+
+    ctypedef struct mx_runner:
+        pass
+
+    dnnl_status_t mx_runner_create(const mx_program *, dnnl_engine_t, mx_runner **)
+    void mx_runner_destroy(mx_runner *)
+    dnnl_status_t mx_replay(mx_runner *, char **slots, int *next, double patience, double *seconds)
+
+cdef extern from "gather.h" nogil:
+    void mx_gather(const mx_view *, const mx_layout *storage, const char *data, char *dense)
+    void mx_scatter(const mx_view *, const mx_layout *storage, char *data, const char *dense)
+    int mx_gather_routine(const void *, char **, int)
+    int mx_scatter_routine(const void *, char **, int)
+    int mx_zero_padding_routine(const void *, char **, int)
+
+cdef extern from "pool.h" nogil:
+    ctypedef struct mx_pool:
+        size_t limit, idle_bytes
+
+    void *mx_pool_take(mx_pool *, size_t size)
+    void mx_pool_give(mx_pool *, void *buffer, size_t size)
+    void mx_pool_clear(mx_pool *)
+
+cdef extern from "openmp.h" nogil:
+    enum:
+        MX_OMP_PAUSE_SOFT
+
+    int omp_get_max_threads()
+    void omp_set_num_threads(int)
+    int omp_pause_resource_all(int)

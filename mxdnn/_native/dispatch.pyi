@@ -1,0 +1,25 @@
+from collections.abc import Callable, Sequence
+from typing import Any, final
+
+from .array import Array
+from .layout import Desc
+from .plan import Plan, PlanCache
+
+class Traced: ...
+
+def as_output(out: object, req: object, inputs: Sequence[object]) -> Array | None: ...
+@final
+class Dispatcher:
+    plans: PlanCache
+    def __init__(
+        self, planner: Callable[[Any, list[Desc], int, Desc | None, bool], Plan], limit: int
+    ) -> None: ...
+    def call(
+        self,
+        name: str,
+        parse: Callable[..., object],
+        inputs: tuple[object, ...],
+        parameters: tuple[object, ...],
+        out: object,
+        req: object,
+    ) -> Any: ...

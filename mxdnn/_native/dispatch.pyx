@@ -1,0 +1,135 @@
+"""The path of an eager call: check `out` and `req`, build a key, find the plan, run it."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.contextvars cimport get_value
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from .array cimport Array, as_array
+from .plan cimport Plan, PlanCache
+from .runtime cimport thread_count
+
+import numpy as np
+
+from . import context
+from .errors import Error, ParameterError, blame
+
+cnp.import_array()
+
+cdef object settings = context.settings
+cdef object numpy_scalar = np.generic
+cdef tuple REQUESTS = ("write", "add", "inplace", "null")
+cdef int DEEPEST_PARAMETER = 4
+
+
+cdef class Traced:
+    """Stands for an array in a graph. An operator that is given one calls its `_trace`."""
+
+
+class Uncacheable(Exception):
+    pass
+
+
+cdef object typed(value, int depth):
+    """A key that tells apart what Python calls equal: 1, 1.0 and True."""
+    cdef double real
+    cdef int64_t bits
+    kind = type(value)
+    if kind is int or kind is str or value is None:
+        return value
+    if (kind is tuple or kind is list) and depth < DEEPEST_PARAMETER:
+        return tuple([typed(item, depth + 1) for item in value])
+    if kind is bool:
+        return kind, value
+    if kind is float:
+        real = value
+        memcpy(&bits, &real, sizeof(bits))
+        return kind, bits
+    if isinstance(value, numpy_scalar) or kind is cnp.ndarray and not value.dtype.hasobject:
+        return kind, value.dtype, value.shape, value.tobytes()
+    raise Uncacheable
+
+
+cpdef Array as_output(out, req, inputs):
+    """`out` as an array that may be written as `req` asks, or None if there is to be none."""
+    cdef Array target
+    if not isinstance(req, str) or req not in REQUESTS:
+        raise ParameterError(f"req={req!r}, expected one of {', '.join(REQUESTS)}")
+    if out is None:
+        if req != "write":
+            raise ParameterError(f"req={req!r} needs an array as out, but out=None")
+        return None
+    if not isinstance(out, Array) and not cnp.PyArray_Check(out):
+        raise ParameterError(
+            f"out is a {type(out).__name__}, expected a LayoutArray or a NumPy array")
+    target = as_array(out)
+    if not (target.buffer.writable if target is out else cnp.PyArray_ISWRITEABLE(out)):
+        raise ParameterError("out is read-only")
+    if req == "inplace":
+        for source in inputs:
+            if source is out or target.is_same_view(as_array(source)):
+                return target
+        raise ParameterError("req='inplace', but out is not the first input")
+    return target
+
+
+@cython.final
+cdef class Dispatcher:
+    """On a miss it calls `planner(op, descs, steady, out_desc, accumulate)`."""
+
+    cdef object planner
+    cdef readonly PlanCache plans
+
+    def __init__(self, planner, Py_ssize_t limit):
+        self.planner, self.plans = planner, PlanCache(limit)
+
+    def call(self, str name, parse, tuple inputs, tuple parameters, out, req):
+        """Applies the operator `parse(*parameters)`. Several outputs come as a tuple."""
+        try:
+            for item in inputs:
+                if isinstance(item, Traced):
+                    return item._trace(parse(*parameters), inputs, out, req)
+            return self.run(parse, inputs, parameters, out, req)
+        except Error as error:
+            blame(error, name)
+            raise
+
+    cdef object run(self, parse, tuple inputs, tuple parameters, out, req):
+        cdef Array array, target = None
+        cdef list arrays = [as_array(item) for item in inputs]
+        cdef bint accumulate = False
+        if out is not None or type(req) is not str or <str>req != "write":
+            if out is None and isinstance(req, str) and req == "inplace" and inputs:
+                out = inputs[0]
+            target = as_output(out, req, inputs)
+            accumulate = req == "add"
+
+        cdef list descs = [array._operand_desc() for array in arrays]
+        # Parameters are never the first input, so whether that one is steady does not matter.
+        cdef unsigned steady = 0
+        for index in range(1, min(len(arrays), 32)):
+            array = <Array>arrays[index]
+            steady |= <unsigned>(array.buffer.is_steady() and array._desc is descs[index]) << index
+        out_desc = None if target is None else target._operand_desc()
+
+        cdef Plan plan = None
+        try:
+            key = (parse, typed(parameters, 0), tuple(descs), steady, out_desc, accumulate,
+                   thread_count(), get_value(settings))
+            plan = self.plans.get(key)
+        except Uncacheable:
+            key = None
+        if plan is None:
+            plan = self.planner(parse(*parameters), descs, steady, out_desc, accumulate)
+            if key is not None:
+                self.plans.put(key, plan)
+
+        if target is not None and req == "null":
+            return out
+        cdef list results = plan.run(arrays, target)
+        if target is not None:
+            if target is not out and not cnp.PyArray_ISNOTSWAPPED(out):
+                out[...] = target.buffer.lender
+            results[0] = out
+        return results[0] if len(results) == 1 else tuple(results)

@@ -1,0 +1,54 @@
+"""What mxdnn raises and warns."""
+
+
+class Error(Exception):
+    """The base of mxdnn's errors."""
+
+    __module__ = "mxdnn"
+
+
+class ParameterError(Error, ValueError):
+    """An argument has a value that the operation does not accept."""
+
+    __module__ = "mxdnn"
+
+
+class ShapeError(Error, ValueError):
+    """Shapes disagree with each other or with an argument."""
+
+    __module__ = "mxdnn"
+
+
+class ModelError(Error, ValueError):
+    """A model's file cannot be read."""
+
+    __module__ = "mxdnn"
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """The request is valid, but mxdnn or the chosen backend cannot do it."""
+
+    __module__ = "mxdnn"
+
+
+class CheckError(Error, ArithmeticError):
+    """In check mode, a step disagreed with its NumPy reference or met a NaN."""
+
+    __module__ = "mxdnn"
+
+
+class FallbackWarning(UserWarning):
+    """An operator ran on NumPy for a reason that the caller can remove."""
+
+    __module__ = "mxdnn"
+
+
+class Declined(Exception):
+    """oneDNN does not take this case. The message says why, and the caller falls back."""
+
+
+def blame(error: Error, culprit: str) -> Error:
+    """Starts the error's message with the operator or node that it concerns."""
+    if not str(error).startswith(f"{culprit}: "):
+        error.args = (f"{culprit}: {error}",)
+    return error

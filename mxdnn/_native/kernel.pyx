@@ -1,0 +1,180 @@
+"""Kernels, which do a step's work: a oneDNN primitive, a routine from csrc/, or Python."""
+
+from . cimport csrc, dnnl
+from .layout cimport Desc, desc_of_md
+from .runtime cimport check
+
+from enum import IntEnum
+
+from .post_ops import Accumulate, Eltwise
+
+
+class Role(IntEnum):
+    """What an operand is to a primitive."""
+
+    SRC = dnnl.DNNL_ARG_SRC
+    SRC_1 = dnnl.DNNL_ARG_SRC_1
+    MULTIPLE_SRC = dnnl.DNNL_ARG_MULTIPLE_SRC
+    WEIGHTS = dnnl.DNNL_ARG_WEIGHTS
+    BIAS = dnnl.DNNL_ARG_BIAS
+    MEAN = dnnl.DNNL_ARG_MEAN
+    VARIANCE = dnnl.DNNL_ARG_VARIANCE
+    SCALE = dnnl.DNNL_ARG_SCALE
+    SHIFT = dnnl.DNNL_ARG_SHIFT
+    DST = dnnl.DNNL_ARG_DST
+    WORKSPACE = dnnl.DNNL_ARG_WORKSPACE
+    SCRATCHPAD = dnnl.DNNL_ARG_SCRATCHPAD
+    DIFF_SRC = dnnl.DNNL_ARG_DIFF_SRC
+    DIFF_DST = dnnl.DNNL_ARG_DIFF_DST
+    DIFF_WEIGHTS = dnnl.DNNL_ARG_DIFF_WEIGHTS
+    DIFF_BIAS = dnnl.DNNL_ARG_DIFF_BIAS
+    DIFF_SCALE = dnnl.DNNL_ARG_DIFF_SCALE
+    DIFF_SHIFT = dnnl.DNNL_ARG_DIFF_SHIFT
+
+
+def post_op_role(int position):
+    return dnnl.DNNL_ARG_ATTR_MULTIPLE_POST_OP(position) | dnnl.DNNL_ARG_SRC_1
+
+
+cdef dict ALGORITHMS = {
+    "abs": dnnl.dnnl_eltwise_abs,
+    "clip": dnnl.dnnl_eltwise_clip_v2,
+    "elu": dnnl.dnnl_eltwise_elu,
+    "exp": dnnl.dnnl_eltwise_exp,
+    "gelu_erf": dnnl.dnnl_eltwise_gelu_erf,
+    "gelu_tanh": dnnl.dnnl_eltwise_gelu_tanh,
+    "hardsigmoid": dnnl.dnnl_eltwise_hardsigmoid,
+    "hardswish": dnnl.dnnl_eltwise_hardswish,
+    "linear": dnnl.dnnl_eltwise_linear,
+    "log": dnnl.dnnl_eltwise_log,
+    "logistic": dnnl.dnnl_eltwise_logistic,
+    "mish": dnnl.dnnl_eltwise_mish,
+    "relu": dnnl.dnnl_eltwise_relu,
+    "soft_relu": dnnl.dnnl_eltwise_soft_relu,
+    "sqrt": dnnl.dnnl_eltwise_sqrt,
+    "square": dnnl.dnnl_eltwise_square,
+    "swish": dnnl.dnnl_eltwise_swish,
+    "tanh": dnnl.dnnl_eltwise_tanh,
+    "add": dnnl.dnnl_binary_add,
+    "subtract": dnnl.dnnl_binary_sub,
+    "multiply": dnnl.dnnl_binary_mul,
+    "divide": dnnl.dnnl_binary_div,
+    "maximum": dnnl.dnnl_binary_max,
+    "minimum": dnnl.dnnl_binary_min,
+    "pool_max": dnnl.dnnl_pooling_max,
+    "pool_avg": dnnl.dnnl_pooling_avg_exclude_padding,
+    "pool_avg_with_padding": dnnl.dnnl_pooling_avg_include_padding,
+    "sum": dnnl.dnnl_reduction_sum,
+    "mean": dnnl.dnnl_reduction_mean,
+    "max": dnnl.dnnl_reduction_max,
+    "min": dnnl.dnnl_reduction_min,
+    "resize_nearest": dnnl.dnnl_resampling_nearest,
+    "resize_linear": dnnl.dnnl_resampling_linear,
+    "softmax": dnnl.dnnl_softmax_accurate,
+    "log_softmax": dnnl.dnnl_softmax_log,
+}
+
+
+cdef int algorithm(str name) except -1:
+    return ALGORITHMS[name]
+
+
+cdef class Kernel:
+    """`impl` is the name that profiles show. Kernels with equal `key`s compute the same thing."""
+
+    cdef int compile(self) except -1:
+        """Gets ready to run. Candidates that are turned down never pay for this."""
+        return 0
+
+
+cdef class HostKernel(Kernel):
+    """Calls `function(inputs, outputs)` with two lists of NumPy arrays."""
+
+    cdef readonly object function
+
+    def __init__(self, function, key):
+        self.function, self.key, self.impl = function, key, "numpy"
+
+
+cdef class LayoutRoutine(Kernel):
+    """Gathers from, scatters to or zeroes the padding of one layout, whatever its type."""
+
+    cdef Desc desc
+
+    def __init__(self, str name, Desc desc not None):
+        if name == "gather":
+            self.routine = <mx_routine>csrc.mx_gather_routine
+        elif name == "scatter":
+            self.routine = <mx_routine>csrc.mx_scatter_routine
+        else:
+            self.routine = <mx_routine>csrc.mx_zero_padding_routine
+        self.desc, self.parameters = desc, &desc.layout
+        self.impl, self.key = f"mxdnn:{name}", (name, desc)
+
+
+cdef class Primitive(Kernel):
+    """Owns a primitive and its description. `create` makes one, with a function of `primitives`."""
+
+    def __init__(self, post_ops=()):
+        self.descs = {}
+        check(dnnl.dnnl_primitive_attr_create(&self.attr))
+        # With oneDNN's own scratchpad, one primitive on two threads gives wrong numbers.
+        check(dnnl.dnnl_primitive_attr_set_scratchpad_mode(
+            self.attr, dnnl.dnnl_scratchpad_mode_user))
+        # Otherwise ONEDNN_DEFAULT_FPMATH_MODE could turn float32 into bfloat16.
+        check(dnnl.dnnl_primitive_attr_set_fpmath_mode(self.attr, dnnl.dnnl_fpmath_mode_strict))
+        check(dnnl.dnnl_post_ops_create(&self.post_ops))
+        for op in post_ops:
+            if isinstance(op, Eltwise):
+                check(dnnl.dnnl_post_ops_append_eltwise(
+                    self.post_ops, algorithm(op.algorithm), op.alpha, op.beta))
+            elif isinstance(op, Accumulate):
+                check(dnnl.dnnl_post_ops_append_sum(self.post_ops, op.scale, 0, 0))
+            else:
+                check(dnnl.dnnl_post_ops_append_binary(
+                    self.post_ops, algorithm(op.algorithm), (<Desc?>op.operand).md))
+        check(dnnl.dnnl_primitive_attr_set_post_ops(self.attr, self.post_ops))
+
+    def __dealloc__(self):
+        dnnl.dnnl_primitive_destroy(self.primitive)
+        dnnl.dnnl_primitive_desc_destroy(self.pd)
+        dnnl.dnnl_primitive_attr_destroy(self.attr)
+        dnnl.dnnl_post_ops_destroy(self.post_ops)
+
+    cdef Primitive described(self, dnnl_status_t status):
+        cdef const char *name
+        check(status)
+        check(dnnl.dnnl_primitive_desc_query(self.pd, dnnl.dnnl_query_impl_info_str, 0, &name))
+        self.impl = name.decode()
+        return self
+
+    cdef int compile(self) except -1:
+        if self.primitive != NULL:
+            return 0
+        cdef int callers_threads = csrc.omp_get_max_threads()
+        csrc.omp_set_num_threads(self.threads)
+        cdef dnnl_status_t status = dnnl.dnnl_primitive_create(&self.primitive, self.pd)
+        csrc.omp_set_num_threads(callers_threads)
+        return check(status)
+
+    def desc(self, int role):
+        """The descriptor that the primitive wants for a role, or None if it needs no memory."""
+        cdef dnnl.const_md_t md
+        if role not in self.descs:
+            md = dnnl.dnnl_primitive_desc_query_md(self.pd, dnnl.dnnl_query_exec_arg_md, role)
+            needed = md != NULL and dnnl.dnnl_memory_desc_get_size(md) > 0
+            self.descs[role] = desc_of_md(md) if needed else None
+        return self.descs[role]
+
+
+def create(int threads, describe, *arguments):
+    """`describe(*arguments)`, for a primitive that will always run on `threads` threads."""
+    cdef Primitive primitive
+    cdef int callers_threads = csrc.omp_get_max_threads()
+    csrc.omp_set_num_threads(threads)
+    try:
+        primitive = describe(*arguments)
+    finally:
+        csrc.omp_set_num_threads(callers_threads)
+    primitive.threads, primitive.key = threads, (describe, arguments)
+    return primitive

@@ -1,0 +1,33 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from .array cimport Array
+from .csrc cimport mx_program
+
+
+@cython.final
+cdef class Plan:
+    cdef mx_program program
+    cdef tuple steps, inputs, constants, overlap_rules
+    cdef readonly tuple outputs
+    cdef readonly size_t arena_bytes
+    cdef double nanoseconds
+    cdef bint accumulates
+    cdef list idle_runners
+    cdef uint64_t last_used
+
+    cpdef list run(self, list arrays, Array out=*)
+    cdef int guard_overlap(self, list slots, Array out) except -1
+    cdef int replay(self, list slots, tuple profiles) except -1
+    cdef int call_host(self, int index, list slots) except -1
+
+
+@cython.final
+cdef class PlanCache:
+    cdef dict plans
+    cdef Py_ssize_t limit
+    cdef uint64_t clock
+    cdef object __weakref__
+
+    cpdef Plan get(self, key)
+    cpdef Plan put(self, key, Plan plan)

@@ -1,0 +1,38 @@
+from collections.abc import Hashable, Sequence
+from typing import Any, final
+
+from .array import Array
+from .layout import Desc
+
+OVERLAP_NEVER: int
+OVERLAP_EXACTLY: int
+OVERLAP_FREELY: int
+
+@final
+class Constant:
+    def __init__(self, recipe: Hashable, sources: tuple[int, ...], plan: Plan) -> None: ...
+
+@final
+class Plan:
+    outputs: tuple[Desc, ...]
+    arena_bytes: int
+    def __init__(
+        self,
+        steps: Sequence[object],
+        inputs: Sequence[Desc],
+        constants: Sequence[Constant],
+        outputs: Sequence[Desc],
+        arena_bytes: int,
+        overlap_rules: Sequence[int],
+        accumulates: bool,
+    ) -> None: ...
+    def run(self, arrays: list[Any], out: Array | None = None) -> list[Any]: ...
+
+@final
+class PlanCache:
+    def __init__(self, limit: int) -> None: ...
+    def __len__(self) -> int: ...
+    def get(self, key: Hashable) -> Plan | None: ...
+    def put(self, key: Hashable, plan: Plan) -> Plan: ...
+
+def clear_plans() -> None: ...

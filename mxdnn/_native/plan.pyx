@@ -1,0 +1,298 @@
+"""Plans: immutable lists of steps, and the running of them on a call's arrays."""
+
+cimport cython
+from cpython.contextvars cimport get_value
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+
+from . cimport csrc
+from .array cimport allocate_array, expose
+from .buffer cimport Buffer, allocate
+from .dnnl cimport dnnl_status_t
+from .kernel cimport Kernel
+from .layout cimport Desc
+from .runtime cimport check, engine
+
+from time import perf_counter
+from weakref import WeakSet
+
+from . import context
+
+cdef object recorders = context.recorders
+cdef object all_caches = WeakSet()
+
+# Taking the GIL back can mean a wait of milliseconds, which brief work would never repay.
+cdef double WORTH_RELEASING_THE_GIL = 10_000
+cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
+cdef Py_ssize_t IDLE_RUNNERS = 16
+
+# How an input may overlap `out` without being copied first.
+cdef enum:
+    NEVER, EXACTLY, FREELY
+
+OVERLAP_NEVER, OVERLAP_EXACTLY, OVERLAP_FREELY = NEVER, EXACTLY, FREELY
+
+
+cdef void *zeroed(size_t count, size_t size) except NULL:
+    cdef void *memory = PyMem_Calloc(count + 1, size)
+    if memory == NULL:
+        raise MemoryError
+    return memory
+
+
+cdef int record(tuple profiles, op, impl, reason, double seconds, node) except -1:
+    for steps in profiles:
+        steps.append(context.ProfileStep(op, impl, reason, seconds, node))
+    return 0
+
+
+@cython.final
+cdef class Runner:
+    """What one running call needs to itself."""
+
+    cdef csrc.mx_runner *handles
+    cdef char **addresses
+    cdef double *seconds
+
+    def __cinit__(self, Plan plan not None, size_t slot_count):
+        self.addresses = <char **>zeroed(slot_count, sizeof(char *))
+        self.seconds = <double *>zeroed(plan.program.step_count, sizeof(double))
+        check(csrc.mx_runner_create(&plan.program, engine, &self.handles))
+
+    def __dealloc__(self):
+        csrc.mx_runner_destroy(self.handles)
+        PyMem_Free(self.addresses)
+        PyMem_Free(self.seconds)
+
+
+@cython.final
+cdef class Constant:
+    """A value that depends on parameters alone, such as packed weights.
+
+    `plan` computes it from the inputs that `sources` number. The result is kept with the first of
+    them under `recipe`, which is the same object in every plan that needs the same value.
+    """
+
+    cdef object recipe
+    cdef tuple sources
+    cdef Plan plan
+    cdef Array literal
+
+    def __init__(self, recipe, tuple sources, Plan plan not None):
+        self.recipe, self.sources, self.plan = recipe, sources, plan
+
+    cdef Array fetch(self, list inputs):
+        cdef Array source, value
+        if not self.sources:
+            if self.literal is None:
+                self.literal = self.plan.run([])[0]
+            return self.literal
+
+        cdef list sources = [inputs[index] for index in self.sources], stamp = []
+        for source in sources:
+            if not source.buffer.is_steady():
+                return self.plan.run(sources)[0]
+            stamp.append(source.buffer.version)
+            stamp.append(source.data - source.buffer.data)
+        cdef Buffer home = (<Array>sources[0]).buffer
+        key = self.recipe, stamp[1]
+        if home.derived is not None and (entry := home.derived.get(key)) is not None:
+            if entry[0] == stamp:
+                return entry[1]
+        value = self.plan.run(sources)[0]
+        home.remember(key, stamp, value, value._desc.nbytes)
+        return value
+
+
+@cython.final
+cdef class Plan:
+    """Its slots are the inputs, then the constants, then the outputs, then the arena.
+
+    An operand is (role, slot, offset, descriptor). See `_compile.assembly` for the rest.
+    """
+
+    def __init__(self, steps, inputs, constants, outputs, size_t arena_bytes, overlap_rules,
+                 bint accumulates):
+        self.steps, self.inputs, self.outputs = tuple(steps), tuple(inputs), tuple(outputs)
+        self.constants, self.overlap_rules = tuple(constants), tuple(overlap_rules)
+        self.arena_bytes, self.accumulates = arena_bytes, accumulates
+        self.nanoseconds = sum([step.nanoseconds for step in steps])
+        self.idle_runners = []
+
+        cdef Constant constant
+        made = [constant.plan.outputs[0] for constant in self.constants]
+        sizes = [desc.nbytes for desc in (*inputs, *made, *outputs)] + [arena_bytes]
+        operand_count = sum([len(step.reads) + len(step.writes) for step in steps])
+        self.program.steps = <csrc.mx_step *>zeroed(len(steps), sizeof(csrc.mx_step))
+        self.program.operands = <csrc.mx_operand *>zeroed(operand_count, sizeof(csrc.mx_operand))
+        for step in steps:
+            append_step(&self.program, step, sizes)
+
+    def __dealloc__(self):
+        PyMem_Free(self.program.steps)
+        PyMem_Free(self.program.operands)
+
+    cpdef list run(self, list arrays, Array out=None):
+        """The outputs, of which the first goes to `out` if the plan was made for one."""
+        cdef tuple profiles = get_value(recorders)
+        cdef list slots = list(arrays), results = []
+        cdef Array array, target = None
+        if len(slots) != len(self.inputs):
+            raise SystemError(f"a plan for {len(self.inputs)} inputs was given {len(slots)}")
+        for index in range(len(slots)):
+            slots[index] = as_operand(<Array?>slots[index], <Desc>self.inputs[index], profiles)
+        if out is not None:
+            if self.accumulates or out._desc is out._operand_desc():
+                target = as_operand(out, <Desc>self.outputs[0], profiles)
+            if target is out:
+                self.guard_overlap(slots, out)
+        for constant in self.constants:
+            slots.append((<Constant>constant).fetch(slots))
+        for desc in self.outputs:
+            array = allocate_array(<Desc>desc) if results or target is None else target
+            results.append(array)
+            slots.append(array)
+
+        try:
+            self.replay(slots, profiles)
+            if out is not None and target is not out:
+                started = perf_counter()
+                out.scatter(results[0])
+                record(profiles, "reorder", "mxdnn:scatter", None, perf_counter() - started, None)
+        finally:
+            if out is not None:
+                out.buffer.touch()
+        return results
+
+    cdef int guard_overlap(self, list slots, Array out) except -1:
+        """Copies each input that writing `out` could change before it is read."""
+        cdef Array array
+        cdef int rule
+        for index in range(len(slots)):
+            array, rule = <Array>slots[index], self.overlap_rules[index]
+            if rule == FREELY or rule == EXACTLY and array.is_same_view(out):
+                continue
+            if array.data < out.data + out._desc.nbytes and out.data < array.data + array._desc.nbytes:
+                slots[index] = array.clone()
+        return 0
+
+    cdef int replay(self, list slots, tuple profiles) except -1:
+        cdef Runner runner
+        cdef Buffer arena = allocate(self.arena_bytes) if self.arena_bytes else None
+        cdef Py_ssize_t count = len(slots), index
+        runner = self.idle_runners.pop() if self.idle_runners else Runner(self, count + 1)
+        for index in range(count):
+            runner.addresses[index] = (<Array>slots[index]).data
+        if arena is not None:
+            runner.addresses[count] = arena.data
+            slots.append(arena)
+
+        cdef int position = 0
+        cdef dnnl_status_t status = 0
+        cdef double *seconds = runner.seconds if profiles else NULL
+        cdef const csrc.mx_step *step
+        while position < self.program.step_count:
+            step = &self.program.steps[position]
+            if step.primitive == NULL and step.routine == NULL:
+                started = perf_counter()
+                self.call_host(position, slots)
+                runner.seconds[position] = perf_counter() - started
+                position += 1
+            elif self.nanoseconds < WORTH_RELEASING_THE_GIL:
+                status = csrc.mx_replay(runner.handles, runner.addresses, &position, 0, seconds)
+            else:
+                with nogil:
+                    status = csrc.mx_replay(runner.handles, runner.addresses, &position,
+                                            SECONDS_BETWEEN_SIGNAL_CHECKS, seconds)
+                PyErr_CheckSignals()
+            check(status)
+
+        if profiles:
+            for index, done in enumerate(self.steps):
+                record(profiles, done.op, done.kernel.impl, done.reason, seconds[index], done.node)
+        if len(self.idle_runners) < IDLE_RUNNERS:
+            self.idle_runners.append(runner)
+        return 0
+
+    cdef int call_host(self, int index, list slots) except -1:
+        step = self.steps[index]
+        step.kernel.function(
+            [as_ndarray(operand, slots, False) for operand in step.reads],
+            [as_ndarray(operand, slots, True) for operand in step.writes],
+        )
+        return 0
+
+
+cdef int append_step(csrc.mx_program *program, step, list slot_sizes) except -1:
+    cdef Kernel kernel = <Kernel?>step.kernel
+    cdef Desc desc
+    kernel.compile()
+    cdef csrc.mx_step *compiled = &program.steps[program.step_count]
+    program.step_count += 1
+    compiled.primitive, compiled.routine = kernel.primitive, kernel.routine
+    compiled.parameters, compiled.threads = kernel.parameters, step.threads
+    compiled.first_operand = program.operand_count
+    for role, slot, offset, desc in (*step.reads, *step.writes):
+        # No sanitizer can see into a JIT kernel, so its bounds are proved here.
+        if not 0 <= offset <= slot_sizes[slot] - desc.nbytes:
+            raise SystemError(f"{step.op} would reach outside its memory with {desc}")
+        program.operands[program.operand_count] = csrc.mx_operand(role, slot, offset, NULL)
+        if kernel.primitive != NULL:
+            program.operands[program.operand_count].desc = desc.md
+        program.operand_count += 1
+        compiled.operand_count += 1
+    return 0
+
+
+cdef Array as_operand(Array array, Desc expected, tuple profiles):
+    cdef Desc desc = array._operand_desc()
+    if desc is not expected and desc != expected:
+        raise SystemError(f"a plan for {expected} was given {desc}")
+    if desc is array._desc:
+        return array
+    started = perf_counter()
+    array = array.gathered()
+    record(profiles, "reorder", "mxdnn:gather", None, perf_counter() - started, None)
+    return array
+
+
+cdef object as_ndarray(operand, list slots, bint writable):
+    """Its base keeps the memory alive, since a traceback may hold the array for long."""
+    _, slot, offset, desc = operand
+    owner = slots[slot]
+    cdef char *data = (<Array>owner).data if isinstance(owner, Array) else (<Buffer>owner).data
+    return expose(&(<Desc>desc).layout, (<Desc>desc).dtype, data + <size_t>offset, owner, writable)
+
+
+@cython.final
+cdef class PlanCache:
+    """At most `limit` plans. When full, it drops the half that was used longest ago."""
+
+    def __init__(self, Py_ssize_t limit):
+        self.plans, self.limit = {}, limit
+        all_caches.add(self)
+
+    def __len__(self):
+        return len(self.plans)
+
+    cpdef Plan get(self, key):
+        cdef Plan plan = self.plans.get(key)
+        if plan is not None:
+            self.clock += 1
+            plan.last_used = self.clock
+        return plan
+
+    cpdef Plan put(self, key, Plan plan):
+        if len(self.plans) >= self.limit:
+            self.plans = dict(sorted(list(self.plans.items()), key=last_use)[self.limit // 2:])
+        self.plans[key] = plan
+        return self.get(key) or plan
+
+
+def last_use(entry):
+    return (<Plan>entry[1]).last_used
+
+
+def clear_plans():
+    for cache in list(all_caches):
+        (<PlanCache>cache).plans = {}

@@ -1,0 +1,166 @@
+"""Descriptions of oneDNN's primitives. Each raises Declined where oneDNN has no kernel."""
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+
+from . cimport dnnl
+from .dnnl cimport const_md_t, dnnl_dims_t, md_t
+from .kernel cimport Primitive, algorithm
+from .layout cimport Desc
+from .runtime cimport engine
+
+from .errors import Declined
+
+cdef int INFERENCE = dnnl.dnnl_forward_inference
+cdef unsigned AFFINE = dnnl.dnnl_use_scale | dnnl.dnnl_use_shift
+
+
+cdef md_t md(Desc desc) except? NULL:
+    if desc is None:
+        return NULL
+    if desc.md == NULL:
+        raise Declined(f"oneDNN cannot describe {desc}")
+    return desc.md
+
+
+cdef int direction(bint training) noexcept:
+    return dnnl.dnnl_forward_training if training else dnnl.dnnl_forward_inference
+
+
+cdef class Slide:
+    """A window's geometry as oneDNN's arrays."""
+
+    cdef dnnl_dims_t kernel, strides, gaps, before, after
+
+    def __cinit__(self, window):
+        for i, axis in enumerate(window):
+            self.kernel[i], self.strides[i] = axis.kernel, axis.stride
+            self.before[i], self.after[i] = axis.before, axis.after
+            self.gaps[i] = axis.dilate - 1
+
+
+cdef class Sources:
+    """Any number of inputs, each with a scale, as oneDNN's arrays."""
+
+    cdef const_md_t *mds
+    cdef float *scales
+
+    def __cinit__(self, descs, scales=()):
+        self.mds = <const_md_t *>PyMem_Malloc(len(descs) * sizeof(const_md_t))
+        self.scales = <float *>PyMem_Malloc(len(scales) * sizeof(float))
+        if self.mds == NULL or self.scales == NULL:
+            raise MemoryError
+        for i, desc in enumerate(descs):
+            self.mds[i] = md(desc)
+        for i, scale in enumerate(scales):
+            self.scales[i] = scale
+
+    def __dealloc__(self):
+        PyMem_Free(self.mds)
+        PyMem_Free(self.scales)
+
+
+def reorder(Desc src, Desc dst, post_ops):
+    cdef Primitive p = Primitive(post_ops)
+    return p.described(dnnl.dnnl_reorder_primitive_desc_create(
+        &p.pd, md(src), engine, md(dst), engine, p.attr))
+
+
+def convolution(Desc src, Desc weights, Desc bias, Desc dst, window, post_ops):
+    cdef Primitive p = Primitive(post_ops)
+    cdef Slide s = Slide(window)
+    return p.described(dnnl.dnnl_convolution_forward_primitive_desc_create(
+        &p.pd, engine, INFERENCE, dnnl.dnnl_convolution_direct, md(src), md(weights), md(bias),
+        md(dst), s.strides, s.gaps, s.before, s.after, p.attr))
+
+
+def deconvolution(Desc src, Desc weights, Desc bias, Desc dst, window, post_ops):
+    cdef Primitive p = Primitive(post_ops)
+    cdef Slide s = Slide(window)
+    return p.described(dnnl.dnnl_deconvolution_forward_primitive_desc_create(
+        &p.pd, engine, INFERENCE, dnnl.dnnl_deconvolution_direct, md(src), md(weights), md(bias),
+        md(dst), s.strides, s.gaps, s.before, s.after, p.attr))
+
+
+def pooling(str name, Desc src, Desc dst, window, post_ops, bint training):
+    cdef Primitive p = Primitive(post_ops)
+    cdef Slide s = Slide(window)
+    return p.described(dnnl.dnnl_pooling_forward_primitive_desc_create(
+        &p.pd, engine, direction(training), algorithm(name), md(src), md(dst),
+        s.strides, s.kernel, s.gaps, s.before, s.after, p.attr))
+
+
+def eltwise(function, Desc data, bint training):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_eltwise_forward_primitive_desc_create(
+        &p.pd, engine, direction(training), algorithm(function.algorithm), md(data), md(data),
+        function.alpha, function.beta, p.attr))
+
+
+def weighted_sum(sources, scales, Desc dst):
+    cdef Primitive p = Primitive()
+    cdef Sources s = Sources(sources, scales)
+    return p.described(dnnl.dnnl_sum_primitive_desc_create(
+        &p.pd, engine, md(dst), len(sources), s.scales, s.mds, p.attr))
+
+
+def concat(sources, int axis, Desc dst):
+    cdef Primitive p = Primitive()
+    cdef Sources s = Sources(sources)
+    return p.described(dnnl.dnnl_concat_primitive_desc_create(
+        &p.pd, engine, md(dst), len(sources), axis, s.mds, p.attr))
+
+
+def binary(str name, Desc first, Desc second, Desc dst, post_ops):
+    cdef Primitive p = Primitive(post_ops)
+    return p.described(dnnl.dnnl_binary_primitive_desc_create(
+        &p.pd, engine, algorithm(name), md(first), md(second), md(dst), p.attr))
+
+
+def matmul(Desc src, Desc weights, Desc bias, Desc dst, post_ops):
+    cdef Primitive p = Primitive(post_ops)
+    return p.described(dnnl.dnnl_matmul_primitive_desc_create(
+        &p.pd, engine, md(src), md(weights), md(bias), md(dst), p.attr))
+
+
+def prelu(Desc data, Desc slope):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_prelu_forward_primitive_desc_create(
+        &p.pd, engine, INFERENCE, md(data), md(slope), md(data), p.attr))
+
+
+def softmax(str name, Desc data, int axis, bint training):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_softmax_forward_primitive_desc_create(
+        &p.pd, engine, direction(training), algorithm(name), md(data), md(data), axis, p.attr))
+
+
+def lrn(Desc data, size, float alpha, float beta, float k, bint training):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_lrn_forward_primitive_desc_create(
+        &p.pd, engine, direction(training), dnnl.dnnl_lrn_across_channels, md(data), md(data),
+        size, alpha, beta, k, p.attr))
+
+
+def batch_norm(Desc data, float eps, bint training, post_ops):
+    cdef Primitive p = Primitive(post_ops)
+    cdef unsigned flags = AFFINE if training else AFFINE | dnnl.dnnl_use_global_stats
+    return p.described(dnnl.dnnl_batch_normalization_forward_primitive_desc_create(
+        &p.pd, engine, direction(training), md(data), md(data), eps, flags, p.attr))
+
+
+def instance_norm(Desc data, float eps):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_group_normalization_forward_primitive_desc_create(
+        &p.pd, engine, INFERENCE, md(data), md(data), data.shape[1], eps, AFFINE, p.attr))
+
+
+def resampling(str name, Desc src, Desc dst):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_resampling_forward_primitive_desc_create(
+        &p.pd, engine, INFERENCE, algorithm(name), NULL, md(src), md(dst), p.attr))
+
+
+def reduction(str name, Desc src, Desc dst):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_reduction_primitive_desc_create(
+        &p.pd, engine, algorithm(name), md(src), md(dst), 0, 0, p.attr))

@@ -1,0 +1,63 @@
+"""What the whole process shares: oneDNN's engine, its statuses, and the thread count."""
+
+from .csrc cimport MX_OMP_PAUSE_SOFT, omp_get_max_threads, omp_pause_resource_all
+from . cimport dnnl
+
+import os
+
+from . import cpus
+from .errors import Declined, Error
+
+
+cdef int check(dnnl_status_t status) except -1:
+    if status == dnnl.dnnl_success:
+        return 0
+    if status == dnnl.dnnl_unimplemented:
+        raise Declined("oneDNN has no kernel for this case")
+    if status == dnnl.dnnl_out_of_memory:
+        raise MemoryError("oneDNN ran out of memory")
+    raise Error(f"oneDNN failed with status {dnnl.dnnl_status2str(status).decode()}")
+
+
+check(dnnl.dnnl_engine_create(&engine, dnnl.dnnl_cpu, 0))
+
+cdef int chosen_threads = cpus.default_threads(os.environ, cpus.visible_cpus())
+cdef int openmp_threads = cpus.openmp_default(os.environ) or cpus.visible_cpus()
+
+
+cpdef int thread_count() noexcept:
+    # OpenMP's own setting is per thread, so ours is kept apart. Where someone has lowered it on
+    # this thread, as threadpoolctl does, it is a limit.
+    cdef int limit = omp_get_max_threads()
+    return min(limit, chosen_threads) if limit < openmp_threads else chosen_threads
+
+
+def set_thread_count(int count):
+    global chosen_threads
+    chosen_threads = count
+
+
+def onednn_version():
+    cdef const dnnl.dnnl_version_t *version = dnnl.dnnl_version()
+    return f"{version.major}.{version.minor}.{version.patch}"
+
+
+def instruction_set():
+    name = dnnl.dnnl_cpu_isa2str(dnnl.dnnl_get_effective_cpu_isa()).decode()
+    return name.removeprefix("cpu_isa_")
+
+
+def clear_kernel_cache():
+    cdef int capacity
+    check(dnnl.dnnl_get_primitive_cache_capacity(&capacity))
+    check(dnnl.dnnl_set_primitive_cache_capacity(0))
+    check(dnnl.dnnl_set_primitive_cache_capacity(capacity))
+
+
+def dismiss_workers():
+    omp_pause_resource_all(MX_OMP_PAUSE_SOFT)
+
+
+# A child would wait for ever on workers that the fork did not copy. oneDNN's own locks are safe:
+# primitives are created with the GIL held, and so is the fork.
+os.register_at_fork(before=dismiss_workers)
