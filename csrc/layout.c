@@ -22,7 +22,9 @@ static int64_t inner_bytes(const mx_layout *layout) {
 }
 
 bool mx_layout_pack(mx_layout *layout, const int *order) {
-    int64_t stride = inner_bytes(layout);
+    int64_t stride = layout->itemsize;
+    for (int i = 0; i < layout->nblocks; i++)
+        if (__builtin_mul_overflow(stride, layout->block_sizes[i], &stride)) return false;
     for (int i = layout->ndim - 1; i >= 0; i--) {
         int axis = order ? order[i] : i;
         int64_t size = outer_size(layout, axis);

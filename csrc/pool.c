@@ -4,6 +4,14 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+/* ASan must be told which bytes of a pooled buffer are in use. Without it these do nothing. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION ASAN_POISON_MEMORY_REGION
+#endif
+
 enum { MAPPED_FROM = 1 << 17, HUGE_PAGE = 1 << 21, SMALLEST = 4 * MX_POOL_ALIGNMENT };
 
 /* Four classes for each doubling, so that at most a fifth of a buffer is spare. */
@@ -32,6 +40,7 @@ static void *allocate(size_t capacity) {
 }
 
 static void release(void *buffer, size_t capacity) {
+    ASAN_UNPOISON_MEMORY_REGION(buffer, capacity);
     if (capacity < MAPPED_FROM) free(buffer);
     else munmap(buffer, capacity);
 }
@@ -56,11 +65,15 @@ static void shrink_to(mx_pool *pool, size_t bytes) {
 void *mx_pool_take(mx_pool *pool, size_t size) {
     if (size > SIZE_MAX / 4) return NULL;
     int size_class = class_of(size);
-    if (pool->idle[size_class]) return pop(pool, size_class);
-    void *buffer = allocate(capacity_of(size_class));
-    if (buffer) return buffer;
-    mx_pool_clear(pool);
-    return allocate(capacity_of(size_class));
+    size_t capacity = capacity_of(size_class);
+    void *buffer = pool->idle[size_class] ? pop(pool, size_class) : allocate(capacity);
+    if (!buffer) {
+        mx_pool_clear(pool);
+        if (!(buffer = allocate(capacity))) return NULL;
+    }
+    ASAN_POISON_MEMORY_REGION(buffer, capacity);
+    ASAN_UNPOISON_MEMORY_REGION(buffer, size);
+    return buffer;
 }
 
 void mx_pool_give(mx_pool *pool, void *buffer, size_t size) {
@@ -71,6 +84,8 @@ void mx_pool_give(mx_pool *pool, void *buffer, size_t size) {
         return;
     }
     shrink_to(pool, pool->limit - capacity);
+    ASAN_POISON_MEMORY_REGION(buffer, capacity);
+    ASAN_UNPOISON_MEMORY_REGION(buffer, sizeof(void *));
     *(void **)buffer = pool->idle[size_class];
     pool->idle[size_class] = buffer;
     pool->idle_bytes += capacity;

@@ -69,7 +69,8 @@ static dnnl_status_t run_step(mx_runner *runner, const mx_step *step, char *cons
         }
         addresses[i] = address;
     }
-    if (step->routine) return (dnnl_status_t)step->routine(step->parameters, addresses, step->threads);
+    if (step->routine)
+        return (dnnl_status_t)step->routine(step->parameters, addresses, step->threads);
     /* An OpenMP stream is synchronous, so there is nothing to wait for. */
     return dnnl_primitive_execute(step->primitive, runner->stream, step->operand_count, arguments);
 }

@@ -158,5 +158,6 @@ bool mx_view_describe(const mx_view *view, const mx_layout *storage, mx_layout *
     memcpy(layout->shape, view->shape, (size_t)view->ndim * sizeof *view->shape);
     *offset = 0;
     if (mx_view_count(view) == 0) return mx_layout_pack(layout, NULL);
-    return (storage->nblocks > 0 ? describe_blocked : describe_plain)(view, storage, layout, offset);
+    if (storage->nblocks > 0) return describe_blocked(view, storage, layout, offset);
+    return describe_plain(view, storage, layout, offset);
 }

@@ -1,0 +1,106 @@
+"""Makes a pytest item of each `TEST(name)` in this folder's test_*.c files."""
+
+import os
+import re
+import runpy
+import shlex
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+SANITIZERS = "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
+FLAGS = "-std=c11", "-O1", "-g1", "-Wall", "-Wextra", "-Werror", *SANITIZERS
+BUILDER = pytest.StashKey()
+
+# The programs bring their own sanitizer, whatever Python is running under.
+ENVIRON = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+ENVIRON["ASAN_OPTIONS"] = "allocator_may_return_null=1"
+
+
+def run(*command):
+    return subprocess.run(command, env=ENVIRON, capture_output=True, text=True, timeout=300)
+
+
+def require(done):
+    if done.returncode != 0:
+        pytest.fail(f"{done.stdout}{done.stderr}exit status {done.returncode}", pytrace=False)
+
+
+class Builder:
+    """Compiles csrc/ once, and each test file once, into `folder`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.compiler = shlex.split(os.environ.get("CC", "cc"))
+        linked = runpy.run_path(ROOT / "ci/packaging/linked.py")
+        self.headers, self.libraries = linked["headers"](), linked["libraries"]()
+
+    def cc(self, *arguments):
+        return run(*self.compiler, *FLAGS, f"-I{ROOT}/csrc", "-isystem", self.headers, *arguments)
+
+    @cached_property
+    def obstacle(self):
+        if not (self.headers / "dnnl.h").exists():
+            return "oneDNN's headers are missing, as mxdnn was not built from this checkout"
+        probe = self.folder / "probe.c"
+        probe.write_text("int main(void) { return 0; }\n")
+        if self.cc(probe, "-o", probe.with_suffix("")).returncode != 0:
+            return "the C compiler lacks the ASan and UBSan runtimes"
+        return None
+
+    @cached_property
+    def compilations(self):
+        def compile_one(source):
+            return self.cc("-c", source, "-o", self.folder / f"{source.stem}.o")
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(compile_one, [*ROOT.glob("csrc/*.c"), HERE / "check.c"]))
+
+    def program(self, source):
+        if self.obstacle:
+            pytest.skip(self.obstacle)
+        program = self.folder / source.stem
+        if not program.exists():
+            for compilation in self.compilations:
+                require(compilation)
+            rpaths = [f"-Wl,-rpath,{library.parent}" for library in self.libraries]
+            inputs = source, *self.folder.glob("*.o"), *self.libraries, "-lm"
+            require(self.cc(*inputs, *rpaths, "-pthread", "-o", program))
+        return program
+
+
+def builder_of(config):
+    if BUILDER not in config.stash:
+        folder = tempfile.TemporaryDirectory(prefix="mxdnn-c-tests-")
+        config.add_cleanup(folder.cleanup)
+        config.stash[BUILDER] = Builder(Path(folder.name))
+    return config.stash[BUILDER]
+
+
+class CTest(pytest.Item):
+    def __init__(self, *, line, **arguments):
+        super().__init__(**arguments)
+        self.line = line
+
+    def runtest(self):
+        require(run(builder_of(self.config).program(self.path), self.name))
+
+    def reportinfo(self):
+        return self.path, self.line, self.name
+
+
+class CFile(pytest.File):
+    def collect(self):
+        for number, line in enumerate(self.path.read_text().splitlines()):
+            if test := re.match(r"TEST\((\w+)\)", line):
+                yield CTest.from_parent(self, name=test[1], line=number)
+
+
+def pytest_collect_file(file_path, parent):
+    return CFile.from_parent(parent, path=file_path) if file_path.match("test_*.c") else None
