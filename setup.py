@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy
@@ -13,14 +14,23 @@ from setuptools.errors import PlatformError
 onednn = runpy.run_path("ci/packaging/onednn.py")
 
 NATIVE = Path("mxdnn/_native")
-C_FLAGS = ["-std=c11", "-O2", "-g0", "-fvisibility=hidden"]
+C_FLAGS = ["-std=c11", "-O2", "-fvisibility=hidden"]
+if "CFLAGS" not in os.environ:
+    C_FLAGS.append("-g0")  # Python's own flags ask for debugging data, which is large and slow
+
+
+def record(file: Path, *settings: object) -> Path:
+    """Touches `file` if the settings differ from the last build's, so that it is not reused."""
+    if not file.exists() or file.read_text() != repr(settings):
+        file.write_text(repr(settings))
+    return file
 
 
 class BuildWithOneDNN(build_ext):
     def build_extensions(self) -> None:
-        built = Path(self.build_lib, NATIVE)
+        downloads, built = Path("build/onednn").resolve(), Path(self.build_lib, NATIVE)
         try:
-            linkage = onednn["provide"](Path("build/onednn").resolve(), built, self.compiler.linker_exe)
+            linkage = onednn["provide"](downloads, built, self.compiler.linker_exe)
         except onednn["BuildError"] as error:
             raise PlatformError(str(error)) from None
 
@@ -32,12 +42,16 @@ class BuildWithOneDNN(build_ext):
             include_dirs=includes,
             extra_postargs=[*C_FLAGS, "-O3"],
         )
+        archive = Path(self.build_temp, "libcsrc.a")
+        archive.unlink(missing_ok=True)  # or it would keep the objects of deleted sources
         self.compiler.create_static_lib(objects, "csrc", self.build_temp)
         # Python's own link flags may name folders of the machine that built it.
         self.compiler.linker_so = [flag for flag in self.compiler.linker_so if "-rpath" not in flag]
+        settings = record(Path(self.build_temp, "settings"), linkage, self.compiler.compiler_so)
         for extension in self.extensions:
+            extension.depends = [*extension.depends, str(settings)]
             extension.include_dirs += includes
-            extension.extra_objects = [f"{self.build_temp}/libcsrc.a", *map(str, linkage.libraries)]
+            extension.extra_objects = [str(archive), *map(str, linkage.libraries)]
             extension.extra_link_args = [f"-Wl,-rpath,{linkage.rpath}", "-Wl,--disable-new-dtags"]
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
@@ -46,6 +60,8 @@ class BuildWithOneDNN(build_ext):
         super().copy_extensions_to_source()
         if (bundled := Path(self.build_lib, NATIVE, "lib")).exists():
             self.copy_tree(str(bundled), str(NATIVE / "lib"))
+        else:
+            shutil.rmtree(NATIVE / "lib", ignore_errors=True)
 
 
 modules = Extension(

@@ -52,15 +52,19 @@ def installed(environ: Mapping[str, str], python_prefix: Path) -> Linkage | None
 
 
 def _inspect(prefix: Path) -> Linkage:
-    headers = prefix / "include/oneapi/dnnl"
-    library = next(prefix.glob("lib*/libdnnl.so"), None)
-    if library is None or not (headers / "dnnl_version.h").exists():
-        raise BuildError("it lacks include/oneapi/dnnl/dnnl_version.h or lib/libdnnl.so")
-    text = (headers / "dnnl_version.h").read_text() + (headers / "dnnl_config.h").read_text()
-    macros = dict(re.findall(r"#define (DNNL_\w+) +(\w+)", text))
+    places = "lib", "lib64", "lib/*-linux-*"
+    found = [library for place in places for library in prefix.glob(f"{place}/libdnnl.so")]
+    if not found:
+        raise BuildError("it lacks lib/libdnnl.so")
+    library, macros = found[0], {}
+    for header in "include/oneapi/dnnl/dnnl_version.h", "include/oneapi/dnnl/dnnl_config.h":
+        if not (prefix / header).exists():
+            raise BuildError(f"it lacks {header}")
+        macros.update(re.findall(r"#define (DNNL_\w+) +(\w+)", (prefix / header).read_text()))
     version = int(macros["DNNL_VERSION_MAJOR"]), int(macros["DNNL_VERSION_MINOR"])
     if version < OLDEST_VERSION or version[0] != OLDEST_VERSION[0]:
-        raise BuildError(f"it is oneDNN {_dotted(version)}, not {_dotted(OLDEST_VERSION)} or later")
+        needed = f"{_dotted(OLDEST_VERSION)} or a later {OLDEST_VERSION[0]}.x"
+        raise BuildError(f"it is oneDNN {_dotted(version)}, and mxdnn needs {needed}")
     if (runtime := macros["DNNL_CPU_THREADING_RUNTIME"]) != "DNNL_RUNTIME_OMP":
         raise BuildError(f"it is built for {runtime}, and mxdnn needs the OpenMP build")
     openmp = library.with_name(OPENMP)
@@ -141,7 +145,9 @@ def _bundle(prefix: Path, target: Path, compiler: Sequence[str]) -> None:
 
     licences = next(prefix.glob("pkgs/onednn-*/info/licenses"))
     shutil.copytree(licences, target / "licenses/onednn")
-    shutil.copytree(next(prefix.glob("pkgs/libgomp-*/share/licenses/*")), target / "licenses/libgomp")
+    shutil.copytree(
+        next(prefix.glob("pkgs/libgomp-*/share/licenses/*")), target / "licenses/libgomp"
+    )
     shutil.copy(Path(__file__).with_name("libgomp.NOTICE"), target / "licenses/libgomp/NOTICE")
     if (gpl := Path("/usr/share/common-licenses/GPL-3")).exists():
         shutil.copy(gpl, target / "licenses/libgomp/COPYING3")
@@ -151,7 +157,7 @@ _OLD_CXX = "The bundled oneDNN needs the libstdc++ of GCC 11 or later."
 
 
 def replace_needed_version(library: Path, old: str, new: str) -> None:
-    """Makes `library` ask the loader for symbol version `new`, which it needs already, for `old`."""
+    """Makes `library` ask for symbol version `new`, which it needs already, in place of `old`."""
     from elftools.elf.elffile import ELFFile
 
     with library.open("r+b") as file:
@@ -160,7 +166,9 @@ def replace_needed_version(library: Path, old: str, new: str) -> None:
 
         def entry(name: str) -> bytes:  # an Elf64_Vernaux up to its link to the next
             flags, index = needs[old]["vna_flags"], needs[old]["vna_other"]
-            return struct.pack("<IHHI", needs[name]["vna_hash"], flags, index, needs[name]["vna_name"])
+            return struct.pack(
+                "<IHHI", needs[name]["vna_hash"], flags, index, needs[name]["vna_name"]
+            )
 
         position = section["sh_offset"] + section.data().index(entry(old))
         file.seek(position)
