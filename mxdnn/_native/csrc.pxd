@@ -77,6 +77,28 @@ cdef extern from "gather.h" nogil:
     int mx_scatter_routine(const void *, char **, int)
     int mx_zero_padding_routine(const void *, char **, int)
 
+cdef extern from "remap.h" nogil:
+    ctypedef struct mx_remap:
+        int ndim
+        int64_t chunk, itemsize
+        int64_t shape[MX_MAX_AXES]
+        const int64_t *offsets[MX_MAX_AXES]
+        const char *fill
+
+    void mx_remap_prepare(mx_remap *)
+    int mx_remap_routine(const void *, char **, int)
+
+cdef extern from "reduce.h" nogil:
+    enum:
+        MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN
+
+    ctypedef struct mx_reduce:
+        int kind
+        float scale
+        int64_t outer, length, inner, segment
+
+    int mx_reduce_routine(const void *, char **, int)
+
 cdef extern from "pool.h" nogil:
     ctypedef struct mx_pool:
         size_t limit, idle_bytes

@@ -5,9 +5,12 @@ from .array import Array
 from .layout import Desc
 from .plan import Plan, PlanCache
 
-class Traced: ...
+class Traced:
+    def _trace(self, op: Any, inputs: tuple[Any, ...], out: object, req: object) -> Any: ...
+    def _weak(self, scalar: complex) -> Any: ...
 
 def as_output(out: object, req: object, inputs: Sequence[object]) -> Array | None: ...
+
 @final
 class Dispatcher:
     plans: PlanCache
@@ -22,4 +25,7 @@ class Dispatcher:
         parameters: tuple[object, ...],
         out: object,
         req: object,
+    ) -> Any: ...
+    def apply(
+        self, op: object, *inputs: object, out: object = None, req: object = "write"
     ) -> Any: ...

@@ -67,11 +67,13 @@ cpdef Array as_output(out, req, inputs):
     if not (target.buffer.writable if target is out else cnp.PyArray_ISWRITEABLE(out)):
         raise ParameterError("out is read-only")
     if req == "inplace":
-        for source in inputs:
-            if source is out or target.is_same_view(as_array(source)):
-                return target
-        raise ParameterError("req='inplace', but out is not the first input")
+        if not any([item is out or target.is_same_view(as_array(item)) for item in inputs]):
+            raise ParameterError("req='inplace', but out is not the first input")
     return target
+
+
+def itself(op):
+    return op
 
 
 @cython.final
@@ -87,15 +89,26 @@ cdef class Dispatcher:
     def call(self, str name, parse, tuple inputs, tuple parameters, out, req):
         """Applies the operator `parse(*parameters)`. Several outputs come as a tuple."""
         try:
+            identity = typed(parameters, 0)
+        except Uncacheable:
+            identity = None
+        return self.dispatch(name, parse, parameters, identity, inputs, out, req)
+
+    def apply(self, op, *inputs, out=None, req="write"):
+        """Applies an operator that is parsed already."""
+        return self.dispatch(op.name, itself, (op,), op if op.is_pure else None, inputs, out, req)
+
+    cdef object dispatch(self, str name, parse, tuple parameters, identity, tuple inputs, out, req):
+        try:
             for item in inputs:
                 if isinstance(item, Traced):
                     return item._trace(parse(*parameters), inputs, out, req)
-            return self.run(parse, inputs, parameters, out, req)
+            return self.run(parse, parameters, identity, inputs, out, req)
         except Error as error:
             blame(error, name)
             raise
 
-    cdef object run(self, parse, tuple inputs, tuple parameters, out, req):
+    cdef object run(self, parse, tuple parameters, identity, tuple inputs, out, req):
         cdef Array array, target = None
         cdef list arrays = [as_array(item) for item in inputs]
         cdef bint accumulate = False
@@ -113,16 +126,12 @@ cdef class Dispatcher:
             steady |= <unsigned>(array.buffer.is_steady() and array._desc is descs[index]) << index
         out_desc = None if target is None else target._operand_desc()
 
-        cdef Plan plan = None
-        try:
-            key = (parse, typed(parameters, 0), tuple(descs), steady, out_desc, accumulate,
-                   thread_count(), get_value(settings))
-            plan = self.plans.get(key)
-        except Uncacheable:
-            key = None
+        key = (parse, identity, tuple(descs), steady, out_desc, accumulate, thread_count(),
+               get_value(settings))
+        cdef Plan plan = self.plans.get(key)
         if plan is None:
             plan = self.planner(parse(*parameters), descs, steady, out_desc, accumulate)
-            if key is not None:
+            if identity is not None:
                 self.plans.put(key, plan)
 
         if target is not None and req == "null":

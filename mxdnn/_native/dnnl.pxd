@@ -117,9 +117,6 @@ cdef extern from "dnnl.h" nogil:
     dnnl_status_t dnnl_eltwise_forward_primitive_desc_create(
         pd_t *, dnnl_engine_t, dnnl_prop_kind_t, dnnl_alg_kind_t, md_t src, md_t dst,
         float alpha, float beta, attr_t)
-    dnnl_status_t dnnl_inner_product_forward_primitive_desc_create(
-        pd_t *, dnnl_engine_t, dnnl_prop_kind_t, md_t src, md_t weights, md_t bias, md_t dst,
-        attr_t)
     dnnl_status_t dnnl_prelu_forward_primitive_desc_create(
         pd_t *, dnnl_engine_t, dnnl_prop_kind_t, md_t src, md_t weights, md_t dst, attr_t)
     dnnl_status_t dnnl_softmax_forward_primitive_desc_create(
@@ -138,9 +135,6 @@ cdef extern from "dnnl.h" nogil:
         pd_t *, dnnl_engine_t, dnnl_prop_kind_t, dnnl_alg_kind_t, const float *factors, md_t src,
         md_t dst, attr_t)
 
-    dnnl_status_t dnnl_convolution_backward_data_primitive_desc_create(
-        pd_t *, dnnl_engine_t, dnnl_alg_kind_t, md_t diff_src, md_t weights, md_t diff_dst,
-        int64_t *strides, int64_t *gaps, int64_t *before, int64_t *after, pd_t hint, attr_t)
     dnnl_status_t dnnl_convolution_backward_weights_primitive_desc_create(
         pd_t *, dnnl_engine_t, dnnl_alg_kind_t, md_t src, md_t diff_weights, md_t diff_bias,
         md_t diff_dst, int64_t *strides, int64_t *gaps, int64_t *before, int64_t *after, pd_t hint,

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Hashable
 from enum import IntEnum
-from typing import Any, Literal, TypeVarTuple
+from typing import Any, TypeVarTuple
 
 from numpy.typing import NDArray
 
@@ -34,10 +34,9 @@ class Kernel:
     key: Hashable
 
 class HostKernel(Kernel):
-    def __init__(self, function: Callable[[_Arrays, _Arrays], None], key: Hashable) -> None: ...
-
-class LayoutRoutine(Kernel):
-    def __init__(self, name: Literal["gather", "scatter", "zero_padding"], desc: Desc) -> None: ...
+    def __init__(
+        self, function: Callable[[_Arrays, _Arrays], None], key: Hashable, impl: str
+    ) -> None: ...
 
 class Primitive(Kernel):
     def desc(self, role: int) -> Desc | None: ...

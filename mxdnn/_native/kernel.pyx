@@ -92,24 +92,8 @@ cdef class HostKernel(Kernel):
 
     cdef readonly object function
 
-    def __init__(self, function, key):
-        self.function, self.key, self.impl = function, key, "numpy"
-
-
-cdef class LayoutRoutine(Kernel):
-    """Gathers from, scatters to or zeroes the padding of one layout, whatever its type."""
-
-    cdef Desc desc
-
-    def __init__(self, str name, Desc desc not None):
-        if name == "gather":
-            self.routine = <mx_routine>csrc.mx_gather_routine
-        elif name == "scatter":
-            self.routine = <mx_routine>csrc.mx_scatter_routine
-        else:
-            self.routine = <mx_routine>csrc.mx_zero_padding_routine
-        self.desc, self.parameters = desc, &desc.layout
-        self.impl, self.key = f"mxdnn:{name}", (name, desc)
+    def __init__(self, function, key, str impl):
+        self.function, self.key, self.impl = function, key, impl
 
 
 cdef class Primitive(Kernel):

@@ -168,11 +168,12 @@ cdef class Plan:
         """Copies each input that writing `out` could change before it is read."""
         cdef Array array
         cdef int rule
+        cdef const char *end = out.data + out._desc.nbytes
         for index in range(len(slots)):
             array, rule = <Array>slots[index], self.overlap_rules[index]
             if rule == FREELY or rule == EXACTLY and array.is_same_view(out):
                 continue
-            if array.data < out.data + out._desc.nbytes and out.data < array.data + array._desc.nbytes:
+            if array.data < end and out.data < array.data + array._desc.nbytes:
                 slots[index] = array.clone()
         return 0
 
@@ -209,7 +210,9 @@ cdef class Plan:
 
         if profiles:
             for index, done in enumerate(self.steps):
-                record(profiles, done.op, done.kernel.impl, done.reason, seconds[index], done.node)
+                if done.op:
+                    impl = done.kernel.impl
+                    record(profiles, done.op, impl, done.reason, seconds[index], done.node)
         if len(self.idle_runners) < IDLE_RUNNERS:
             self.idle_runners.append(runner)
         return 0

@@ -89,10 +89,10 @@ def pooling(str name, Desc src, Desc dst, window, post_ops, bint training):
         s.strides, s.kernel, s.gaps, s.before, s.after, p.attr))
 
 
-def eltwise(function, Desc data, bint training):
+def eltwise(function, Desc data):
     cdef Primitive p = Primitive()
     return p.described(dnnl.dnnl_eltwise_forward_primitive_desc_create(
-        &p.pd, engine, direction(training), algorithm(function.algorithm), md(data), md(data),
+        &p.pd, engine, INFERENCE, algorithm(function.algorithm), md(data), md(data),
         function.alpha, function.beta, p.attr))
 
 
@@ -128,10 +128,10 @@ def prelu(Desc data, Desc slope):
         &p.pd, engine, INFERENCE, md(data), md(slope), md(data), p.attr))
 
 
-def softmax(str name, Desc data, int axis, bint training):
+def softmax(str name, Desc data, int axis):
     cdef Primitive p = Primitive()
     return p.described(dnnl.dnnl_softmax_forward_primitive_desc_create(
-        &p.pd, engine, direction(training), algorithm(name), md(data), md(data), axis, p.attr))
+        &p.pd, engine, INFERENCE, algorithm(name), md(data), md(data), axis, p.attr))
 
 
 def lrn(Desc data, size, float alpha, float beta, float k, bint training):
@@ -164,3 +164,46 @@ def reduction(str name, Desc src, Desc dst):
     cdef Primitive p = Primitive()
     return p.described(dnnl.dnnl_reduction_primitive_desc_create(
         &p.pd, engine, algorithm(name), md(src), md(dst), 0, 0, p.attr))
+
+
+def convolution_backward_weights(Desc src, Desc weights, Desc bias, Desc dst, window):
+    cdef Primitive p = Primitive()
+    cdef Slide s = Slide(window)
+    return p.described(dnnl.dnnl_convolution_backward_weights_primitive_desc_create(
+        &p.pd, engine, dnnl.dnnl_convolution_direct, md(src), md(weights), md(bias), md(dst),
+        s.strides, s.gaps, s.before, s.after, NULL, p.attr))
+
+
+def pooling_backward(str name, Desc src, Desc dst, window, Primitive forward not None):
+    cdef Primitive p = Primitive()
+    cdef Slide s = Slide(window)
+    return p.described(dnnl.dnnl_pooling_backward_primitive_desc_create(
+        &p.pd, engine, algorithm(name), md(src), md(dst),
+        s.strides, s.kernel, s.gaps, s.before, s.after, forward.pd, p.attr))
+
+
+def eltwise_backward(function, Desc data):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_eltwise_backward_primitive_desc_create(
+        &p.pd, engine, algorithm(function.algorithm), md(data), md(data), md(data),
+        function.alpha, function.beta, NULL, p.attr))
+
+
+def softmax_backward(str name, Desc data, int axis):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_softmax_backward_primitive_desc_create(
+        &p.pd, engine, algorithm(name), md(data), md(data), md(data), axis, NULL, p.attr))
+
+
+def lrn_backward(Desc data, size, float alpha, float beta, float k, Primitive forward not None):
+    cdef Primitive p = Primitive()
+    return p.described(dnnl.dnnl_lrn_backward_primitive_desc_create(
+        &p.pd, engine, dnnl.dnnl_lrn_across_channels, md(data), md(data), md(data),
+        size, alpha, beta, k, forward.pd, p.attr))
+
+
+def batch_norm_backward(Desc data, float eps, bint training):
+    cdef Primitive p = Primitive()
+    cdef unsigned flags = AFFINE if training else AFFINE | dnnl.dnnl_use_global_stats
+    return p.described(dnnl.dnnl_batch_normalization_backward_primitive_desc_create(
+        &p.pd, engine, dnnl.dnnl_backward, md(data), md(data), md(data), eps, flags, NULL, p.attr))

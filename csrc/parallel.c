@@ -1,0 +1,26 @@
+#include "parallel.h"
+
+#include "openmp.h"
+
+typedef struct {
+    mx_task task;
+    const void *context;
+    int64_t count;
+} loop;
+
+static void run_share(void *shared) {
+    const loop *work = shared;
+    /* The runtime may grant fewer threads than were asked for. */
+    int64_t team = omp_get_num_threads(), member = omp_get_thread_num();
+    int64_t share = work->count / team, extra = work->count % team;
+    int64_t begin = member * share + (member < extra ? member : extra);
+    int64_t end = begin + share + (member < extra);
+    if (begin < end) work->task(work->context, begin, end);
+}
+
+void mx_parallel(int threads, int64_t count, mx_task task, const void *context) {
+    if (threads > 1 && count > 1)
+        GOMP_parallel(run_share, &(loop){task, context, count}, (unsigned)threads, 0);
+    else if (count > 0)
+        task(context, 0, count);
+}

@@ -1,0 +1,21 @@
+/* Sums, maxima and minima along the middle axis of (outer, length, inner) floats.
+ * oneDNN has a fast kernel for the last axis only, and it drops NaN. */
+#ifndef MX_REDUCE_H
+#define MX_REDUCE_H
+
+#include <stdint.h>
+
+typedef enum { MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN } mx_reduce_kind;
+
+/* Each `segment` positions give one result, so the target is (outer,
+ * ceil(length / segment), inner). Reducing in rounds of short segments keeps
+ * long sums accurate, and makes them the same on any number of threads. */
+typedef struct {
+    mx_reduce_kind kind;
+    float scale; /* for sums */
+    int64_t outer, length, inner, segment;
+} mx_reduce;
+
+int mx_reduce_routine(const void *reduce, char *const *source_and_target, int threads);
+
+#endif

@@ -1,0 +1,1 @@
+"""From operators to plans: the Op interface, the builder, and the passes over its steps."""

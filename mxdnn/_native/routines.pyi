@@ -1,0 +1,18 @@
+from collections.abc import Sequence
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from .kernel import Kernel
+from .layout import Desc
+
+class LayoutRoutine(Kernel):
+    def __init__(self, name: Literal["gather", "scatter", "zero_padding"], desc: Desc) -> None: ...
+
+class RemapRoutine(Kernel):
+    def __init__(self, source: Desc, picks: Sequence[ArrayLike], fill: bytes) -> None: ...
+
+class ReduceRoutine(Kernel):
+    def __init__(
+        self, kind: str, shape: tuple[int, int, int], segment: int, scale: float
+    ) -> None: ...
