@@ -1,0 +1,1 @@
+"""LayoutArray, and the functions that make one."""

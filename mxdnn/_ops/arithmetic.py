@@ -1,0 +1,176 @@
+"""Arithmetic on two arrays, with NumPy's broadcasting."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.eager import apply, call
+from .._compile.emitter import dense_desc, first_accepted, layouts
+from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
+from .._compile.steps import Value
+from .._native import primitives
+from .._native.array import as_array
+from .._native.dispatch import Traced
+from .._native.errors import Declined, ParameterError
+from .._native.kernel import Role
+from .._native.layout import Desc, packed
+from .activation import Activation
+from .broadcast import Share, broadcast_shape
+from .fused import NO_EPILOGUE, Epilogue, Producer
+from .reduce import sum_to
+
+_COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
+_PYTHON_NUMBERS = (bool, int, float, complex)
+
+
+@dataclass(frozen=True)
+class Arithmetic(Producer):
+    takes_addend = False
+
+    kind: str
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.kind
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        dtype = dtypes.promoted(a, b)
+        if dtype.kind == "b" and self.kind == "subtract":
+            raise ParameterError("dtype=bool, expected numbers")
+        if dtype.kind in "biu":
+            dtype = getattr(np, self.kind).resolve_dtypes((dtype, dtype, None))[2]
+        return Spec(broadcast_shape(a.shape, b.shape), dtype)
+
+    def reference(self, a: Data, b: Data) -> Data:
+        if self.kind == "power" and b.dtype.kind == "i" and (b < 0).any():
+            raise ParameterError(f"dtype={b.dtype} has no negative powers; convert to a float type")
+        return np.asarray(getattr(np, self.kind)(a, b))
+
+    def lower(
+        self, plan: Builder, a: Value, b: Value, *, epilogue: Epilogue = NO_EPILOGUE
+    ) -> Value:
+        if self.kind == "power":
+            raise Declined("oneDNN has no power of two arrays")
+        shape = broadcast_shape(a.shape, b.shape) or (1,)
+        a, b = (plan.reshape(v, (1,) * (len(shape) - v.ndim) + v.shape) for v in (a, b))
+        # oneDNN broadcasts its second input only, and only in some patterns.
+        if self.kind in _COMMUTATIVE and a.shape != shape:
+            a, b = b, a
+        leader = preferred([v for v in (a, b) if v.shape == shape] or [plan.broadcast(a, shape)])
+        a = plan.broadcast(a, shape)
+
+        def combine(second: Value, dst: Desc, other: Desc) -> Value:
+            primitive = plan.primitive(
+                primitives.binary, self.kind, dst, other, dst, epilogue.post_ops
+            )
+            return plan.emit(primitive, {Role.SRC: a, Role.SRC_1: second}, in_place=(Role.SRC,))
+
+        own = dense_desc(leader)
+        if b.shape != shape:
+            for other in dict.fromkeys([own.like(b.shape), packed(b.shape, b.dtype)]):
+                with suppress(Declined):
+                    return combine(b, own, other)
+            b = plan.broadcast(plan.unblocked(plan.convert(b, own.like(b.shape))), shape)
+        return first_accepted(layouts(leader), lambda dst: combine(b, dst, dst))
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        (a, b), (y,) = call
+        match self.kind:
+            case "add":
+                da, db = dy, dy
+            case "subtract":
+                da, db = dy, -dy
+            case "multiply":
+                da, db = dy * b, dy * a
+            case "divide":
+                da = dy / b
+                db = -(da * y)
+            case "power":
+                da, db = apply(PowerGradient(), a, b, dy)
+            case _:
+                share = apply(Share(), a, b) if self.kind == "maximum" else apply(Share(), b, a)
+                da, db = dy * share, dy * (1 - share)
+        return [sum_to(da, a.shape), sum_to(db, b.shape)]
+
+
+@dataclass(frozen=True)
+class PowerGradient(Op):
+    name = "power_gradient"
+
+    @property
+    def output_count(self) -> int:
+        return 2
+
+    def infer(self, a: Spec, b: Spec, dy: Spec) -> tuple[Spec, Spec]:
+        return dy, dy
+
+    def reference(self, a: Data, b: Data, dy: Data) -> tuple[Data, Data]:
+        # Where a factor is zero the limit is zero, though the other is infinite.
+        by_base = np.where(b == 0, 0, b * a ** (b - 1))
+        by_exponent = np.where((a == 0) & (b >= 0), 0, a**b * np.log(a))
+        return dy * by_base, dy * by_exponent
+
+
+def preferred(values: Sequence[Value]) -> Value:
+    """The value whose layout the others should take: one that a kernel chose, if any is."""
+    return min(values, key=lambda v: (v.is_constant, v.desc.is_default, not v.desc.is_dense))
+
+
+def _weak(scalar: complex, other: Any) -> Any:
+    """A Python number takes the type of the array that it meets."""
+    if isinstance(other, Traced):
+        return other._weak(scalar)
+    try:
+        return np.array(scalar, dtypes.with_scalar(as_array(other).dtype, scalar))
+    except OverflowError as error:
+        raise ParameterError(str(error)) from None
+
+
+def _combine(kind: str, a: Any, b: Any, out: Any, req: str) -> Tensor:
+    if type(b) in _PYTHON_NUMBERS:
+        b = _weak(b, a)
+    elif type(a) in _PYTHON_NUMBERS:
+        a = _weak(a, b)
+    return call(kind, Arithmetic, (a, b), (kind,), out, req)
+
+
+def add(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """`a + b`, with NumPy's broadcasting."""
+    return _combine("add", a, b, out, req)
+
+
+def subtract(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """`a - b`, with NumPy's broadcasting."""
+    return _combine("subtract", a, b, out, req)
+
+
+def multiply(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """`a * b`, with NumPy's broadcasting."""
+    return _combine("multiply", a, b, out, req)
+
+
+def divide(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """`a / b`, with NumPy's broadcasting."""
+    return _combine("divide", a, b, out, req)
+
+
+def maximum(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """The larger of each pair, with NumPy's broadcasting."""
+    return _combine("maximum", a, b, out, req)
+
+
+def minimum(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """The smaller of each pair, with NumPy's broadcasting."""
+    return _combine("minimum", a, b, out, req)
+
+
+def power(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """`a ** b`, with NumPy's broadcasting."""
+    if type(b) is int and b == 2 and type(a) not in _PYTHON_NUMBERS:
+        return apply(Activation("square"), a, out=out, req=req)
+    return _combine("power", a, b, out, req)

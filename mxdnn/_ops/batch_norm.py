@@ -1,0 +1,229 @@
+"""Batch normalisation, with stored statistics or the batch's own, and its gradient."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.eager import apply, call
+from .._compile.emitter import first_accepted, layouts
+from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._compile.steps import Value
+from .._native import primitives
+from .._native.dispatch import Traced, as_output
+from .._native.errors import Declined, ParameterError
+from .._native.kernel import Role
+from .._native.post_ops import Eltwise, PostOp
+from .add_n import add_n
+from .arguments import all_but, along, axis_of, flag, integer, number, positive, require_shape
+from .fused import NO_EPILOGUE, Epilogue, Producer
+
+_VECTORS = ("gamma", "beta", "mean", "var")
+
+
+@dataclass(frozen=True)
+class BatchNorm(Producer):
+    """With stored statistics."""
+
+    name = "batch_norm"
+    weights = (1, 2, 3, 4)
+    takes_addend = False
+
+    eps: float = 1e-5
+    axis: int = 1
+
+    def infer(self, x: Spec, *vectors: Spec) -> Spec:
+        channels = x.shape[axis_of(x.shape, self.axis)]
+        reason = f"one for each entry of axis={self.axis} of x, whose shape is {x.shape}"
+        for name, vector in zip(_VECTORS, vectors):
+            require_shape(name, vector, (channels,), reason)
+        return Spec(x.shape, dtypes.inexact(dtypes.real(x, *vectors)))
+
+    def reference(self, x: Data, *vectors: Data) -> Data:
+        gamma, beta, mean, var = (v.reshape(along(self.axis % x.ndim, x.ndim)) for v in vectors)
+        return np.asarray((x - mean) * (gamma / np.sqrt(var + self.eps)) + beta)
+
+    def lower(
+        self, plan: Builder, x: Value, *vectors: Value, epilogue: Epilogue = NO_EPILOGUE
+    ) -> Value:
+        if epilogue.post_ops not in ((), (Eltwise("relu"),)):
+            raise Declined("oneDNN fuses only relu into a batch norm")
+        return _normalize(plan, self, x, vectors, epilogue.post_ops)[0]
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        x, gamma, _, mean, var = call.inputs
+        return [*apply(BatchNormGradient(self, False), x, dy, gamma, mean, var), None, None]
+
+
+@dataclass(frozen=True)
+class BatchNormTraining(Op):
+    """With the batch's statistics, which are its second and third results."""
+
+    name = "batch_norm"
+
+    norm: BatchNorm
+    momentum: float = 0.9
+
+    @property
+    def output_count(self) -> int:
+        return 3
+
+    def infer(self, x: Spec, *vectors: Spec) -> tuple[Spec, ...]:
+        y = self.norm.infer(x, *vectors)
+        for name, vector in zip(_VECTORS[2:], vectors[2:]):
+            if not dtypes.is_floating(vector.dtype):
+                raise ParameterError(f"{name} has dtype {vector.dtype}, which cannot be updated")
+        return y, *(Spec(vector.shape, y.dtype) for vector in vectors[2:])
+
+    def reference(self, x: Data, gamma: Data, beta: Data, *stored: Data) -> tuple[Data, ...]:
+        others = all_but(self.norm.axis % x.ndim, x.ndim)
+        if not x.size:
+            return x, *stored
+        mean, var = (f(others, np.float64).astype(x.dtype) for f in (x.mean, x.var))
+        return self.norm.reference(x, gamma, beta, mean, var), mean, var
+
+    def lower(self, plan: Builder, x: Value, *vectors: Value) -> tuple[Value, ...]:
+        return _normalize(plan, self.norm, x, vectors[:2], ())
+
+    def gradient(self, call: Call, dy: Tensor, *_: Tensor) -> Gradients:
+        x, gamma = call.inputs[:2]
+        return [
+            *apply(BatchNormGradient(self.norm, True), x, dy, gamma, *call.outputs[1:]),
+            None,
+            None,
+        ]
+
+    def updates(self, call: Call) -> dict[int, Tensor]:
+        scales = self.momentum, 1 - self.momentum
+        return {n + 2: add_n(call.inputs[n + 2], call.outputs[n], scales=scales) for n in (1, 2)}
+
+    def for_inference(self) -> Op:
+        return self.norm
+
+
+@dataclass(frozen=True)
+class BatchNormGradient(Op):
+    """Of `x`, `gamma` and `beta`."""
+
+    name = "batch_norm_gradient"
+
+    norm: BatchNorm
+    training: bool
+
+    @property
+    def output_count(self) -> int:
+        return 3
+
+    def infer(self, x: Spec, dy: Spec, gamma: Spec, *statistics: Spec) -> tuple[Spec, ...]:
+        dtype = dtypes.promoted(x, dy, gamma)
+        return Spec(x.shape, dtype), Spec(gamma.shape, dtype), Spec(gamma.shape, dtype)
+
+    def reference(self, x: Data, dy: Data, *vectors: Data) -> tuple[Data, ...]:
+        axis = self.norm.axis % x.ndim
+        gamma, mean, var = (vector.reshape(along(axis, x.ndim)) for vector in vectors)
+        inverse = 1 / np.sqrt(var + self.norm.eps)
+        normal = (x - mean) * inverse
+        dgamma, dbeta = (
+            part.sum(all_but(axis, x.ndim), np.float64, keepdims=True).astype(x.dtype)
+            for part in (dy * normal, dy)
+        )
+        if self.training:
+            dy = dy - (dbeta + normal * dgamma) / (x.size // x.shape[axis])
+        return dy * (gamma * inverse), dgamma.ravel(), dbeta.ravel()
+
+    def lower(self, plan: Builder, x: Value, dy: Value, *vectors: Value) -> tuple[Value, ...]:
+        x, restore = _channels_second(plan, x, self.norm.axis)
+        dy, _ = _channels_second(plan, dy, self.norm.axis)
+        primitive = first_accepted(
+            layouts(x),
+            lambda data: plan.primitive(
+                primitives.batch_norm_backward, data, self.norm.eps, self.training
+            ),
+        )
+        roles = Role.SRC, Role.DIFF_DST, Role.SCALE, Role.MEAN, Role.VARIANCE
+        dx, *rest = plan.emit_all(
+            primitive,
+            dict(zip(roles, (x, dy, *vectors))),
+            [Role.DIFF_SRC, Role.DIFF_SCALE, Role.DIFF_SHIFT],
+            in_place=(Role.DIFF_DST,),
+        )
+        return restore(dx), *rest
+
+
+def _channels_second(plan: Builder, x: Value, axis: int) -> tuple[Value, Callable[[Value], Value]]:
+    """`x` in the form that oneDNN normalises, and the way back for a result."""
+    shape, axis = x.shape, axis % x.ndim
+    if axis == 1 and x.ndim <= 5:
+        return x, lambda y: y
+    folded: Shape = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    return plan.reshape(x, folded), lambda y: plan.reshape(y, shape)
+
+
+def _normalize(
+    plan: Builder, op: BatchNorm, x: Value, vectors: tuple[Value, ...], post_ops: tuple[PostOp, ...]
+) -> tuple[Value, ...]:
+    """The result, then the statistics if `vectors` lacks them."""
+    training = len(vectors) == 2
+    x, restore = _channels_second(plan, x, op.axis)
+    primitive = first_accepted(
+        layouts(x),
+        lambda data: plan.primitive(primitives.batch_norm, data, op.eps, training, post_ops),
+    )
+    roles = Role.SRC, Role.SCALE, Role.SHIFT, Role.MEAN, Role.VARIANCE
+    results = [Role.DST, Role.MEAN, Role.VARIANCE] if training else [Role.DST]
+    y, *rest = plan.emit_all(
+        primitive, dict(zip(roles, (x, *vectors))), results, in_place=(Role.SRC,)
+    )
+    return restore(y), *rest
+
+
+def _parse(eps: object, momentum: object, training: object, axis: object) -> Op:
+    norm = BatchNorm(positive("eps", eps, or_zero=True), integer("axis", axis))
+    kept = number("momentum", momentum)
+    if not 0 <= kept <= 1:
+        raise ParameterError(f"momentum={momentum!r}, expected a number from 0 to 1")
+    return BatchNormTraining(norm, kept) if flag("training", training) else norm
+
+
+def batch_norm(
+    x: Any,
+    gamma: Any,
+    beta: Any,
+    mean: Any,
+    var: Any,
+    *,
+    eps: float = 1e-5,
+    momentum: float = 0.9,
+    training: bool = False,
+    axis: int = 1,
+    out: Any = None,
+    req: str = "write",
+) -> Tensor:
+    """`(x - mean) / sqrt(var + eps) * gamma + beta` along `axis`.
+
+    With `training` it uses the batch's mean and biased variance, and updates `mean` and `var` in
+    place to `old * momentum + batch * (1 - momentum)`.
+    """
+    inputs, parameters = (x, gamma, beta, mean, var), (eps, momentum, training, axis)
+    if training is False or not flag("batch_norm: training", training):
+        return call("batch_norm", _parse, inputs, parameters, out, req)
+    if any(isinstance(item, Traced) for item in inputs):  # the graph sees to the updates
+        return call("batch_norm", _parse, inputs, parameters, out, req)[0]
+
+    for name, stored in (("mean", mean), ("var", var)):
+        try:
+            as_output(stored, "add", ())
+        except ParameterError:
+            raise ParameterError(
+                f"batch_norm: training=True updates {name}, which must be a writable array"
+            ) from None
+    outputs = call("batch_norm", _parse, inputs, parameters, out, req)
+    if req == "null":
+        return outputs
+    for position, value in _parse(*parameters).updates(Call(inputs, outputs)).items():
+        inputs[position][...] = value
+    return outputs[0]

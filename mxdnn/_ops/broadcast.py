@@ -1,0 +1,49 @@
+"""Broadcasting, and the two small operators that gradients build on it."""
+
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.op import Data, Op, Shape, Spec
+from .._compile.steps import Value
+from .._native.errors import ShapeError
+
+
+def broadcast_shape(a: Shape, b: Shape) -> Shape:
+    pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
+    if any(m != n and 1 not in (m, n) for m, n in pairs):
+        raise ShapeError(f"shapes {a} and {b} cannot be broadcast together")
+    return tuple(n if m == 1 else m for m, n in pairs)
+
+
+@dataclass(frozen=True)
+class Broadcast(Op):
+    name = "broadcast"
+    promotes = False
+
+    shape: Shape
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(broadcast_shape(x.shape, self.shape), x.dtype)
+
+    def reference(self, x: Data) -> Data:
+        return np.broadcast_to(x, broadcast_shape(x.shape, self.shape))
+
+    def lower(self, plan: Builder, x: Value) -> Value:
+        return plan.broadcast(x, broadcast_shape(x.shape, self.shape))
+
+
+@dataclass(frozen=True)
+class Share(Op):
+    """The part of `maximum(a, b)`'s gradient that goes to `a`: all, none, or half in a tie."""
+
+    name = "share"
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        return Spec(broadcast_shape(a.shape, b.shape), dtypes.promoted(a, b))
+
+    def reference(self, a: Data, b: Data) -> Data:
+        return np.where(a == b, a.dtype.type(0.5), a > b)

@@ -1,0 +1,152 @@
+"""Joining arrays along an axis, and cutting one apart."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.eager import call
+from .._compile.emitter import first_accepted, layouts
+from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
+from .._compile.steps import Value
+from .._native import primitives
+from .._native.errors import ParameterError, ShapeError
+from .._native.kernel import Role
+from .._native.layout import Desc
+from .arguments import axis_of, integer, is_sequence
+from .arithmetic import preferred
+from .copy import require_movable, store
+
+_MOST_AT_ONCE = 512  # oneDNN has 1024 roles for its inputs
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    name = "concat"
+    promotes = False
+
+    axis: int = 1
+
+    def infer(self, *arrays: Spec) -> Spec:
+        if not arrays:
+            raise ParameterError("arrays is empty, expected at least one")
+        first = arrays[0].shape
+        axis = axis_of(first, self.axis)
+        for position, array in enumerate(arrays):
+            if array.ndim != len(first) or _resized(array.shape, axis, 0) != _resized(
+                first, axis, 0
+            ):
+                raise ShapeError(
+                    f"arrays[{position}] has shape {array.shape}, expected {first} "
+                    f"on every axis but axis={self.axis}"
+                )
+        total = sum(array.shape[axis] for array in arrays)
+        return Spec(_resized(first, axis, total), dtypes.promoted(*arrays))
+
+    def reference(self, *arrays: Data) -> Data:
+        dtype = dtypes.promoted(*(Spec(array.shape, array.dtype) for array in arrays))
+        return np.concatenate([array.astype(dtype, copy=False) for array in arrays], self.axis)
+
+    def lower(self, plan: Builder, *arrays: Value) -> Value:
+        shape, dtype = self.infer(*(value.spec for value in arrays))
+        parts = [plan.cast(value, dtype) for value in arrays if value.size]
+        require_movable(parts[0])
+        if len(parts) > _MOST_AT_ONCE:
+            halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+            parts = [self.lower(plan, *half) for half in halves]
+        axis = axis_of(shape, self.axis)
+
+        def join(layout: Desc) -> Value:
+            sources = tuple(layout.like(part.shape) for part in parts)
+            primitive = plan.primitive(primitives.concat, sources, axis, layout.like(shape))
+            return plan.emit(primitive, dict(enumerate(parts, Role.MULTIPLE_SRC)))
+
+        return first_accepted(layouts(preferred(parts)), join)
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        ends = list(itertools.accumulate(x.shape[self.axis] for x in call.inputs))
+        return split(dy, ends[:-1], self.axis)
+
+
+@dataclass(frozen=True)
+class Split(Op):
+    name = "split"
+    promotes = False
+
+    sections: int | tuple[int, ...]
+    axis: int = 1
+
+    @property
+    def output_count(self) -> int:
+        return self.sections if isinstance(self.sections, int) else len(self.sections) + 1
+
+    def pieces(self, shape: Shape) -> list[range]:
+        whole = range(shape[axis_of(shape, self.axis)])
+        if not isinstance(self.sections, int):
+            return [whole[a:b] for a, b in itertools.pairwise([0, *self.sections, None])]
+        if len(whole) % self.sections:
+            raise ShapeError(
+                f"sections={self.sections} must divide axis={self.axis} of shape {shape}"
+            )
+        size = len(whole) // self.sections
+        return [whole[n * size : (n + 1) * size] for n in range(self.sections)]
+
+    def infer(self, x: Spec) -> tuple[Spec, ...]:
+        axis = axis_of(x.shape, self.axis)
+        return tuple(Spec(_resized(x.shape, axis, len(p)), x.dtype) for p in self.pieces(x.shape))
+
+    def reference(self, x: Data) -> tuple[Data, ...]:
+        return tuple(np.split(x, self.sections, self.axis))
+
+    def lower(self, plan: Builder, x: Value) -> tuple[Value, ...]:
+        require_movable(x)
+        axis, selectors = axis_of(x.shape, self.axis), [range(size) for size in x.shape]
+        return tuple(
+            plan.index(x, [*selectors[:axis], piece, *selectors[axis + 1 :]])
+            if piece
+            else plan.new(x.desc.like(_resized(x.shape, axis, 0)))
+            for piece in self.pieces(x.shape)
+        )
+
+    def gradient(self, call: Call, *dys: Tensor) -> Gradients:
+        shape = call.inputs[0].shape
+        if sum(map(len, self.pieces(shape))) != shape[self.axis]:
+            raise ParameterError(f"sections={self.sections} has no gradient, as its pieces overlap")
+        return [concat(dys, self.axis)]
+
+
+def _resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _parse_concat(axis: object) -> Concat:
+    return Concat(integer("axis", axis))
+
+
+def _parse_split(sections: object, axis: object) -> Split:
+    if is_sequence(sections):
+        cuts = tuple(integer("sections", cut, within=sections) for cut in sections)
+        return Split(cuts, integer("axis", axis))
+    return Split(integer("sections", sections, 1), integer("axis", axis))
+
+
+def concat(arrays: Sequence[Any], axis: int = 1, *, out: Any = None, req: str = "write") -> Tensor:
+    """Joins a list of arrays along `axis`."""
+    if not isinstance(arrays, list | tuple):
+        raise ParameterError(f"concat: arrays is a {type(arrays).__name__}, expected a list")
+    return call("concat", _parse_concat, tuple(arrays), (axis,), out, req)
+
+
+def split(
+    x: Any, sections: int | Sequence[int], axis: int = 1, *, out: Any = None, req: str = "write"
+) -> list[Tensor]:
+    """Copies of `sections` equal pieces, or of the pieces between the listed positions.
+
+    `out`, if given, is a list with an array for each piece.
+    """
+    pieces = several(call("split", _parse_split, (x,), (sections, axis), None, "write"))
+    return list(pieces) if out is None and req == "write" else store("split", pieces, [x], out, req)

@@ -1,0 +1,280 @@
+"""Convolution and deconvolution. Each is the other's gradient, so they live together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.eager import apply, call
+from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
+from .._compile.steps import Value
+from .._native import primitives
+from .._native.errors import ParameterError, ShapeError
+from .._native.kernel import Primitive, Role
+from .._native.layout import packed, unspecified
+from . import filters, reduce
+from .arguments import all_but, integer, require_shape
+from .filter_gradient import FilterGradient
+from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
+from .window import (
+    Axes,
+    Axis,
+    PadArgument,
+    PerAxis,
+    Sizes,
+    Window,
+    per_axis,
+    require_modest,
+    spread,
+    taps,
+)
+
+
+@dataclass(frozen=True)
+class Convolution(Producer):
+    name = "convolution"
+    weights = (1, 2)
+
+    window: Window
+    groups: int = 1
+
+    def geometry(self, x: Shape, weight: Shape) -> tuple[Axes, Shape]:
+        axes = self.window.over(x, weight)
+        return axes, (x[0], weight[0], *map(Axis.positions, axes, x[2:]))
+
+    def infer(self, x: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
+        _, shape = self.geometry(x.shape, weight.shape)
+        if x.shape[1] % self.groups or shape[1] % self.groups:
+            raise ShapeError(
+                f"groups={self.groups} must divide both the {x.shape[1]} channels of x and the "
+                f"{shape[1]} filters of weight"
+            )
+        expected = (shape[1], x.shape[1] // self.groups, *weight.shape[2:])
+        require_shape("weight", weight, expected, f"for x of shape {x.shape}, groups={self.groups}")
+        require_shape("bias", bias, shape[1:2], "one for each filter")
+        return Spec(shape, dtypes.promoted(x, weight, bias))
+
+    def terms(self, x: Spec, weight: Spec, bias: Spec | None = None) -> int:
+        return math.prod(weight.shape[1:])
+
+    def reference(self, x: Data, weight: Data, bias: Data | None = None) -> Data:
+        axes, shape = self.geometry(x.shape, weight.shape)
+        y = filters.start_from(bias, shape, x.dtype)
+        weight = weight.reshape(filters.grouped(weight.shape, self.groups))
+        for tap in taps(axes, x.shape[2:], shape[2:]):
+            y[tap.windows] += filters.mix_channels(weight[tap.weight], x[tap.cells])
+        return y
+
+    def lower(
+        self,
+        plan: Builder,
+        x: Value,
+        weight: Value,
+        bias: Value | None = None,
+        *,
+        epilogue: Epilogue = NO_EPILOGUE,
+    ) -> Value:
+        axes, shape = self.geometry(x.shape, weight.shape)
+        require_modest(axes)
+        x, axes = filters.without_wide_padding(plan, x, axes)
+        weight = plan.reshape(weight, filters.onednn_grouped(weight.shape, self.groups))
+        return _slide(plan, primitives.convolution, x, weight, bias, shape, axes, epilogue)
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        x, weight, *bias = call.inputs
+        axes, shape = self.geometry(x.shape, weight.shape)
+        unseen = tuple(n - axis.extent(m) for axis, n, m in zip(axes, x.shape[2:], shape[2:]))
+        dx = apply(Deconvolution(Window.of(axes), self.groups, unseen), dy, weight)
+        return [dx, *several(apply(FilterGradient(axes, self.groups, bool(bias)), x, dy))]
+
+
+@dataclass(frozen=True)
+class Deconvolution(Producer):
+    name = "deconvolution"
+    weights = (1, 2)
+
+    window: Window
+    groups: int = 1
+    adj: PerAxis = 0
+    target_shape: PerAxis | None = None
+
+    def geometry(self, x: Shape, weight: Shape) -> tuple[Axes, Shape]:
+        """The window that slides over the result. `after` is negative where `adj` extends it."""
+        axes = self.window.axes(x, weight)
+        adj = spread("adj", self.adj, x)
+        if any(extra >= max(axis.stride, axis.dilate) for axis, extra in zip(axes, adj)):
+            raise ParameterError(
+                f"adj={self.adj} must be less than stride={self.window.stride} "
+                f"or dilate={self.window.dilate}"
+            )
+        if self.target_shape is not None:
+            targets = spread("target_shape", self.target_shape, x)
+            axes = tuple(map(self._crop_to_target, axes, x[2:], targets))
+        else:
+            if self.window.pad == "same":
+                axes = tuple(map(_crop_to_same, axes))
+            axes = tuple(a._replace(after=a.after - extra) for a, extra in zip(axes, adj))
+        sizes = tuple(map(Axis.extent, axes, x[2:]))
+        if min(sizes) < 0 or not all(x[2:]):
+            raise ShapeError(f"pad={self.window.pad!r} leaves sizes {sizes} from x of shape {x}")
+        return axes, (x[0], weight[1] * self.groups, *sizes)
+
+    def _crop_to_target(self, axis: Axis, size: int, target: int) -> Axis:
+        whole = axis._replace(before=0, after=0).extent(size)
+        if target >= whole + axis.stride:
+            raise ShapeError(
+                f"target_shape={self.target_shape} asks for {target} cells, but {size} cells with "
+                f"stride={self.window.stride} give at most {whole + axis.stride - 1}"
+            )
+        before = max((whole - target + 1) // 2, 0)
+        return axis._replace(before=before, after=whole - target - before)
+
+    def infer(self, x: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
+        _, shape = self.geometry(x.shape, weight.shape)
+        if not all(shape[2:]):
+            raise ShapeError(f"pad={self.window.pad!r} crops all of the result, to {shape}")
+        if x.shape[1] % self.groups:
+            raise ShapeError(f"groups={self.groups} must divide the {x.shape[1]} channels of x")
+        require_shape(
+            "weight", weight, (x.shape[1], *weight.shape[1:]), f"for x of shape {x.shape}"
+        )
+        require_shape("bias", bias, shape[1:2], "one for each channel of the result")
+        return Spec(shape, dtypes.promoted(x, weight, bias))
+
+    def terms(self, x: Spec, weight: Spec, bias: Spec | None = None) -> int:
+        axes = self.window.axes(x.shape, weight.shape)
+        return x.shape[1] // self.groups * math.prod(-(-a.kernel // a.stride) for a in axes)
+
+    def reference(self, x: Data, weight: Data, bias: Data | None = None) -> Data:
+        axes, shape = self.geometry(x.shape, weight.shape)
+        y = filters.start_from(bias, shape, x.dtype)
+        weight = np.swapaxes(weight.reshape(filters.grouped(weight.shape, self.groups)), 1, 2)
+        for tap in taps(axes, shape[2:], x.shape[2:]):
+            y[tap.cells] += filters.mix_channels(weight[tap.weight], x[tap.windows])
+        return y
+
+    def lower(
+        self,
+        plan: Builder,
+        x: Value,
+        weight: Value,
+        bias: Value | None = None,
+        *,
+        epilogue: Epilogue = NO_EPILOGUE,
+    ) -> Value:
+        axes, shape = self.geometry(x.shape, weight.shape)
+        require_modest(axes)
+        weight = plan.reshape(weight, filters.onednn_grouped(weight.shape, self.groups))
+        order = list(range(weight.ndim))
+        first = weight.ndim - x.ndim
+        order[first : first + 2] = first + 1, first
+        weight = plan.transpose(weight, order)
+        return _slide(plan, primitives.deconvolution, x, weight, bias, shape, axes, epilogue)
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        x, weight, *bias = call.inputs
+        axes, shape = self.geometry(x.shape, weight.shape)
+        # The cells that `adj` added beyond every window depend on the bias alone.
+        reached = dy[(..., *(slice(max(n + min(a.after, 0), 0)) for a, n in zip(axes, shape[2:])))]
+        axes = tuple(axis._replace(after=max(axis.after, 0)) for axis in axes)
+        return [
+            apply(Convolution(Window.of(axes), self.groups), reached, weight),
+            apply(FilterGradient(axes, self.groups, False), reached, x),
+            *(reduce.sum(dy, all_but(1, dy.ndim)) for _ in bias),
+        ]
+
+
+def _crop_to_same(axis: Axis) -> Axis:
+    excess = axis.reach - axis.stride
+    return axis._replace(before=max(excess, 0) // 2, after=excess - max(excess, 0) // 2)
+
+
+def _slide(
+    plan: Builder,
+    kind: Callable[..., Primitive],
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    shape: Shape,
+    axes: Axes,
+    epilogue: Epilogue,
+) -> Value:
+    weights = unspecified(weight.shape, weight.dtype)
+    biases = None if bias is None else packed(bias.shape, bias.dtype)
+
+    def describe(arrange: filters.Arrangement) -> Primitive:
+        src, dst = arrange(x.shape, x.dtype), arrange(shape, x.dtype)
+        return plan.primitive(kind, src, weights, biases, dst, axes, epilogue.post_ops)
+
+    primitive = filters.fastest(filters.arrangements(x), describe)
+    reads = {Role.SRC: x, Role.WEIGHTS: weight, Role.BIAS: bias}
+    return plan.emit(primitive, reads, onto=epilogue.addend)
+
+
+def _parse_convolution(*arguments: object) -> Op:
+    *window, groups, activation = arguments
+    op = Convolution(Window.parse(*window), integer("groups", groups, 1))
+    return with_activation(op, activation)
+
+
+def _parse_deconvolution(*arguments: object) -> Op:
+    *window, adj, target_shape, groups, activation = arguments
+    target = None if target_shape is None else per_axis("target_shape", target_shape, 1)
+    op = Deconvolution(
+        Window.parse(*window), integer("groups", groups, 1), per_axis("adj", adj, 0), target
+    )
+    return with_activation(op, activation)
+
+
+def convolution(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    *,
+    kernel: Sizes | None = None,
+    stride: Sizes = 1,
+    dilate: Sizes = 1,
+    pad: PadArgument = 0,
+    groups: int = 1,
+    activation: str | None = None,
+    out: Any = None,
+    req: str = "write",
+) -> Tensor:
+    """Slides filters of shape `(out, in / groups, *kernel)` over 1, 2 or 3 spatial axes.
+
+    An entry of `pad` may be a `(before, after)` pair; "same" and "valid" work too. Weights made by
+    `mxdnn.array` are packed for the CPU once, and NumPy arrays on every call.
+    """
+    inputs = (x, weight) if bias is None else (x, weight, bias)
+    parameters = kernel, stride, dilate, pad, groups, activation
+    return call("convolution", _parse_convolution, inputs, parameters, out, req)
+
+
+def deconvolution(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    *,
+    kernel: Sizes | None = None,
+    stride: Sizes = 1,
+    dilate: Sizes = 1,
+    pad: PadArgument = 0,
+    adj: Sizes = 0,
+    target_shape: Sizes | None = None,
+    groups: int = 1,
+    activation: str | None = None,
+    out: Any = None,
+    req: str = "write",
+) -> Tensor:
+    """The transpose of a convolution, with weights of shape `(in, out / groups, *kernel)`.
+
+    `pad` crops the result and `adj` extends its end. `target_shape` overrides both, and crops
+    evenly to the given spatial sizes.
+    """
+    inputs = (x, weight) if bias is None else (x, weight, bias)
+    parameters = kernel, stride, dilate, pad, adj, target_shape, groups, activation
+    return call("deconvolution", _parse_deconvolution, inputs, parameters, out, req)

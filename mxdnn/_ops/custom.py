@@ -1,0 +1,177 @@
+"""Operators that users write in NumPy."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile.eager import apply
+from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Spec, Tensor
+from .._native.array import as_array, element_type
+from .._native.dispatch import Traced
+from .._native.errors import ParameterError, ShapeError, UnsupportedError
+from .._native.indexing import integers
+from .copy import store
+
+
+class CustomOp:
+    """The base of an operator of your own. It sees plain NumPy arrays, and may keep state on self.
+
+    Call an instance on arrays or symbols, with `out` and `req` as for any operator.
+    """
+
+    __module__ = "mxdnn"
+
+    def infer(self, *specs: Any) -> Any:
+        """The result's shape and type, from the inputs' `.shape` and `.dtype`.
+
+        Returns one of `specs` or a `(shape, dtype)` pair, or a list of those for several results.
+        The default is one result like the first input.
+        """
+        return specs[0]
+
+    def forward(self, *inputs: Any) -> Any:
+        """Returns an array, or a tuple of arrays. The inputs are copies that it may keep."""
+        raise UnsupportedError(f"{type(self).__name__} does not define forward()")
+
+    def backward(self, out_grads: Any, inputs: Any, outputs: Any) -> Any:
+        """Returns one gradient for each input, or None for zeros, given lists of arrays."""
+        raise UnsupportedError(f"{type(self).__name__} does not define backward()")
+
+    def __call__(self, *inputs: Any, out: Any = None, req: str = "write") -> Tensor:
+        if not inputs:
+            raise ParameterError(f"{type(self).__name__}: expected at least one input")
+        op = Custom(self, _count_results(self, inputs))
+        if op.count == 1 or (out is None and req == "write"):
+            return apply(op, *inputs, out=out, req=req)
+        return tuple(store(op.name, apply(op, *inputs), inputs, out, req))
+
+
+@dataclass(frozen=True, eq=False)
+class Custom(Op):
+    promotes = False
+    is_pure = False
+
+    user: CustomOp
+    count: int = 1
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Custom) and (other.user is self.user, other.count) == (
+            True,
+            self.count,
+        )
+
+    def __hash__(self) -> int:
+        return id(self.user)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return type(self.user).__name__
+
+    @property
+    def output_count(self) -> int:
+        return self.count
+
+    def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
+        specs = _specs(self.user.infer(*inputs), inputs[0])
+        if len(specs) != self.count:
+            raise ShapeError(
+                f"infer() gave {len(specs)} results, but at first it gave {self.count}"
+            )
+        return specs
+
+    def reference(self, *inputs: Data) -> tuple[Data, ...]:
+        results = _arrays("forward", self.user.forward(*map(np.array, inputs)))
+        specs = self.infer(*(Spec(array.shape, array.dtype) for array in inputs))
+        for result, spec in zip(results, specs):
+            if result.dtype.kind in "fc" and not np.can_cast(result.dtype, spec.dtype, "same_kind"):
+                raise ParameterError(
+                    f"forward() returned {result.dtype}, but infer() gave {spec.dtype}"
+                )
+        return results
+
+    def gradient(self, call: Call, *dys: Tensor) -> Gradients:
+        op = CustomGradient(self, len(call.inputs))
+        gradients = apply(op, *call.inputs, *call.outputs, *dys)
+        return gradients if op.count > 1 else [gradients]
+
+
+@dataclass(frozen=True)
+class CustomGradient(Op):
+    """Takes the inputs, the results, and the results' gradients."""
+
+    promotes = False
+    is_pure = False
+
+    forward: Custom
+    count: int
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"{self.forward.name}.backward"
+
+    @property
+    def output_count(self) -> int:
+        return self.count
+
+    def infer(self, *arrays: Spec) -> tuple[Spec, ...]:
+        return arrays[: self.count]
+
+    def reference(self, *arrays: Data) -> tuple[Data, ...]:
+        copies, results = [np.array(array) for array in arrays], self.forward.count
+        inputs, outputs = copies[: self.count], copies[self.count : -results]
+        gradients = self.forward.user.backward(copies[-results:], inputs, outputs)
+        gradients = gradients if isinstance(gradients, list | tuple) else [gradients]
+        if len(gradients) != self.count:
+            raise ShapeError(f"returned {len(gradients)} gradients for {self.count} inputs")
+        filled = [np.zeros_like(x) if g is None else g for g, x in zip(gradients, arrays)]
+        return _arrays("backward", tuple(filled))
+
+
+def _arrays(method: str, returned: Any) -> tuple[Data, ...]:
+    listed = isinstance(returned, list) and all(isinstance(r, np.ndarray) for r in returned)
+    arrays = tuple(
+        map(np.asarray, returned if listed or isinstance(returned, tuple) else [returned])
+    )
+    if any(array.dtype.kind in "OSU" for array in arrays):
+        raise ParameterError(f"{method}() returned {returned!r:.60}, expected arrays of numbers")
+    return arrays
+
+
+def _specs(answer: Any, first: Spec) -> tuple[Spec, ...]:
+    def one(item: Any) -> Spec:
+        if hasattr(item, "shape") and hasattr(item, "dtype"):
+            return Spec(integers("shape", item.shape), element_type(item.dtype))
+        if _is_shape(item):
+            return Spec(integers("shape", item), first.dtype)
+        is_pair = isinstance(item, tuple | list) and len(item) == 2 and _is_shape(item[0])
+        if is_pair and not isinstance(item[1], tuple | list):
+            return Spec(integers("shape", item[0]), element_type(item[1]))
+        raise ParameterError(f"infer() returned {answer!r:.80}, expected (shape, dtype) pairs")
+
+    try:
+        return (one(answer),)
+    except ParameterError:
+        if not isinstance(answer, tuple | list):
+            raise
+    return tuple(map(one, answer))
+
+
+def _is_shape(item: Any) -> bool:
+    return isinstance(item, tuple | list) and all(isinstance(n, int | np.integer) for n in item)
+
+
+def _count_results(user: CustomOp, inputs: tuple[Any, ...]) -> int:
+    """A symbol may have no shape yet, so `infer` is then asked about some likely ones."""
+    if type(user).infer is CustomOp.infer:
+        return 1
+    if not any(isinstance(item, Traced) for item in inputs):
+        specs = [Spec(array.shape, array.dtype) for array in map(as_array, inputs)]
+        return len(_specs(user.infer(*specs), specs[0]))
+    known = [getattr(item, "_spec", None) for item in inputs]
+    for ndim in (4, 2, 1, 3, 5):
+        with suppress(Exception):
+            specs = [spec or Spec((12,) * ndim, FLOAT32) for spec in known]
+            return len(_specs(user.infer(*specs), specs[0]))
+    return 1

@@ -1,0 +1,103 @@
+"""An operator together with the element-wise ones after it, which run as its post-ops."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from .._compile.builder import Builder
+from .._compile.op import Data, Op, Spec, several
+from .._compile.steps import Value
+from .._native.errors import Declined
+from .._native.post_ops import Accumulate, PostOp
+from . import activation
+from .activation import Activation
+from .arguments import choice
+from .functions import FUNCTIONS
+
+_Array = TypeVar("_Array")
+
+
+class Epilogue(NamedTuple):
+    """What a kernel does to each result before storing it."""
+
+    post_ops: tuple[PostOp, ...] = ()
+    addend: Value | None = None
+    """What the post-op `Accumulate` adds."""
+
+
+NO_EPILOGUE = Epilogue()
+
+
+@dataclass(frozen=True)
+class Producer(Op):
+    """An operator whose `lower` takes the keyword `epilogue`."""
+
+    takes_addend: ClassVar[bool] = True
+
+    def lower(self, plan: Builder, *args: Any, **kwargs: Any) -> Value:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Fused(Op):
+    """`head`, then each stage. A stage that is no activation adds the last input."""
+
+    is_approximate = True
+
+    head: Producer
+    stages: tuple[Op, ...]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.head.name
+
+    @property
+    def weights(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.head.weights
+
+    @property
+    def has_addend(self) -> bool:
+        return not all(isinstance(stage, Activation) for stage in self.stages)
+
+    def parts(self, inputs: Sequence[_Array]) -> Iterator[tuple[Op, Sequence[_Array]]]:
+        """Each operator with its inputs, other than the result of the one before."""
+        own = len(inputs) - self.has_addend
+        yield self.head, inputs[:own]
+        for stage in self.stages:
+            yield stage, () if isinstance(stage, Activation) else inputs[own:]
+
+    def infer(self, *inputs: Spec) -> Spec:
+        result: tuple[Spec, ...] = ()
+        for op, others in self.parts(inputs):
+            result = several(op.infer(*result, *others))
+        return result[0]
+
+    def terms(self, *inputs: Spec) -> int:
+        return self.head.terms(*next(self.parts(inputs))[1])
+
+    def reference(self, *inputs: Data) -> Data:
+        result: tuple[Data, ...] = ()
+        for op, others in self.parts(inputs):
+            result = several(op.reference(*result, *others))
+        return result[0]
+
+    def lower(self, plan: Builder, *inputs: Value) -> Value:
+        with suppress(Declined):
+            post_ops: list[PostOp] = []
+            for stage in self.stages:
+                post_ops += stage.post_ops if isinstance(stage, Activation) else [Accumulate()]
+            epilogue = Epilogue(tuple(post_ops), inputs[-1] if self.has_addend else None)
+            return self.head.lower(plan, *next(self.parts(inputs))[1], epilogue=epilogue)
+        result: tuple[Value, ...] = ()
+        for op, others in self.parts(inputs):
+            result = (plan.apply(op, *result, *others),)
+        return result[0]
+
+
+def with_activation(op: Producer, name: object) -> Op:
+    """`op` with the `activation=` argument of a public function."""
+    if name is None:
+        return op
+    parameterless = [known for known in FUNCTIONS if known != "clip"]
+    return Fused(op, (activation.parse(choice("activation", name, parameterless)),))

@@ -1,0 +1,74 @@
+"""Normalisation of each channel of each sample by its own statistics."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.eager import call
+from .._compile.emitter import first_accepted, layouts
+from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
+from .._compile.steps import Value
+from .._native import primitives
+from .._native.kernel import Role
+from . import reduce
+from .activation import activation
+from .arguments import all_but, along, positive, require_axes, require_shape
+
+
+@dataclass(frozen=True)
+class InstanceNorm(Op):
+    name = "instance_norm"
+    weights = (1, 2)
+
+    eps: float = 1e-5
+
+    def infer(self, x: Spec, gamma: Spec, beta: Spec) -> Spec:
+        require_axes("x", x, 3, "batch, channels and at least one spatial axis")
+        for name, vector in (("gamma", gamma), ("beta", beta)):
+            require_shape(name, vector, x.shape[1:2], f"one for each channel of shape {x.shape}")
+        return Spec(x.shape, dtypes.inexact(dtypes.real(x, gamma, beta)))
+
+    def terms(self, x: Spec, gamma: Spec, beta: Spec) -> int:
+        return 8
+
+    def reference(self, x: Data, gamma: Data, beta: Data) -> Data:
+        spatial, channels = tuple(range(2, x.ndim)), along(1, x.ndim)
+        scale = gamma.reshape(channels) / np.sqrt(x.var(spatial, keepdims=True) + self.eps)
+        return np.asarray((x - x.mean(spatial, keepdims=True)) * scale + beta.reshape(channels))
+
+    def lower(self, plan: Builder, x: Value, gamma: Value, beta: Value) -> Value:
+        if x.ndim > 5:
+            x = plan.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+        primitive = first_accepted(
+            layouts(x), lambda data: plan.primitive(primitives.instance_norm, data, self.eps)
+        )
+        return plan.emit(primitive, {Role.SRC: x, Role.SCALE: gamma, Role.SHIFT: beta})
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        x, gamma, _ = call.inputs
+
+        def average(array: Tensor) -> Tensor:
+            return reduce.mean(array, tuple(range(2, x.ndim)), keepdims=True)
+
+        centred = x - average(x)
+        deviation = activation(average(centred * centred) + self.eps, "sqrt")
+        normal = centred / deviation
+        weighted, others = dy * normal, all_but(1, x.ndim)
+        scale = gamma.reshape(along(1, x.ndim)) / deviation
+        dx = (dy - average(dy) - normal * average(weighted)) * scale
+        return [dx, reduce.sum(weighted, others), reduce.sum(dy, others)]
+
+
+def _parse(eps: object) -> InstanceNorm:
+    return InstanceNorm(positive("eps", eps, or_zero=True))
+
+
+def instance_norm(
+    x: Any, gamma: Any, beta: Any, *, eps: float = 1e-5, out: Any = None, req: str = "write"
+) -> Tensor:
+    """Normalises each channel of each sample over its spatial axes, then scales and shifts it."""
+    return call("instance_norm", _parse, (x, gamma, beta), (eps,), out, req)

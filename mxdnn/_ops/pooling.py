@@ -1,0 +1,235 @@
+"""Pooling, and its gradient."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.eager import apply, call
+from .._compile.emitter import first_accepted, layouts
+from .._compile.op import Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
+from .._compile.steps import Value
+from .._native import primitives
+from .._native.errors import Declined, ShapeError
+from .._native.kernel import Primitive, Role
+from .._native.layout import Desc
+from .arguments import choice, flag, positive
+from .arithmetic import Arithmetic
+from .reduce import Reduce
+from .window import Axes, Axis, PadArgument, Sizes, Window, require_modest, require_spatial, taps
+
+
+@dataclass(frozen=True)
+class Pooling(Op):
+    name = "pooling"
+
+    pool_type: str
+    window: Window | None
+    """None for one window over the whole of each channel."""
+    convention: str = "valid"
+    count_include_pad: bool = True
+    p: float = 2
+
+    def geometry(self, x: Shape) -> tuple[Axes, Shape]:
+        if self.window is None:
+            require_spatial(x)
+            if not all(x[2:]):
+                raise ShapeError(f"global_pool=True, but x of shape {x} has no cells")
+            return tuple(map(Axis, x[2:])), (*x[:2], *(1 for _ in x[2:]))
+        axes = self.window.over(x, overhang=self.convention != "valid")
+        return axes, (*x[:2], *map(self._positions, axes, x[2:]))
+
+    def _positions(self, axis: Axis, size: int) -> int:
+        if self.convention == "valid" or (self.window and self.window.pad == "same"):
+            return axis.positions(size)
+        count = axis.positions(size + axis.stride - 1)
+        starts_in_padding = (count - 1) * axis.stride >= axis.before + size
+        return count - (self.convention == "ceil" and starts_in_padding and count > 1)
+
+    def cell_counts(self, x: Shape, *, with_padding: bool = False) -> Data:
+        """How many cells each window holds, which never includes its overhang."""
+        axes, shape = self.geometry(x)
+        counts = []
+        for axis, size, positions in zip(axes, x[2:], shape[2:]):
+            low, high = (-axis.before, size + axis.after) if with_padding else (0, size)
+            starts = np.arange(positions) * axis.stride - axis.before
+            first, end = (
+                np.clip(-((starts - n) // axis.dilate), 0, axis.kernel) for n in (low, high)
+            )
+            counts.append(end - first)
+        return np.asarray(functools.reduce(np.multiply.outer, counts))
+
+    def divisors(self, x: Shape) -> Data:
+        if self.pool_type != "avg":
+            return np.array(1)
+        return np.maximum(self.cell_counts(x, with_padding=self.count_include_pad), 1)
+
+    def infer(self, x: Spec) -> Spec:
+        dtype = dtypes.real(x)
+        if self.pool_type != "max":
+            dtype = Reduce("sum" if self.pool_type == "sum" else "mean").infer(x).dtype
+        return Spec(self.geometry(x.shape)[1], dtype)
+
+    def terms(self, x: Spec) -> int:
+        # A cell costs a load and an addition, where a convolution's terms are mostly in registers.
+        return 4 * math.prod(axis.kernel for axis in self.geometry(x.shape)[0])
+
+    def reference(self, x: Data) -> Data:
+        if self.pool_type == "max":
+            y = self._fold(np.maximum, x, -np.inf if x.dtype.kind == "f" else _lowest(x.dtype))
+            return np.where(self.cell_counts(x.shape) == 0, _lowest(x.dtype), y)
+        if self.pool_type == "lp":
+            return np.asarray(self._fold(np.add, x**self.p, 0) ** (1 / self.p))
+        y = self._fold(np.add, x, 0)
+        return y if self.pool_type == "sum" else y / self.divisors(x.shape).astype(x.dtype)
+
+    def _fold(self, function: np.ufunc, x: Data, start: Any) -> Data:
+        axes, shape = self.geometry(x.shape)
+        if self.window is None:
+            return np.asarray(function.reduce(x, tuple(range(2, x.ndim)), keepdims=True))
+        y = np.full(shape, start, x.dtype)
+        for tap in taps(axes, x.shape[2:], shape[2:]):
+            function(y[tap.windows], x[tap.cells], out=y[tap.windows])
+        return y
+
+    def lower(self, plan: Builder, x: Value) -> Value:
+        if self.window is None and self.pool_type != "lp":
+            kind = "mean" if self.pool_type == "avg" else self.pool_type
+            return Reduce(kind, tuple(range(2, x.ndim)), True).lower(plan, x)
+        algorithm, axes, factors = self.native_form(x.shape)
+        primitive = first_accepted(
+            layouts(x), lambda src: self.describe(plan, src, algorithm, axes)
+        )
+        return scaled(plan, plan.emit(primitive, {Role.SRC: x}), factors)
+
+    def native_form(self, x: Shape) -> tuple[str, Axes, Data | None]:
+        """oneDNN's algorithm and window, and what to multiply its results by."""
+        if self.pool_type == "lp":
+            raise Declined("oneDNN has no lp pooling")
+        axes, shape = self.geometry(x)
+        require_modest(axes)
+        axes = tuple(
+            axis._replace(after=max(axis.after + axis.extent(positions) - size, 0))
+            for axis, size, positions in zip(axes, x[2:], shape[2:])
+        )
+        counts = self.cell_counts(x)
+        if not counts.all() or any(max(axis.before, axis.after) >= axis.reach for axis in axes):
+            raise Declined("oneDNN does not pool a window that holds no cell of the input")
+        if self.pool_type == "max":
+            return "pool_max", axes, None
+        divisors = self.divisors(x)
+        if (divisors == math.prod(axis.kernel for axis in axes)).all():
+            return "pool_avg_with_padding", axes, None
+        return "pool_avg", axes, None if (divisors == counts).all() else counts / divisors
+
+    def describe(
+        self, plan: Builder, src: Desc, algorithm: str, axes: Axes, training: bool = False
+    ) -> Primitive:
+        dst = src.like(self.geometry(src.shape)[1])
+        return plan.primitive(primitives.pooling, algorithm, src, dst, axes, (), training)
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        return [apply(PoolingGradient(self), call.inputs[0], dy)]
+
+
+@dataclass(frozen=True)
+class PoolingGradient(Op):
+    name = "pooling_gradient"
+
+    forward: Pooling
+
+    def infer(self, x: Spec, dy: Spec) -> Spec:
+        return Spec(x.shape, dtypes.promoted(x, dy))
+
+    def terms(self, x: Spec, dy: Spec) -> int:
+        return -(-self.forward.terms(x) * dy.size // max(x.size, 1))
+
+    def reference(self, x: Data, dy: Data) -> Data:
+        op = self.forward
+        y, dx = op.reference(x), np.zeros_like(x)
+        unclaimed = np.ones(y.shape, bool)
+        if op.pool_type == "lp":
+            dy = np.where(y == 0, 0, dy * y ** (1 - op.p))
+        dy = dy / op.divisors(x.shape).astype(x.dtype)
+        for tap in taps(op.geometry(x.shape)[0], x.shape[2:], y.shape[2:]):
+            part = dy[tap.windows]
+            if op.pool_type == "max":  # the first of equal cells takes it all
+                wins = unclaimed[tap.windows] & (x[tap.cells] == y[tap.windows])
+                unclaimed[tap.windows] &= ~wins
+                part = np.where(wins, part, 0)
+            elif op.pool_type == "lp":
+                part = part * x[tap.cells] ** (op.p - 1)
+            dx[tap.cells] += part
+        return dx
+
+    def lower(self, plan: Builder, x: Value, dy: Value) -> Value:
+        algorithm, axes, factors = self.forward.native_form(x.shape)
+
+        def describe(src: Desc) -> tuple[Primitive, Primitive]:
+            forward = self.forward.describe(plan, src, algorithm, axes, training=True)
+            dst = src.like(dy.shape)
+            return forward, plan.primitive(
+                primitives.pooling_backward, algorithm, src, dst, axes, forward
+            )
+
+        forward, backward = first_accepted(layouts(x), describe)
+        winners = None
+        if algorithm == "pool_max":
+            # oneDNN may spoil a workspace by using it, so each backward pass makes its own.
+            _, winners = plan.emit_all(forward, {Role.SRC: x}, [Role.DST, Role.WORKSPACE])
+        reads = {Role.DIFF_DST: scaled(plan, dy, factors), Role.WORKSPACE: winners}
+        return plan.emit_all(backward, reads, [Role.DIFF_SRC])[0]
+
+
+def scaled(plan: Builder, y: Value, factors: Data | None) -> Value:
+    if factors is None:
+        return y
+    table = factors.flat[0] if (factors == factors.flat[0]).all() else factors
+    return Arithmetic("multiply").lower(plan, y, plan.literal(table))
+
+
+def _lowest(dtype: DType) -> Any:
+    if dtype.kind == "b":
+        return False
+    return np.finfo(dtype).min if dtype.kind == "f" else np.iinfo(dtype).min
+
+
+def _parse(*arguments: object) -> Pooling:
+    pool_type, *sizes, convention, count_include_pad, global_pool, p = arguments
+    window = Window.parse(*sizes)
+    return Pooling(
+        choice("pool_type", pool_type, ("max", "avg", "sum", "lp")),
+        None if flag("global_pool", global_pool) else window,
+        choice("convention", convention, ("valid", "full", "ceil")),
+        flag("count_include_pad", count_include_pad),
+        positive("p", p),
+    )
+
+
+def pooling(
+    x: Any,
+    pool_type: str = "max",
+    *,
+    kernel: Sizes | None = None,
+    stride: Sizes = 1,
+    dilate: Sizes = 1,
+    pad: PadArgument = 0,
+    convention: str = "valid",
+    count_include_pad: bool = True,
+    global_pool: bool = False,
+    p: float = 2,
+    out: Any = None,
+    req: str = "write",
+) -> Tensor:
+    """The "max", "avg", "sum" or "lp" norm of each window, over 1, 2 or 3 spatial axes.
+
+    `convention` rounds the result's size: "valid" down, "full" up as MXNet does, and "ceil" up as
+    PyTorch and ONNX do. `global_pool` takes each whole channel, and ignores the window.
+    """
+    window = kernel, stride, dilate, pad
+    parameters = pool_type, *window, convention, count_include_pad, global_pool, p
+    return call("pooling", _parse, (x,), parameters, out, req)

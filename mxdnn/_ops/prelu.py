@@ -1,0 +1,61 @@
+"""A leaky relu whose slopes are an input."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.eager import apply, call
+from .._compile.emitter import first_accepted, layouts
+from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._compile.steps import Value
+from .._native import primitives
+from .._native.errors import ShapeError
+from .._native.kernel import Role
+from .activation import Activation, ActivationGradient
+from .reduce import sum_to
+
+
+@dataclass(frozen=True)
+class PRelu(Op):
+    name = "prelu"
+    weights = (1,)
+
+    def infer(self, x: Spec, slope: Spec) -> Spec:
+        if slope.size != 1 and (x.ndim < 2 or slope.shape != x.shape[1:2]):
+            raise ShapeError(
+                f"slope has shape {slope.shape}, expected one slope, or one for each entry of "
+                f"axis 1 of x, whose shape is {x.shape}"
+            )
+        return Spec(x.shape, dtypes.real(x, slope))
+
+    def reference(self, x: Data, slope: Data) -> Data:
+        return np.where(x > 0, x, x * slope.reshape(_per_channel(slope.size, x.ndim)))
+
+    def lower(self, plan: Builder, x: Value, slope: Value) -> Value:
+        x = plan.reshape(x, x.shape or (1,))
+        slope = plan.reshape(slope, _per_channel(slope.size, x.ndim))
+        primitive = first_accepted(
+            layouts(x), lambda data: plan.primitive(primitives.prelu, data, data.like(slope.shape))
+        )
+        return plan.emit(primitive, {Role.SRC: x, Role.WEIGHTS: slope})
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        x, slope = call.inputs
+        slopes = slope.reshape(_per_channel(slope.size, x.ndim))
+        above = apply(ActivationGradient(Activation("relu")), x, dy)
+        below = dy - above
+        return [above + below * slopes, sum_to(below * x, slopes.shape).reshape(slope.shape)]
+
+
+def _per_channel(count: int, ndim: int) -> Shape:
+    return tuple(count if axis == 1 else 1 for axis in range(ndim))
+
+
+def prelu(x: Any, slope: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """`x` where it is positive, else `slope * x`, with one slope or one for each channel."""
+    if type(slope) is float:
+        return apply(Activation("leaky_relu", (slope,)), x, out=out, req=req)
+    return call("prelu", PRelu, (x, slope), (), out, req)

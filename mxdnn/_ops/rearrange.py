@@ -1,0 +1,223 @@
+"""Operators that move elements about: padding, depth to space, and remapping in general."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile.builder import Builder
+from .._compile.eager import apply, call
+from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._compile.steps import Value
+from .._native.errors import Declined, ParameterError, ShapeError
+from .._native.layout import packed
+from .arguments import choice, integer, is_sequence, number
+from .copy import require_movable
+
+
+@dataclass(frozen=True)
+class Remapping(Op):
+    """An operator whose result picks, along each axis, positions of the same axis of its input."""
+
+    promotes = False
+
+    def picks(self, shape: Shape) -> list[Data]:
+        """For each axis, the input's position for each of the result's, or -1 for `fill`."""
+        raise NotImplementedError
+
+    @property
+    def fill(self) -> float:
+        return 0
+
+    def reference(self, x: Data) -> Data:
+        picks = self.picks(x.shape)
+        if not x.size:
+            return np.full([len(pick) for pick in picks], self.fill, x.dtype)
+        for axis, pick in enumerate(picks):
+            if not np.array_equal(pick, np.arange(x.shape[axis])):
+                x = x.take(pick, axis)
+                np.moveaxis(x, axis, 0)[pick < 0] = self.fill
+        return x
+
+    def lower(self, plan: Builder, x: Value) -> Value:
+        require_movable(x)
+        if not x.size:
+            raise Declined("the input is empty")
+        return plan.remap(x, self.picks(x.shape), self.fill)
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        return [apply(RemapGradient(self, call.inputs[0].shape), dy)]
+
+
+@dataclass(frozen=True)
+class RemapGradient(Op):
+    name = "remap_gradient"
+
+    forward: Remapping
+    shape: Shape
+
+    def infer(self, dy: Spec) -> Spec:
+        return Spec(self.shape, dy.dtype)
+
+    def reference(self, dy: Data) -> Data:
+        for axis, (pick, size) in enumerate(zip(self.forward.picks(self.shape), self.shape)):
+            if not np.array_equal(pick, np.arange(size)):
+                parts = np.moveaxis(dy, axis, 0)
+                totals = np.zeros((size + 1, *parts.shape[1:]), dy.dtype)  # the last is for -1
+                for position, part in zip(pick, parts):
+                    totals[position] += part
+                dy = np.moveaxis(totals[:-1], 0, axis)
+        return dy
+
+
+@dataclass(frozen=True)
+class Remap(Remapping):
+    name = "remap"
+
+    positions: tuple[tuple[int, ...] | None, ...]
+    """For each axis, or None to leave it as it is."""
+
+    def picks(self, shape: Shape) -> list[Data]:
+        return [
+            np.arange(size) if given is None else np.array(given, np.int64)
+            for given, size in zip(self.positions, shape)
+        ]
+
+    def infer(self, x: Spec) -> Spec:
+        picks = self.picks(x.shape)
+        fits = (pick.max(initial=-1) < size for pick, size in zip(picks, x.shape))
+        if len(self.positions) != x.ndim or not all(fits):
+            raise ShapeError(f"the positions to take do not fit shape {x.shape}")
+        return Spec(tuple(map(len, picks)), x.dtype)
+
+
+@dataclass(frozen=True)
+class Pad(Remapping):
+    name = "pad"
+
+    width: tuple[tuple[int, int], ...]
+    """One pair for all axes, or one for each."""
+    mode: str = "constant"
+    value: float = 0.0
+
+    @property
+    def fill(self) -> float:
+        return self.value
+
+    def pairs(self, shape: Shape) -> tuple[tuple[int, int], ...]:
+        if len(self.width) not in (1, len(shape)):
+            raise ShapeError(
+                f"width={self.width} has {len(self.width)} pairs, expected 1 or {len(shape)}: "
+                f"one for each axis of x, whose shape is {shape}"
+            )
+        return self.width * len(shape) if len(self.width) == 1 else self.width
+
+    def picks(self, shape: Shape) -> list[Data]:
+        options: dict[str, Any] = {"constant_values": -1} if self.mode == "constant" else {}
+        options["mode"] = self.mode
+        return [np.pad(np.arange(n), pair, **options) for n, pair in zip(shape, self.pairs(shape))]
+
+    def infer(self, x: Spec) -> Spec:
+        pairs = self.pairs(x.shape)
+        if self.mode != "constant" and any(any(p) and not n for n, p in zip(x.shape, pairs)):
+            raise ShapeError(f"mode={self.mode!r} cannot extend an empty axis of shape {x.shape}")
+        if (
+            x.dtype.kind in "iu"
+            and not np.iinfo(x.dtype).min <= self.value <= np.iinfo(x.dtype).max
+        ):
+            raise ParameterError(f"value={self.value} does not fit in dtype {x.dtype}")
+        return Spec(tuple(size + sum(pair) for size, pair in zip(x.shape, pairs)), x.dtype)
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        if self.mode != "constant":
+            return super().gradient(call, dy)
+        shape = call.inputs[0].shape
+        return [dy[tuple(slice(b, b + n) for n, (b, _) in zip(shape, self.pairs(shape)))]]
+
+
+@dataclass(frozen=True)
+class DepthToSpace(Op):
+    name = "depth_to_space"
+    promotes = False
+
+    block: int
+    mode: str = "DCR"
+
+    def _unfolded(self, shape: Shape) -> tuple[Shape, tuple[int, ...]]:
+        """The input with its channels as three axes, and the order that the result has them in."""
+        n, channels, h, w = shape
+        block, depth = self.block, channels // self.block**2
+        if self.mode == "DCR":
+            return (n, block, block, depth, h, w), (0, 3, 4, 1, 5, 2)
+        return (n, depth, block, block, h, w), (0, 1, 4, 2, 5, 3)
+
+    def infer(self, x: Spec) -> Spec:
+        if x.ndim != 4 or x.shape[1] % self.block**2:
+            raise ShapeError(
+                f"x has shape {x.shape}, expected 4 axes and, for block={self.block}, "
+                f"channels that are a multiple of {self.block**2}"
+            )
+        n, channels, h, w = x.shape
+        return Spec((n, channels // self.block**2, h * self.block, w * self.block), x.dtype)
+
+    def reference(self, x: Data) -> Data:
+        shape, axes = self._unfolded(x.shape)
+        return x.reshape(shape).transpose(axes).reshape(self.infer(Spec(x.shape, x.dtype)).shape)
+
+    def lower(self, plan: Builder, x: Value) -> Value:
+        require_movable(x)
+        x = plan.unblocked(x)
+        shape, axes = self._unfolded(x.shape)
+        source = plan.transpose(plan.reshape(x, shape), axes)
+        y = plan.new(packed(self.infer(x.spec).shape, x.dtype, x.desc.order))
+        plan.copy(source, plan.reshape(y, source.shape), plan.task)
+        return y
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        shape, axes = self._unfolded(call.inputs[0].shape)
+        unfolded = dy.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+        return [unfolded.reshape(call.inputs[0].shape)]
+
+
+def _parse_pad(width: Any, mode: object, value: object) -> Pad:
+    def pair(item: object) -> tuple[int, int]:
+        sizes = item if is_sequence(item) else [item]
+        if len(sizes) not in (1, 2):
+            raise ParameterError(f"width={width!r}, expected (before, after) pairs, as in np.pad")
+        return integer("width", sizes[0], 0, within=width), integer(
+            "width", sizes[-1], 0, within=width
+        )
+
+    nested = is_sequence(width) and any(map(is_sequence, width))
+    pairs = tuple(map(pair, width)) if nested else (pair(width),)
+    fill = (
+        np.nan
+        if isinstance(value, float | np.floating) and np.isnan(value)
+        else number("value", value, finite=False)
+    )
+    return Pad(pairs, choice("mode", mode, ("constant", "edge", "reflect")), fill)
+
+
+def _parse_depth_to_space(block: object, mode: object) -> DepthToSpace:
+    return DepthToSpace(integer("block", block, 1), choice("mode", mode, ("DCR", "CRD")))
+
+
+def pad(
+    x: Any,
+    width: int | Sequence[int] | Sequence[Sequence[int]],
+    mode: str = "constant",
+    value: float = 0.0,
+    *,
+    out: Any = None,
+    req: str = "write",
+) -> Tensor:
+    """`np.pad` with the mode "constant", "edge" or "reflect"."""
+    return call("pad", _parse_pad, (x,), (width, mode, value), out, req)
+
+
+def depth_to_space(
+    x: Any, block: int, mode: str = "DCR", *, out: Any = None, req: str = "write"
+) -> Tensor:
+    """Turns each `block * block` channels into a square of pixels. "CRD" is PyTorch's order."""
+    return call("depth_to_space", _parse_depth_to_space, (x,), (block, mode), out, req)

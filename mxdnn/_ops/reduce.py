@@ -1,0 +1,171 @@
+"""Sums, means, maxima and minima over axes."""
+
+import builtins
+import itertools
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.eager import apply, call
+from .._compile.emitter import alias
+from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._compile.steps import Value
+from .._native import primitives
+from .._native.errors import Declined, ShapeError
+from .._native.kernel import Role
+from .._native.layout import packed
+from .._native.routines import ReduceRoutine
+from .arguments import axis_of, flag, integer, is_sequence
+from .broadcast import Broadcast, Share
+
+# How many floats are summed in one go, along the last axis and along any other.
+_LONGEST_RUN, _LONGEST_COLUMN = 8192, 256
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    kind: str
+    axes: tuple[int, ...] | None = None
+    keepdims: bool = False
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.kind
+
+    def _reduced(self, shape: Shape) -> tuple[int, ...]:
+        if self.axes is None:
+            return tuple(range(len(shape)))
+        axes = tuple(axis_of(shape, axis) for axis in self.axes)
+        if len(set(axes)) < len(axes):
+            raise ShapeError(f"axis={self.axes} names an axis of shape {shape} twice")
+        return axes
+
+    def _kept_shape(self, shape: Shape) -> Shape:
+        axes = self._reduced(shape)
+        return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+    def infer(self, x: Spec) -> Spec:
+        axes = self._reduced(x.shape)
+        dtype = dtypes.quotient(x.dtype) if self.kind == "mean" else x.dtype
+        if self.kind == "sum" and dtype.kind in "biu":
+            dtype = np.zeros(0, dtype).sum().dtype
+        if self.kind in ("max", "min") and not self.terms(x):
+            raise ShapeError(f"axis={self.axes} of shape {x.shape} has no element to choose")
+        shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+        return Spec(self._kept_shape(x.shape) if self.keepdims else shape, dtype)
+
+    def terms(self, x: Spec) -> int:
+        return math.prod(x.shape[axis] for axis in self._reduced(x.shape))
+
+    def reference(self, x: Data) -> Data:
+        axes = self._reduced(x.shape)
+        if self.kind in ("max", "min"):
+            return np.asarray(getattr(x, self.kind)(axes, keepdims=self.keepdims))
+        # NumPy sums pairwise along the last axis only, so float32 would drift along the others.
+        total = x.sum(axes, np.float64 if x.dtype == FLOAT32 else None, keepdims=self.keepdims)
+        return np.asarray(
+            total / self.terms(Spec(x.shape, x.dtype)) if self.kind == "mean" else total
+        )
+
+    def lower(self, plan: Builder, x: Value) -> Value:
+        reduced, kept_shape = self._reduced(x.shape), self._kept_shape(x.shape)
+        x = plan.dense(plan.unblocked(x))
+        order = x.desc.order
+        # In memory the axes form runs, by turns reduced and kept.
+        long_axes = [axis for axis in order if x.shape[axis] > 1]
+        runs = [
+            (is_reduced, math.prod(x.shape[axis] for axis in run))
+            for is_reduced, run in itertools.groupby(long_axes, reduced.__contains__)
+        ]
+        outer, y = 1, x
+        for is_reduced, length in runs:
+            if is_reduced:
+                y = self._along_middle(plan, alias(y, (outer, length, y.size // outer // length)))
+            else:
+                outer *= length
+        return y._replace(desc=packed(kept_shape, FLOAT32, order))
+
+    def _along_middle(self, plan: Builder, x: Value) -> Value:
+        outer, length, inner = x.shape
+        sums = self.kind in ("sum", "mean")
+        if sums and inner == 1 and length <= _LONGEST_RUN:
+            with suppress(Declined):
+                result = packed((outer, 1, 1), FLOAT32)
+                primitive = plan.primitive(primitives.reduction, self.kind, x.desc, result)
+                return plan.emit(primitive, {Role.SRC: x})
+        segment = _LONGEST_RUN if inner == 1 else _LONGEST_COLUMN
+        scale = 1 / length if self.kind == "mean" else 1
+        while (length := x.shape[1]) > 1:
+            y = plan.new(packed((outer, -(-length // segment), inner), FLOAT32))
+            routine = ReduceRoutine(
+                "sum" if sums else self.kind, (outer, length, inner), segment, scale
+            )
+            plan.add(routine, [x], [y])
+            x, scale = y, 1
+        return x
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        (x,), (y,) = call
+        dy = dy.reshape(self._kept_shape(x.shape))
+        if self.kind in ("max", "min"):
+            y = y.reshape(dy.shape)
+            ties = apply(Share(), x, y) if self.kind == "max" else apply(Share(), y, x)
+            return [ties * (dy / sum(ties, self._reduced(x.shape), keepdims=True))]
+        if self.kind == "mean":
+            dy = dy / builtins.max(self.terms(Spec(x.shape, x.dtype)), 1)
+        return [apply(Broadcast(x.shape), dy)]
+
+
+def sum_to(dy: Tensor, shape: Shape) -> Tensor:
+    """The gradient of broadcasting an array of `shape`."""
+    if dy.shape == shape:
+        return dy
+    aligned = (1,) * (dy.ndim - len(shape)) + shape
+    axes = [axis for axis, size in enumerate(aligned) if size != dy.shape[axis]]
+    return sum(dy, axes, keepdims=True).reshape(shape)
+
+
+def _parse(kind: str, axis: object, keepdims: object) -> Reduce:
+    axes: tuple[int, ...] | None = None
+    if is_sequence(axis):
+        axes = tuple(integer("axis", item, within=axis) for item in axis)
+    elif axis is not None:
+        axes = (integer("axis", axis),)
+    return Reduce(kind, axes, flag("keepdims", keepdims))
+
+
+_Axis = int | Sequence[int] | None
+
+
+def sum(
+    x: Any, axis: _Axis = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
+) -> Tensor:
+    """The sum over one axis, several, or all."""
+    return call("sum", _parse, (x,), ("sum", axis, keepdims), out, req)
+
+
+def mean(
+    x: Any, axis: _Axis = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
+) -> Tensor:
+    """The mean over one axis, several, or all."""
+    return call("mean", _parse, (x,), ("mean", axis, keepdims), out, req)
+
+
+def max(
+    x: Any, axis: _Axis = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
+) -> Tensor:
+    """The largest element along one axis, several, or all."""
+    return call("max", _parse, (x,), ("max", axis, keepdims), out, req)
+
+
+def min(
+    x: Any, axis: _Axis = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
+) -> Tensor:
+    """The smallest element along one axis, several, or all."""
+    return call("min", _parse, (x,), ("min", axis, keepdims), out, req)
