@@ -4,6 +4,10 @@ from ._array.creation import array, asarray, empty, empty_like, from_dlpack, zer
 from ._array.layout_array import LayoutArray
 from ._array.layout_array import _unpickle_array as _unpickle_array
 from ._control import clear_caches, get_num_threads, options, profile, set_num_threads, show_config
+from ._graph.executor import Executor
+from ._graph.symbol import Symbol, variable
+from ._graph.transforms import value_and_grad, vjp
+from ._model import Model, compile
 from ._native.errors import (
     CheckError,
     Error,
@@ -37,12 +41,15 @@ __all__ = [
     "CheckError",
     "CustomOp",
     "Error",
+    "Executor",
     "FallbackWarning",
     "Layout",
     "LayoutArray",
+    "Model",
     "ModelError",
     "ParameterError",
     "ShapeError",
+    "Symbol",
     "UnsupportedError",
     "__version__",
     "activation",
@@ -52,6 +59,7 @@ __all__ = [
     "asarray",
     "batch_norm",
     "clear_caches",
+    "compile",
     "concat",
     "convolution",
     "copy",
@@ -89,5 +97,8 @@ __all__ = [
     "subtract",
     "sum",
     "tanh",
+    "value_and_grad",
+    "variable",
+    "vjp",
     "zeros",
 ]

@@ -63,6 +63,8 @@ class Op:
     """Whether equal inputs give equal results, with no other effect."""
     is_plumbing: ClassVar[bool] = False
     """Whether it is part of the arrays' own workings, which `options` do not touch."""
+    names_its_errors: ClassVar[bool] = False
+    """Whether its errors already say where in a graph they arose."""
     is_approximate: ClassVar[bool] = False
     """Whether kernels use polynomials, whose error does not shrink with the result."""
 

@@ -22,3 +22,4 @@ cdef class Buffer:
 
 cdef Buffer allocate(size_t nbytes)
 cdef Buffer lent_by(lender, bint writable)
+cdef int note_read(Buffer buffer) except -1

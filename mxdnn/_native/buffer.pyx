@@ -4,12 +4,15 @@ cimport cython
 
 from .csrc cimport mx_pool, mx_pool_clear, mx_pool_give, mx_pool_take
 
+from contextvars import ContextVar
 from weakref import WeakSet
 
 cdef mx_pool pool  # guarded by the GIL
 pool.limit = 512 << 20
 
 cdef uint64_t last_version = 0
+cdef int watchers = 0
+cdef object watching = ContextVar("mxdnn.watching", default=None)
 cdef object holders_of_derived = WeakSet()
 
 # Room for Winograd's form of a weight, which is four times its size, beside a few direct ones.
@@ -56,6 +59,43 @@ cdef class Buffer:
         derived[key] = stamp, value, nbytes
         self.derived_bytes += nbytes
         return 0
+
+
+@cython.final
+cdef class Reads:
+    """Notes which of the buffers that exist already are read within a `with` block."""
+
+    cdef uint64_t newest
+    cdef dict versions
+    cdef object token
+
+    def __enter__(self):
+        global watchers
+        self.newest, self.versions, self.token = last_version, {}, watching.set(self)
+        watchers += 1
+        return self
+
+    def __exit__(self, *_):
+        global watchers
+        watchers -= 1
+        watching.reset(self.token)
+        for buffer in self.versions:  # lending memory to NumPy counts as a write
+            self.versions[buffer] = (<Buffer>buffer).version
+
+    def changed(self):
+        """Whether any of them may have been written since."""
+        for buffer, version in self.versions.items():
+            if (<Buffer>buffer).version != version or (<Buffer>buffer).exports:
+                return True
+        return False
+
+
+cdef int note_read(Buffer buffer) except -1:
+    cdef Reads reads
+    if watchers and buffer.lender is None and (reads := watching.get()) is not None:
+        if buffer.version <= reads.newest:
+            reads.versions[buffer] = buffer.version
+    return 0
 
 
 cdef Buffer allocate(size_t nbytes):

@@ -3,7 +3,7 @@ from typing import Any, final
 
 from .array import Array
 from .layout import Desc
-from .plan import Plan, PlanCache
+from .plan import Plan, Cache
 
 class Traced:
     def _trace(self, op: Any, inputs: tuple[Any, ...], out: object, req: object) -> Any: ...
@@ -13,7 +13,7 @@ def as_output(out: object, req: object, inputs: Sequence[object]) -> Array | Non
 
 @final
 class Dispatcher:
-    plans: PlanCache
+    plans: Cache
     def __init__(
         self, planner: Callable[[Any, list[Desc], int, Desc | None, bool], Plan], limit: int
     ) -> None: ...

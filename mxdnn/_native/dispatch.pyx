@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from .array cimport Array, as_array
-from .plan cimport Plan, PlanCache
+from .plan cimport Plan, Cache
 from .runtime cimport thread_count
 
 import numpy as np
@@ -81,10 +81,10 @@ cdef class Dispatcher:
     """On a miss it calls `planner(op, descs, steady, out_desc, accumulate)`."""
 
     cdef object planner
-    cdef readonly PlanCache plans
+    cdef readonly Cache plans
 
     def __init__(self, planner, Py_ssize_t limit):
-        self.planner, self.plans = planner, PlanCache(limit)
+        self.planner, self.plans = planner, Cache(limit)
 
     def call(self, str name, parse, tuple inputs, tuple parameters, out, req):
         """Applies the operator `parse(*parameters)`. Several outputs come as a tuple."""

@@ -14,7 +14,6 @@ cdef class Plan:
     cdef double nanoseconds
     cdef bint accumulates
     cdef list idle_runners
-    cdef uint64_t last_used
 
     cpdef list run(self, list arrays, Array out=*)
     cdef int guard_overlap(self, list slots, Array out) except -1
@@ -23,11 +22,11 @@ cdef class Plan:
 
 
 @cython.final
-cdef class PlanCache:
-    cdef dict plans
+cdef class Cache:
+    cdef dict entries
     cdef Py_ssize_t limit
     cdef uint64_t clock
     cdef object __weakref__
 
-    cpdef Plan get(self, key)
-    cpdef Plan put(self, key, Plan plan)
+    cpdef object get(self, key)
+    cpdef object put(self, key, value)

@@ -7,7 +7,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from . cimport csrc
 from .array cimport allocate_array, expose
-from .buffer cimport Buffer, allocate
+from .buffer cimport Buffer, allocate, note_read
 from .dnnl cimport dnnl_status_t
 from .kernel cimport Kernel
 from .layout cimport Desc
@@ -249,6 +249,7 @@ cdef int append_step(csrc.mx_program *program, step, list slot_sizes) except -1:
 
 cdef Array as_operand(Array array, Desc expected, tuple profiles):
     cdef Desc desc = array._operand_desc()
+    note_read(array.buffer)
     if desc is not expected and desc != expected:
         raise SystemError(f"a plan for {expected} was given {desc}")
     if desc is array._desc:
@@ -268,34 +269,45 @@ cdef object as_ndarray(operand, list slots, bint writable):
 
 
 @cython.final
-cdef class PlanCache:
-    """At most `limit` plans. When full, it drops the half that was used longest ago."""
+cdef class Entry:
+    cdef object value
+    cdef uint64_t last_used
+
+
+@cython.final
+cdef class Cache:
+    """At most `limit` plans, or things that hold plans. When full, it drops the older half."""
 
     def __init__(self, Py_ssize_t limit):
-        self.plans, self.limit = {}, limit
+        self.entries, self.limit = {}, limit
         all_caches.add(self)
 
     def __len__(self):
-        return len(self.plans)
+        return len(self.entries)
 
-    cpdef Plan get(self, key):
-        cdef Plan plan = self.plans.get(key)
-        if plan is not None:
-            self.clock += 1
-            plan.last_used = self.clock
-        return plan
+    cpdef object get(self, key):
+        cdef Entry entry = self.entries.get(key)
+        if entry is None:
+            return None
+        self.clock += 1
+        entry.last_used = self.clock
+        return entry.value
 
-    cpdef Plan put(self, key, Plan plan):
-        if len(self.plans) >= self.limit:
-            self.plans = dict(sorted(list(self.plans.items()), key=last_use)[self.limit // 2:])
-        self.plans[key] = plan
-        return self.get(key) or plan
+    cpdef object put(self, key, value):
+        cdef Entry entry = Entry()
+        self.clock += 1
+        entry.value, entry.last_used = value, self.clock
+        if len(self.entries) >= self.limit:
+            by_age = sorted(list(self.entries.items()), key=last_use)
+            self.entries = dict(by_age[(self.limit + 1) // 2:])
+        self.entries[key] = entry
+        return value
 
 
-def last_use(entry):
-    return (<Plan>entry[1]).last_used
+def last_use(item):
+    return (<Entry>item[1]).last_used
 
 
 def clear_plans():
     for cache in list(all_caches):
-        (<PlanCache>cache).plans = {}
+        (<Cache>cache).entries = {}

@@ -5,7 +5,7 @@ from . cimport dnnl
 
 import os
 
-from . import cpus
+from . import context, cpus
 from .errors import Declined, Error
 
 
@@ -30,6 +30,11 @@ cpdef int thread_count() noexcept:
     # this thread, as threadpoolctl does, it is a limit.
     cdef int limit = omp_get_max_threads()
     return min(limit, chosen_threads) if limit < openmp_threads else chosen_threads
+
+
+def conditions():
+    """All that a plan depends on besides its operators and their inputs' descriptors."""
+    return thread_count(), context.settings.get()
 
 
 def set_thread_count(int count):

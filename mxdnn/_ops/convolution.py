@@ -13,7 +13,7 @@ from .._compile.eager import apply, call
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._compile.steps import Value
 from .._native import primitives
-from .._native.errors import ParameterError, ShapeError
+from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.kernel import Primitive, Role
 from .._native.layout import packed, unspecified
 from . import filters, reduce
@@ -168,6 +168,8 @@ class Deconvolution(Producer):
     ) -> Value:
         axes, shape = self.geometry(x.shape, weight.shape)
         require_modest(axes)
+        if any(axis.after + axis.stride <= 0 for axis in axes):
+            raise Declined("oneDNN does not extend a result by a stride or more")
         weight = plan.reshape(weight, filters.onednn_grouped(weight.shape, self.groups))
         order = list(range(weight.ndim))
         first = weight.ndim - x.ndim

@@ -1,0 +1,1 @@
+"""Graphs: symbols, gradients, the passes that rewrite them, and running them as one plan."""

@@ -1,0 +1,42 @@
+"""The arrays that an executor or a model holds by name."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._array.creation import array, asarray
+from .._array.layout_array import LayoutArray
+from .._native.errors import ParameterError, ShapeError
+
+
+def held(value: Any) -> LayoutArray:
+    """A LayoutArray as it is, so that writes to it are followed, and a copy of anything else."""
+    return value if isinstance(value, LayoutArray) else array(value)
+
+
+class NamedArrays(Mapping[str, LayoutArray]):
+    """A dict whose keys and shapes are fixed. Assigning to a key writes into its array."""
+
+    def __init__(self, arrays: dict[str, LayoutArray]) -> None:
+        self._arrays = arrays
+
+    def __getitem__(self, name: str) -> LayoutArray:
+        return self._arrays[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name not in self._arrays:
+            raise ParameterError(f"there is no array named {name!r}")
+        target, source = self._arrays[name], asarray(value)
+        if source.shape != target.shape:
+            raise ShapeError(f"{name!r} has shape {target.shape}, and the value has {source.shape}")
+        if source is not target:
+            target.copy_from(source)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        entries = (f"{name!r}: {a.dtype}{list(a.shape)}" for name, a in self._arrays.items())
+        return f"{{{', '.join(entries)}}}"

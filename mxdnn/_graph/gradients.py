@@ -1,0 +1,61 @@
+"""Reverse-mode differentiation, from one graph to another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.eager import apply
+from .._compile.op import Call
+from .._native.errors import Error, blame
+from .._ops.add_n import add_n
+from .._ops.broadcast import Broadcast
+from .node import Node, named
+from .symbol import Symbol, lift, outputs_of
+from .walk import ordered
+
+
+def gradients(
+    outputs: Sequence[Symbol], seeds: Sequence[Symbol], sources: Sequence[Symbol]
+) -> list[Symbol]:
+    """For each source, the gradient of the sum of `outputs` times `seeds`."""
+    nodes, origins = ordered(outputs), {symbol._node for symbol in sources}
+    affected = set(origins)
+    for node in nodes:
+        if any(symbol._node in affected for symbol in node.inputs):
+            affected.add(node)
+    parts: dict[Symbol, list[Symbol]] = {}
+
+    def contribute(symbol: Symbol, part: Symbol | None) -> None:
+        if part is not None and symbol._node in affected and dtypes.is_floating(symbol.dtype):
+            parts.setdefault(symbol, []).append(part.astype(symbol.dtype))
+
+    def total(symbol: Symbol) -> Symbol:
+        found = parts.get(symbol) or [filled(symbol, 0)]
+        return found[0] if len(found) == 1 else add_n(*found)
+
+    for output, seed in zip(outputs, seeds):
+        contribute(output, seed)
+    for node in reversed(nodes):
+        results = outputs_of(node)
+        if node not in origins and any(symbol in parts for symbol in results):
+            with named(node.name):
+                for symbol, part in zip(
+                    node.inputs, _pull(node, results, list(map(total, results)))
+                ):
+                    contribute(symbol, part)
+    return [total(symbol) for symbol in sources]
+
+
+def _pull(node: Node, results: list[Symbol], dys: list[Symbol]) -> Sequence[Symbol | None]:
+    assert node.op is not None
+    try:
+        return node.op.gradient(Call(node.inputs, results), *dys)
+    except Error as error:
+        blame(error, f"node {node.name!r}" if node.name else node.op.name)
+        raise
+
+
+def filled(like: Symbol, value: float) -> Symbol:
+    result: Symbol = apply(Broadcast(like.shape), lift(np.array(value, like.dtype)))
+    return result

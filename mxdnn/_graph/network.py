@@ -1,0 +1,187 @@
+"""What a Model runs: a graph with names, which is built anew for each shape of input."""
+
+import inspect
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._array.layout_array import LayoutArray
+from .._compile import dtypes
+from .._compile.op import FLOAT32, DType
+from .._native.errors import ParameterError
+from .arrays import held
+from .node import Macro, Node
+from .program import with_arrays
+from .symbol import Symbol, lift, trace, variable
+
+
+class Port(NamedTuple):
+    """An input of a network."""
+
+    name: str
+    dtype: DType | None = FLOAT32
+    """What inputs are cast to. With None, floats and bytes become float32, and the rest stay."""
+    shape: tuple[int | None, ...] | None = None
+    """What the file says, if anything, with None for a free axis. It is a hint, not a limit."""
+    is_static: bool = False
+    """Whether its values decide shapes. It is then traced as a leaf with `data`, once for each."""
+
+    def accepts(self, dtype: DType) -> DType:
+        if self.dtype is not None:
+            return self.dtype
+        return FLOAT32 if dtypes.is_floating(dtype) or dtype == np.uint8 else dtype
+
+
+class Network:
+    """Importers subclass it, and translate their file in `trace` with mxdnn's own operators."""
+
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[str, ...] = ()
+    internals: tuple[str, ...] = ()
+    """The names that `load` takes as `outputs`."""
+    params: dict[str, LayoutArray]
+
+    def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
+        """The outputs, given a symbol of known shape for each input and each parameter."""
+        raise NotImplementedError
+
+    def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[Port, Any]:
+        """A call's arguments by port."""
+        given = dict(zip(self.inputs, inputs))
+        if named:
+            given |= {
+                port: named[port.name] for port in self.inputs[len(inputs) :] if port.name in named
+            }
+        if not len(given) == len(self.inputs) == len(inputs) + len(named):
+            raise ParameterError(
+                f"the model's inputs are {[port.name for port in self.inputs]}, "
+                f"but it was given {len(inputs)} by position and {list(named)} by name"
+            )
+        return given
+
+    @property
+    def returns_tuple(self) -> bool:
+        return len(self.outputs) != 1
+
+    def inline(self, inputs: Mapping[Port, Any]) -> list[Symbol]:
+        """The outputs as part of another graph."""
+        values = [*inputs.values(), *self.params.values()]
+        return trace(_Whole(self, tuple(inputs), tuple(self.params)), [lift(v) for v in values])
+
+    def symbol(self) -> Symbol:
+        """The whole network as one node, over a variable for each input and parameter."""
+        leaves = [variable(port.name) for port in self.inputs]
+        leaves += [
+            Symbol(Node(None, name=n, data=a, is_variable=True)) for n, a in self.params.items()
+        ]
+        whole = _Whole(self, self.inputs, tuple(self.params))
+        return Symbol(Node(whole, tuple(leaves)), None if len(self.outputs) > 1 else 0)
+
+
+@dataclass(frozen=True)
+class _Whole(Macro):
+    name = "model"
+    names_its_errors = True
+
+    network: Network
+    ports: tuple[Port, ...]
+    params: tuple[str, ...]
+
+    @property
+    def output_count(self) -> int:
+        return len(self.network.outputs)
+
+    def expand(self, *inputs: Symbol) -> Sequence[Symbol]:
+        values = {port.name: x.astype(port.accepts(x.dtype)) for port, x in zip(self.ports, inputs)}
+        return self.network.trace(values | dict(zip(self.params, inputs[len(self.ports) :])))
+
+
+class Function(Network):
+    """A Python function. Its parameters and outputs are known once it is traced."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self.fn, self.params, self.outputs = fn, {}, ("output",)
+        try:
+            self._signature = inspect.signature(fn)
+        except ValueError:  # a built-in
+            self._signature = inspect.signature(lambda *inputs: None)
+        required = (
+            name
+            for name, parameter in self._signature.parameters.items()
+            if parameter.default is parameter.empty
+            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        )
+        self.inputs = tuple(Port(name, None) for name in required)
+        self._returns_tuple = False
+        self._copies: dict[Hashable, tuple[Any, LayoutArray]] = {}
+
+    @property
+    def returns_tuple(self) -> bool:
+        return self._returns_tuple
+
+    def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[Port, Any]:
+        if not named and len(inputs) == len(self.inputs):
+            return dict(zip(self.inputs, inputs))
+        try:
+            bound = self._signature.bind(*inputs, **named)
+        except TypeError as error:
+            raise ParameterError(f"the model's inputs are {self._signature}: {error}") from None
+        given: dict[str, Any] = {}
+        for name, value in bound.arguments.items():
+            kind = self._signature.parameters[name].kind
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                given |= {f"{name}.{position}": item for position, item in enumerate(value)}
+            else:
+                given |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+        return {Port(name, None): value for name, value in given.items()}
+
+    def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
+        named = {name: value for name, value in values.items() if name not in self.params}
+        positional = []
+        for name, parameter in self._signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                positional += [named.pop(key) for key in list(named) if key.startswith(f"{name}.")]
+            elif name in named and parameter.kind is not parameter.KEYWORD_ONLY:
+                positional.append(named.pop(name))
+            else:
+                break
+        returned = self.fn(*positional, **named)
+        self._returns_tuple = isinstance(returned, list | tuple)
+        results = [lift(item) for item in (returned if self._returns_tuple else [returned])]
+        numbers = range(len(results)) if self._returns_tuple else [""]
+        self.outputs = tuple(f"output{number}" for number in numbers)
+        return self._over_parameters(results, values)
+
+    def _over_parameters(self, outputs: list[Symbol], values: Mapping[str, Symbol]) -> list[Symbol]:
+        """Names the arrays that the first trace closes over, and puts `values` in their place."""
+        is_first = not self.params
+        names = {id(array): name for name, array in self.params.items()}
+
+        def parameter(leaf: Node) -> Any:
+            array = self._held(leaf.data)
+            if is_first and array.ndim and id(array) not in names:
+                names[id(array)] = f"param{len(names)}"
+                self.params[names[id(array)]] = array
+            name = names.get(id(array), "")
+            return values[name] if name in values else lift(array, name or None)
+
+        return with_arrays(outputs, parameter)
+
+    def _held(self, value: Any) -> LayoutArray:
+        """One copy for every trace, so that they agree and share the packed weights."""
+        if not isinstance(value, np.ndarray):
+            return held(value)
+        key = value.ctypes.data, value.shape, value.strides, value.dtype
+        if key not in self._copies or self._copies[key][0]() is None:
+            owner = value.base if isinstance(value.base, np.ndarray) else value
+            copies = weakref.ref(self)
+
+            def forget(_: object) -> None:
+                if (function := copies()) is not None:
+                    function._copies.pop(key, None)
+
+            self._copies[key] = weakref.ref(owner, forget), held(value)
+        return self._copies[key][1]
