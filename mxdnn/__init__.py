@@ -8,6 +8,7 @@ from ._graph.executor import Executor
 from ._graph.symbol import Symbol, variable
 from ._graph.transforms import value_and_grad, vjp
 from ._model import Model, compile
+from ._model import _unpickle_model as _unpickle_model
 from ._native.errors import (
     CheckError,
     Error,

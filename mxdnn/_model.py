@@ -1,6 +1,7 @@
 """Models: what `compile`, `load` and `quantize` return."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ._graph.arrays import NamedArrays
@@ -56,6 +57,26 @@ class Model:
             results = self._runner.run(self._runner.arrange(inputs, named))
         return tuple(results) if self._network.returns_tuple else results[0]
 
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        shapes: Mapping[str, Sequence[int | None]] | None = None,
+    ) -> None:
+        """Writes the model as standard ONNX, replacing any file at `path` only once that is done.
+
+        `shapes` maps input names to shapes, with None for a free axis. For an input that it leaves
+        out, the batch and image axes are free wherever the graph allows.
+        """
+        from ._formats.onnx.writer import save
+
+        save(self, path, shapes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._formats import pickles
+
+        return _unpickle_model, (pickles.VERSION, pickles.state_of(self))
+
     def __repr__(self) -> str:
         return (
             f"<Model ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)}), {self._precision}>"
@@ -70,3 +91,13 @@ def compile(fn: Callable[..., Any], *, precision: str = "float32") -> Model:
     if not callable(fn):
         raise ParameterError(f"compile: fn is a {type(fn).__name__}, expected a function")
     return Model(Function(fn), precision)
+
+
+def _unpickle_model(version: int, state: dict[str, Any]) -> Model:
+    """Pickles name this function as `mxdnn._unpickle_model`, so it stays there for good."""
+    from ._formats import pickles
+
+    return Model(*pickles.restore(version, state))
+
+
+_unpickle_model.__module__ = "mxdnn"
