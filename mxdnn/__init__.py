@@ -7,6 +7,7 @@ from ._control import clear_caches, get_num_threads, options, profile, set_num_t
 from ._graph.executor import Executor
 from ._graph.symbol import Symbol, variable
 from ._graph.transforms import value_and_grad, vjp
+from ._loading import load, load_params
 from ._model import Model, compile
 from ._model import _unpickle_model as _unpickle_model
 from ._native.errors import (
@@ -73,6 +74,8 @@ __all__ = [
     "fully_connected",
     "get_num_threads",
     "instance_norm",
+    "load",
+    "load_params",
     "log_softmax",
     "lrn",
     "matmul",

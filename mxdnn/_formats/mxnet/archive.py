@@ -1,0 +1,86 @@
+"""The parameters of MXNet 2: NumPy's npz, with a folder of arrays for each sparse one."""
+
+import math
+import tokenize
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import numpy as np
+
+from ..._compile.op import Data
+from ..._native.errors import Error, ModelError
+from .stored import MOST_AXES, Stored, checked_shape, compressed_rows, row_sparse
+
+_HEADER_READERS = {
+    (1, 0): np.lib.format.read_array_header_1_0,
+    (2, 0): np.lib.format.read_array_header_2_0,
+}
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError),
+)
+
+
+@contextmanager
+def _unzipping() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except _DAMAGE as error:
+        raise ModelError(f"it is a truncated or damaged npz archive ({error})") from None
+
+
+def index(file: BinaryIO) -> dict[str, Stored] | list[Stored]:
+    with _unzipping():
+        archive = zipfile.ZipFile(file)
+        if others := [name for name in archive.namelist() if not name.endswith((".npy", "/"))]:
+            raise ModelError(
+                f"it is a zip archive that holds {others[0]!r}, not only arrays; "
+                "unpack it, or if it is a PyTorch file, export the model to ONNX"
+            )
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        arrays = {m.filename.removesuffix(".npy"): _member(archive, m) for m in members}
+        for name in [n.removesuffix("/format") for n in arrays if n.endswith("/format")]:
+            arrays[name] = _sparse(arrays, name)
+    unnamed = [f"arr_{position}" for position in range(len(arrays))]
+    return [arrays[name] for name in unnamed] if arrays and set(unnamed) == set(arrays) else arrays
+
+
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
+    with archive.open(member) as file, warnings.catch_warnings(action="ignore"):
+        shape, is_fortran, dtype = _HEADER_READERS[np.lib.format.read_magic(file)](file)
+        start = file.tell()
+    if dtype.kind not in "biuf" and not (dtype.kind == "S" and "/format" in member.filename):
+        raise ModelError(f"{member.filename!r} holds {dtype}, expected numbers")
+    nbytes = math.prod(checked_shape(shape)) * dtype.itemsize
+    if start + nbytes > member.file_size:
+        raise ModelError(f"it is damaged: {member.filename!r} is too short for its shape {shape}")
+
+    def read_into(array: Data) -> None:
+        with _unzipping(), archive.open(member) as file:
+            values = np.frombuffer(file.read(start + nbytes), dtype, offset=start)
+            array[...] = values.reshape(shape, order="F" if is_fortran else "C")
+
+    return Stored(shape, dtype.newbyteorder("="), read_into)
+
+
+def _sparse(arrays: dict[str, Stored], name: str) -> Stored:
+    """Takes the parts of a sparse array out of `arrays`."""
+    form, sizes, values, indices = (
+        arrays.pop(f"{name}/{part}") for part in ("format", "shape", "data", "indices")
+    )
+    if max(form.nbytes, sizes.nbytes) > 8 * MOST_AXES or sizes.dtype.kind not in "iu":
+        raise ModelError(f"it is damaged: sparse array {name!r} has no valid shape and format")
+    shape = checked_shape(tuple(sizes.read().tolist()))
+    match form.read().item():
+        case b"csr":
+            return compressed_rows(shape, values, arrays.pop(f"{name}/indptr"), indices)
+        case b"row_sparse":
+            return row_sparse(shape, values, indices)
+        case other:
+            raise ModelError(f"sparse array {name!r} is in format {other!r}, not one of MXNet's")

@@ -1,0 +1,155 @@
+"""An MXNet checkpoint as a Network."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ..._array.layout_array import LayoutArray
+from ..._compile import dtypes
+from ..._compile.op import FLOAT32
+from ..._graph.arrays import held
+from ..._graph.network import Network, Port
+from ..._graph.node import named
+from ..._graph.symbol import Symbol
+from ..._native.errors import Error, ModelError, blame
+from ..files import reading
+from ..survey import Survey
+from .attributes import Attributes
+from .checkpoint import params_beside
+from .graph import Edge, Graph, Node, read_text
+from .params import named_contents, owned, without_prefixes
+from .records import DTYPES
+from .translation import CustomOps, Translation
+
+Params: TypeAlias = Path | Mapping[str, Any] | None
+
+_MOST_LISTED = 20
+
+
+class Checkpoint(Network):
+    def __init__(self, text: str, outputs: Sequence[str] | None, custom_ops: CustomOps) -> None:
+        """It has no inputs or parameters until it is told which variables are which."""
+        self.graph, self._custom_ops = Graph(text), dict(custom_ops)
+        self._chosen = None if outputs is None else list(outputs)
+        self._heads = self.graph.heads if outputs is None else list(map(self.graph.find, outputs))
+        self.translation = Translation(self.graph, self._heads, custom_ops)
+        self.outputs = self.graph.names_of(self._heads) if outputs is None else tuple(outputs)
+        self.internals = tuple(self.graph.internals)
+        self.params = {}
+
+    def sort_variables(self, stored: Collection[str]) -> list[str]:
+        """Sets the inputs, given the names of the stored arrays, and returns the parameters."""
+        variables = {node.name: node for node in self.translation.variables.values()}
+        inputs = [n for n in variables if n not in stored and n not in self.translation.weights]
+        if not inputs and "data" in variables:  # some converters save the input with the weights
+            inputs = ["data"]
+        self.inputs = tuple(_port(variables[name]) for name in inputs)
+        return [name for name in variables if name not in inputs]
+
+    def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
+        results = {at: [values[node.name]] for at, node in self.translation.variables.items()}
+
+        def value(edge: Edge) -> Symbol:
+            at, output = edge
+            if output >= len(results[at]):
+                raise ModelError(f"node {self.graph.nodes[at].name!r} has no output {output}")
+            return results[at][output]
+
+        for at, layer, inputs in self.translation.steps:
+            name = self.graph.nodes[at].name
+            try:
+                with named(name):
+                    result = layer.run(*map(value, inputs))
+            except Error as error:
+                blame(error, f"node {name!r}")
+                raise
+            results[at] = [result] if isinstance(result, Symbol) else result
+        return list(map(value, self._heads))
+
+    def state(self) -> dict[str, Any]:
+        """What `restore` needs beside the parameters."""
+        return {"symbol": self.graph.text, "outputs": self._chosen, "custom_ops": self._custom_ops}
+
+
+def restore(state: Mapping[str, Any], params: Mapping[str, LayoutArray]) -> Network:
+    network = Checkpoint(state["symbol"], state["outputs"], state["custom_ops"])
+    network.params = {name: held(params[name]) for name in network.sort_variables(params)}
+    return network
+
+
+def read(
+    path: Path, params: Params, outputs: Sequence[str] | None, custom_ops: CustomOps
+) -> Network:
+    with reading(path):
+        network = Checkpoint(read_text(path), outputs, custom_ops)
+        network.translation.require_support()
+    params = params_beside(path) if params is None else params
+    with _arrays(params) as arrays:
+        names = network.sort_variables(arrays)
+        if missing := [name for name in names if name not in arrays]:
+            raise ModelError(_describe_missing(path, missing, params, arrays.keys() - names))
+        for name in names:
+            try:
+                network.params[name] = owned(arrays[name])
+            except Error as error:
+                blame(error, f"parameter {name!r}")
+                raise
+    _warn_of_old_pooling(path, network)
+    return network
+
+
+def survey(path: Path, params: Params = None, outputs: Sequence[str] | None = None) -> Survey:
+    with reading(path):
+        network = Checkpoint(read_text(path), outputs, {})
+    with _arrays(params_beside(path) if params is None else params) as arrays:
+        network.sort_variables(arrays)
+    operators = Counter(node.kind for node in network.translation.operators)
+    refusals = tuple(sorted(network.translation.refusals))
+    return Survey(network.inputs, network.outputs, operators, refusals, network.internals)
+
+
+@contextmanager
+def _arrays(params: Params) -> Iterator[Mapping[str, Any]]:
+    if isinstance(params, Path):
+        with named_contents(params) as arrays:
+            yield arrays
+    else:
+        yield without_prefixes(params or {})
+
+
+def _port(variable: Node) -> Port:
+    attributes, dtype, shape = Attributes(variable.attributes), FLOAT32, None
+    with suppress(ModelError):  # both are only hints
+        dtype = dtypes.working(DTYPES.get(attributes.integer("__dtype__", 0), FLOAT32))
+        shape = tuple(n if n > 0 else None for n in attributes.integers("__shape__"))
+    return Port(variable.name, dtype, shape)
+
+
+def _describe_missing(path: Path, missing: list[str], params: Params, unused: set[str]) -> str:
+    listed = ", ".join(missing[:_MOST_LISTED])
+    if len(missing) > _MOST_LISTED:
+        listed += f" and {len(missing) - _MOST_LISTED} more"
+    if params is None:
+        return f"{path}: found no .params file for it, so give one as params; it needs {listed}"
+    hint = f" (it has unused ones, such as {min(unused)!r})" if unused else ""
+    source = "it" if isinstance(params, Path) else "params"
+    return f"{source} lacks weights that {path} needs: {listed}{hint}"
+
+
+def _warn_of_old_pooling(path: Path, network: Checkpoint) -> None:
+    def may_round(node: Node) -> bool:
+        if node.op != "Pooling" or "pooling_convention" in node.attributes:
+            return False
+        attributes = Attributes(node.attributes)
+        return not attributes.flag("global_pool") and max(attributes.integers("stride", (1,))) > 1
+
+    if network.graph.is_oldest_dialect and any(map(may_round, network.translation.operators)):
+        warnings.warn(
+            f"{path} may predate July 2016, when MXNet's pooling changed from rounding sizes up to "
+            "rounding down. mxdnn rounds down, as MXNet 1.9 does. If shapes disagree or results "
+            'are poor, add "pooling_convention": "full" to its Pooling nodes.',
+            stacklevel=4,
+        )

@@ -1,0 +1,347 @@
+"""Operators that reshape, slice, join and repeat."""
+
+import math
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from ..._compile.eager import apply
+from ..._compile.op import Shape, Tensor
+from ..._native.errors import ModelError, ShapeError, UnsupportedError
+from ..._ops.concat import concat, split
+from ..._ops.rearrange import Remap, depth_to_space, pad
+from .attributes import Attributes
+from .graph import MOST_OUTPUTS
+from .layer import Layer, along, axis_in, require_axes, translates
+
+_KEEP, _INFER, _KEEP_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
+_NUMPY_CODES = {-1: _INFER, -2: _KEEP, -4: _KEEP_REST, -5: _MERGE, -6: _SPLIT}
+_LONGEST_REPEATED_AXIS = 1 << 24
+
+
+def _decoded(codes: Sequence[int], shape: Shape) -> list[int]:
+    """The sizes that `Reshape` asks for, with -1 still in place. Raises if the codes run over."""
+    pending, sizes, result = list(codes), list(shape), list[int]()
+    while pending:
+        code = pending.pop(0)
+        if code == _KEEP:
+            result.append(sizes.pop(0))
+        elif code == _KEEP_REST:
+            result, sizes = result + sizes, []
+        elif code == _MERGE:
+            result.append(sizes.pop(0) * sizes.pop(0))
+        elif code == _SPLIT:
+            whole, first, second = sizes.pop(0), pending.pop(0), pending.pop(0)
+            first = whole // second if first == _INFER else first
+            second = whole // first if second == _INFER else second
+            if first * second != whole or first < 0:
+                raise IndexError
+            result += first, second
+        else:
+            result.append(code)
+            del sizes[:1]
+    return result
+
+
+def _reshaped(x: Tensor, codes: Sequence[int], reverse: bool) -> Tensor:
+    step = -1 if reverse else 1
+    try:
+        sizes = _decoded(codes[::step], x.shape[::step])[::step]
+    except (IndexError, ZeroDivisionError):
+        raise ShapeError(f"shape={codes} does not fit an input of shape {x.shape}") from None
+    y = x.reshape(sizes)
+    # With -1 for the batch, the node is the same for every batch size.
+    return x.reshape(-1, *y.shape[1:]) if y.size and codes[:1] == (_KEEP,) else y
+
+
+@translates("Reshape", "reshape")
+def _reshape(attributes: Attributes) -> Layer:
+    codes, reverse = attributes.integers("shape", ()), attributes.flag("reverse")
+    older, keeps_batch = attributes.integers("target_shape", ()), attributes.flag("keep_highest")
+    if not codes:
+        if not older:
+            raise ModelError("shape is missing, expected a tuple of integers")
+        codes = tuple(size or _INFER for size in older)
+        codes, reverse = (_KEEP, *codes[1:]) if keeps_batch else codes, False
+    return Layer(lambda x: _reshaped(x, codes, reverse))
+
+
+@translates("_npx_reshape", "_np_reshape")
+def _numpy_reshape(attributes: Attributes) -> Layer:
+    attributes.choice("order", ["C"], "C")
+    sizes, reverse = attributes.integers("newshape", ()), attributes.flag("reverse")
+    if any(size <= 0 and size not in _NUMPY_CODES for size in sizes):
+        raise UnsupportedError(f"newshape={sizes}, expected no 0 or -3")
+    codes = tuple(_NUMPY_CODES.get(size, size) for size in sizes)
+    return Layer(lambda x: _reshaped(x, codes, reverse))
+
+
+@translates("reshape_like")
+def _reshape_like(attributes: Attributes) -> Layer:
+    start, stop = attributes.integer("lhs_begin", 0), attributes.integer("lhs_end", None)
+    taken = slice(attributes.integer("rhs_begin", 0), attributes.integer("rhs_end", None))
+
+    def run(x: Tensor, like: Tensor) -> Tensor:
+        rest = () if stop is None else x.shape[stop:]
+        return x.reshape((*x.shape[:start], *like.shape[taken], *rest))
+
+    return Layer(run, inputs=2)
+
+
+@translates("Flatten", "flatten")
+def _flatten(_: Attributes) -> Layer:
+    return Layer(lambda x: x if x.ndim == 2 else x.reshape(-1, math.prod(x.shape[1:])))
+
+
+@translates("expand_dims")
+def _expand_dims(attributes: Attributes) -> Layer:
+    axis = attributes.integer("axis")
+    return Layer(lambda x: x[along(axis_in(x.ndim + 1, axis), None)])
+
+
+@translates("squeeze")
+def _squeeze(attributes: Attributes) -> Layer:
+    given = attributes.integers("axis", ())
+
+    def run(x: Tensor) -> Tensor:
+        units = {axis for axis, size in enumerate(x.shape) if size == 1}
+        axes = {axis_in(x.ndim, axis) for axis in given} or units
+        if not axes <= units:
+            raise ShapeError(f"axis={given}, but the input has shape {x.shape}")
+        return at_least_1d(x[tuple(0 if a in axes else slice(None) for a in range(x.ndim))])
+
+    return Layer(run)
+
+
+def at_least_1d(x: Tensor) -> Tensor:
+    """MXNet's classic operators never give a scalar."""
+    return x if x.ndim else x.reshape(1)
+
+
+@translates("transpose", "_np_transpose", "_npi_transpose")
+def _transpose(attributes: Attributes) -> Layer:
+    axes = attributes.integers("axes", ())
+    return Layer(lambda x: x.transpose(*axes))
+
+
+@translates("SwapAxis", "swapaxes")
+def _swap_axes(attributes: Attributes) -> Layer:
+    pair = attributes.integer("dim1", 0), attributes.integer("dim2", 0)
+
+    def run(x: Tensor) -> Tensor:
+        first, second = (axis_in(x.ndim, axis) for axis in pair)
+        return x.transpose([{first: second, second: first}.get(a, a) for a in range(x.ndim)])
+
+    return Layer(run)
+
+
+@translates("depth_to_space")
+def _depth_to_space(attributes: Attributes) -> Layer:
+    block = attributes.integer("block_size")
+    return Layer(lambda x: depth_to_space(x, block))
+
+
+@translates("space_to_depth")
+def _space_to_depth(attributes: Attributes) -> Layer:
+    block = attributes.integer("block_size", least=1)
+
+    def run(x: Tensor) -> Tensor:
+        require_axes(x, 4)
+        tiles = _reshaped(x, (_KEEP, _KEEP, _SPLIT, -1, block, _SPLIT, -1, block), False)
+        _, channels, height, _, width, _ = tiles.shape
+        return tiles.transpose(0, 3, 5, 1, 2, 4).reshape(-1, channels * block**2, height, width)
+
+    return Layer(run)
+
+
+@translates("slice", "crop")
+def _slice(attributes: Attributes) -> Layer:
+    bounds = zip_longest(*map(attributes.bounds, ("begin", "end", "step")))
+    index = tuple(slice(*entry) for entry in bounds)
+
+    def run(x: Tensor) -> Tensor:
+        if len(index) > x.ndim:
+            raise ShapeError(f"begin has {len(index)} entries, but the input has shape {x.shape}")
+        return x[index]
+
+    return Layer(run)
+
+
+@translates("slice_axis")
+def _slice_axis(attributes: Attributes) -> Layer:
+    axis = attributes.integer("axis")
+    begin, end = attributes.integer("begin"), attributes.integer("end", None)
+
+    def run(x: Tensor) -> Tensor:
+        position = axis_in(x.ndim, axis)
+        if max(abs(begin), abs(end or 0)) > x.shape[position]:
+            raise ShapeError(f"begin={begin} and end={end} overrun axis {axis} of shape {x.shape}")
+        return x[along(position, slice(begin, end))]
+
+    return Layer(run)
+
+
+def _cut(x: Tensor, spans: dict[int, tuple[int, int]]) -> Tensor:
+    """From the start and for the length given with each axis."""
+    index = [slice(None)] * x.ndim
+    for axis, (start, length) in spans.items():
+        if not 0 <= start <= start + length <= x.shape[axis]:
+            raise ShapeError(f"axis {axis} of shape {x.shape} has no {length} cells from {start}")
+        index[axis] = slice(start, start + length - x.shape[axis] or None)
+    return x[tuple(index)]
+
+
+@translates("slice_like")
+def _slice_like(attributes: Attributes) -> Layer:
+    given = attributes.integers("axes", ())
+
+    def run(x: Tensor, like: Tensor) -> Tensor:
+        axes = [axis_in(x.ndim, axis) for axis in given or range(x.ndim)]
+        return _cut(x, {axis: (0, like.shape[axis_in(like.ndim, axis)]) for axis in axes})
+
+    return Layer(run, inputs=2)
+
+
+@translates("Crop")
+def _crop(attributes: Attributes) -> Layer:
+    fixed, offsets = attributes.integers("h_w", (0, 0)), attributes.integers("offset", (0, 0))
+    is_centred, count = attributes.flag("center_crop"), attributes.integer("num_args")
+    if count not in (1, 2) or not len(fixed) == len(offsets) == 2:
+        raise ModelError("expected one or two inputs, and two entries in h_w and in offset")
+
+    def run(x: Tensor, like: Tensor = None) -> Tensor:
+        require_axes(x, 4)
+        require_axes(x if like is None else like, 4)
+        sizes = fixed if like is None else like.shape[2:]
+        starts = [(n - m) // 2 for n, m in zip(x.shape[2:], sizes)] if is_centred else offsets
+        return _cut(x, dict(enumerate(zip(starts, sizes), 2)))
+
+    return Layer(run, inputs=count)
+
+
+@translates("reverse", "flip")
+def _reverse(attributes: Attributes) -> Layer:
+    given = attributes.integers("axis")
+
+    def run(x: Tensor) -> Tensor:
+        axes = {axis_in(x.ndim, axis) for axis in given}
+        return x[tuple(slice(None, None, -1 if a in axes else None) for a in range(x.ndim))]
+
+    return Layer(run)
+
+
+@translates("Concat", "concat", "_npi_concatenate")
+def _concat(attributes: Attributes) -> Layer:
+    attributes.ignore("num_args")
+    axis = attributes.integer("dim", 1)
+    return Layer(lambda *parts: concat(parts, axis), inputs=None)
+
+
+@translates("stack", "_npi_stack")
+def _stack(attributes: Attributes) -> Layer:
+    attributes.ignore("num_args")
+    axis = attributes.integer("axis", 0)
+
+    def run(*parts: Tensor) -> Tensor:
+        return concat([x[along(axis_in(x.ndim + 1, axis), None)] for x in parts], axis)
+
+    return Layer(run, inputs=None)
+
+
+@translates("SliceChannel", "split")
+def _split(attributes: Attributes) -> Layer:
+    count, axis = attributes.integer("num_outputs", least=1), attributes.integer("axis", 1)
+    squeezes = attributes.flag("squeeze_axis")
+    if count > MOST_OUTPUTS:
+        raise ModelError(f"num_outputs={count}, expected at most {MOST_OUTPUTS}")
+
+    def run(x: Tensor) -> list[Tensor]:
+        if not squeezes:
+            return split(x, count, axis)
+        if x.shape[position := axis_in(x.ndim, axis)] != count:
+            raise ShapeError(f"squeeze_axis needs {count} cells on axis {axis} of shape {x.shape}")
+        return [at_least_1d(x[along(position, cell)]) for cell in range(count)]
+
+    return Layer(run)
+
+
+@translates("Pad", "pad")
+def _pad(attributes: Attributes) -> Layer:
+    widths, value = attributes.integers("pad_width"), attributes.number("constant_value", 0)
+    mode = attributes.choice("mode", ("constant", "edge", "reflect"))
+    if len(widths) % 2:
+        raise ModelError(f"pad_width={widths}, expected a before and an after for each axis")
+    pairs = list(zip(widths[::2], widths[1::2]))
+    return Layer(lambda x: pad(x, pairs, mode, value) if any(widths) else x)
+
+
+def _spread(x: Tensor, counts: Sequence[int], *, in_runs: bool) -> Tensor:
+    """Each axis `count` times as long: as copies of the whole, or `in_runs` of each cell."""
+    if any(
+        not 0 < count <= _LONGEST_REPEATED_AXIS // (n or 1) for n, count in zip(x.shape, counts)
+    ):
+        raise ShapeError(f"an input of shape {x.shape} cannot be repeated {tuple(counts)} times")
+    repeated = np.repeat if in_runs else np.tile
+    positions = tuple(
+        None if count == 1 else tuple(repeated(np.arange(size), count).tolist())
+        for size, count in zip(x.shape, counts)
+    )
+    return apply(Remap(positions), x) if any(positions) else x
+
+
+@translates("tile")
+def _tile(attributes: Attributes) -> Layer:
+    counts = attributes.integers("reps", ())
+
+    def run(x: Tensor) -> Tensor:
+        x = x[(None,) * (len(counts) - x.ndim)]
+        return _spread(x, (1,) * (x.ndim - len(counts)) + counts, in_runs=False)
+
+    return Layer(run)
+
+
+@translates("repeat")
+def _repeat(attributes: Attributes) -> Layer:
+    count, axis = attributes.integer("repeats"), attributes.integer("axis", None)
+
+    def run(x: Tensor) -> Tensor:
+        x = x.reshape(-1) if axis is None else x
+        position = axis_in(x.ndim, axis or 0)
+        return _spread(x, [count if a == position else 1 for a in range(x.ndim)], in_runs=True)
+
+    return Layer(run)
+
+
+def _broadcast(x: Tensor, sizes: dict[int, int]) -> Tensor:
+    """`sizes` is by axis, and 0 keeps the axis as it is."""
+    counts = [1] * x.ndim
+    for axis, size in sizes.items():
+        if size not in (0, x.shape[axis_in(x.ndim, axis)]):
+            if x.shape[axis] != 1:
+                raise ShapeError(f"axis {axis} of shape {x.shape} cannot be broadcast to {size}")
+            counts[axis] = size
+    return _spread(x, counts, in_runs=True)
+
+
+@translates("broadcast_to")
+def _broadcast_to(attributes: Attributes) -> Layer:
+    sizes = dict(enumerate(attributes.integers("shape")))
+    return Layer(lambda x: _broadcast(x, sizes))
+
+
+@translates("broadcast_axis", "broadcast_axes")
+def _broadcast_axis(attributes: Attributes) -> Layer:
+    sizes = dict(zip(attributes.integers("axis", ()), attributes.integers("size", ())))
+    return Layer(lambda x: _broadcast(x, sizes))
+
+
+@translates("broadcast_like")
+def _broadcast_like(attributes: Attributes) -> Layer:
+    own, others = attributes.integers("lhs_axes", ()), attributes.integers("rhs_axes", ())
+
+    def run(x: Tensor, like: Tensor) -> Tensor:
+        sizes = [like.shape[axis_in(like.ndim, axis)] for axis in others] or like.shape
+        return _broadcast(x, dict(zip(own or range(like.ndim), sizes)))
+
+    return Layer(run, inputs=2)

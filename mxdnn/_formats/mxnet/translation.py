@@ -1,0 +1,107 @@
+"""The part of a graph that some outputs need, with each of its operators translated."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+from ..._native.errors import Error, ModelError, ParameterError, UnsupportedError, blame
+from ..._ops.custom import CustomOp
+from . import arithmetic, neural, sampling, shapes  # noqa: F401 (they fill TRANSLATORS)
+from .attributes import Attributes
+from .graph import Edge, Graph, Node
+from .layer import TRANSLATORS, Layer
+
+CustomOps: TypeAlias = Mapping[str, Callable[[dict[str, Any]], CustomOp]]
+
+_WEIGHT_ENDINGS = ("_weight", "_bias", "_gamma", "_beta", ".weight", ".bias", "_const")
+_FAMILIES = {
+    "a recurrent layer": ("RNN", "_rnn"),
+    "detection post-processing": ("MultiBox", "nms", "Proposal", "box_decode"),
+    "from a graph that MXNet quantised or fused; load the original": ("quantize", "_sg_"),
+}
+
+
+class Step(NamedTuple):
+    position: int
+    layer: Layer
+    inputs: tuple[Edge, ...]
+
+
+class Translation:
+    def __init__(self, graph: Graph, heads: Sequence[Edge], custom_ops: CustomOps) -> None:
+        self.steps: list[Step] = []
+        self.operators: list[Node] = []
+        self.variables: dict[int, Node] = {}
+        self.weights: set[str] = set()
+        """The variables that only a parameter can be, as far as the graph tells."""
+        self.refusals: dict[str, list[str]] = {}
+        """The nodes that cannot run, under a description of each kind."""
+        needed = {position for position, _ in heads}
+        for position in reversed(graph.order):
+            if position not in needed:
+                continue
+            node = graph.nodes[position]
+            if node.is_variable:
+                self.variables[position] = node
+                if _is_declared_as_weight(node):
+                    self.weights.add(node.name)
+                continue
+            layer = self._translate(node, custom_ops)
+            inputs = node.inputs[: layer.inputs if layer.has_label else None]
+            needed.update(source for source, _ in inputs)
+            weights = (graph.nodes[source] for source, _ in inputs[len(inputs) - layer.weights :])
+            self.weights.update(weight.name for weight in weights if weight.is_variable)
+            self.operators.append(node)
+            self.steps.append(Step(position, layer, inputs))
+        self.steps.reverse()
+        self.variables = dict(sorted(self.variables.items()))
+
+    def _translate(self, node: Node, custom_ops: CustomOps) -> Layer:
+        try:
+            return _layer(node, custom_ops)
+        except UnsupportedError as error:
+            description = f"{node.kind} ({error})" if error.args else node.kind
+            self.refusals.setdefault(description, []).insert(0, node.name)
+            return Layer(NotImplemented, inputs=None)
+        except Error as error:
+            blame(error, f"node {node.name!r} ({node.kind})")
+            raise
+
+    def require_support(self) -> None:
+        if self.refusals:
+            lines = [
+                f"  {description}: node {names[0]!r}"
+                + (f" and {len(names) - 1} more" if names[1:] else "")
+                for description, names in sorted(self.refusals.items())
+            ]
+            raise UnsupportedError(
+                "mxdnn cannot run these operators:\n" + "\n".join(lines) + "\n"
+                "Stop before them with outputs=[...], or supply them with custom_ops={...}."
+            )
+
+
+def _layer(node: Node, custom_ops: CustomOps) -> Layer:
+    if make := custom_ops.get(node.kind) or custom_ops.get(node.op):
+        op = make({key: text for key, text in node.attributes.items() if key[:2] != "__"})
+        if not isinstance(op, CustomOp):
+            raise ParameterError(f"custom_ops gave a {type(op).__name__}, expected a CustomOp")
+        return Layer(op, inputs=None)
+    if node.op not in TRANSLATORS:
+        families = (f for f, marks in _FAMILIES.items() if any(m in node.op for m in marks))
+        raise UnsupportedError(*islice(families, 1))
+    attributes = Attributes(node.attributes)
+    attributes.ignore(*node.notes)
+    layer = TRANSLATORS[node.op](attributes)
+    attributes.refuse_unread()
+    count = len(node.inputs)
+    expected = max(count, 1) if layer.inputs is None else layer.inputs + layer.weights
+    if count not in (expected, expected + layer.has_label):
+        raise ModelError(f"it has {count} inputs, expected {expected}")
+    return layer
+
+
+def _is_declared_as_weight(variable: Node) -> bool:
+    """For weights that go to an ordinary operator. Gluon marks each with a shape and a rate."""
+    keys = variable.attributes.keys()
+    is_marked = "__init__" in keys or {"__shape__", "__lr_mult__"} <= keys
+    return is_marked or variable.name.endswith(_WEIGHT_ENDINGS)

@@ -1,0 +1,121 @@
+"""Models and parameters from files. Each format's reader is imported when a file needs it."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ._compile.op import Data
+from ._model import Model
+from ._native.errors import ParameterError
+from ._ops.custom import CustomOp
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from ._formats.survey import Survey
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def load(
+    path: PathLike,
+    params: PathLike | Mapping[str, Any] | None = None,
+    *,
+    outputs: str | Iterable[str] | None = None,
+    precision: str = "float32",
+    custom_ops: Mapping[str, Callable[[dict[str, Any]], CustomOp]] | None = None,
+) -> Model:
+    """A Model from an ONNX file or an MXNet checkpoint: its symbol, its `.params` or its prefix.
+
+    `params` is a path or a dict of arrays; left out, it is the last epoch beside the symbol.
+    `outputs` names inner values to return instead, and cuts off what follows them. `custom_ops`
+    maps an operator's name to a function from its attributes to a `CustomOp`.
+    """
+    names, custom_ops = _output_names(outputs), _factories(custom_ops)
+    file, source, is_onnx = _locate(path, params)
+    if is_onnx:
+        from ._formats.onnx.reader import read as read_onnx
+
+        return Model(read_onnx(file, _loaded(source), names, custom_ops), precision)
+    from ._formats.mxnet.reader import read
+
+    return Model(read(file, source, names, custom_ops), precision)
+
+
+def load_params(path: PathLike) -> dict[str, Data] | list[Data]:
+    """An MXNet parameter file as dense NumPy arrays: a dict, or a list where it has no names.
+
+    Names are as stored, with any `arg:` or `aux:`.
+    """
+    from ._formats.mxnet.params import read
+
+    return read(_as_path("path", path))
+
+
+def survey(path: PathLike, params: PathLike | None = None) -> "Survey":
+    file, source, is_onnx = _locate(path, params)
+    if is_onnx:
+        from ._formats.onnx.reader import survey as survey_onnx
+
+        return survey_onnx(file)
+    from ._formats.mxnet.reader import survey as survey_mxnet
+
+    return survey_mxnet(file, source)
+
+
+def _locate(path: object, params: object) -> "tuple[Path, Path | Mapping[str, Any] | None, bool]":
+    """The file that holds the graph, its parameters if they are known, and whether it is ONNX."""
+    from ._formats.files import Kind, kind_of
+    from ._formats.mxnet import checkpoint
+    from ._formats.mxnet.params import contents
+
+    file = _as_path("path", path)
+    source = params if params is None or isinstance(params, Mapping) else _as_path("params", params)
+    if isinstance(source, Mapping) and not all(isinstance(name, str) for name in source):
+        raise ParameterError("params has a key that is not a string, expected names of arrays")
+    file = checkpoint.file_meant_by(file)
+    if (kind := kind_of(file)) in (Kind.PARAMS, Kind.ARCHIVE):
+        with contents(file):  # its own faults say more than a missing symbol would
+            pass
+        return checkpoint.symbol_beside(file), file if source is None else source, False
+    return file, source, kind is Kind.ONNX
+
+
+def _loaded(params: "Path | Mapping[str, Any] | None") -> Mapping[str, Any] | None:
+    from ._formats.mxnet.params import named_contents
+
+    if params is None or isinstance(params, Mapping):
+        return params
+    with named_contents(params) as arrays:
+        return {name: stored.read() for name, stored in arrays.items()}
+
+
+def _as_path(name: str, value: object) -> "Path":
+    from pathlib import Path
+
+    if not isinstance(value, str | bytes | os.PathLike) or "\0" in os.fsdecode(value):
+        raise ParameterError(f"{name}={value!r:.60}, expected the path of a file")
+    return Path(os.fsdecode(value))
+
+
+def _output_names(outputs: object) -> list[str] | None:
+    if outputs is None:
+        return None
+    is_several = isinstance(outputs, Iterable) and not isinstance(outputs, str)
+    names = list(outputs) if is_several else [outputs]  # type: ignore[call-overload]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ParameterError(f"outputs={outputs!r:.60}, expected one name or a list of them")
+    return names
+
+
+def _factories(custom_ops: object) -> Mapping[str, Callable[[dict[str, Any]], CustomOp]]:
+    if custom_ops is None:
+        return {}
+    if not isinstance(custom_ops, Mapping) or not all(
+        callable(make) and not isinstance(make, CustomOp) for make in custom_ops.values()
+    ):
+        raise ParameterError(
+            f"custom_ops={custom_ops!r:.60}, expected a dict of functions, "
+            "each from a node's attributes to a CustomOp"
+        )
+    return custom_ops
