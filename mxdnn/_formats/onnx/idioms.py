@@ -1,0 +1,75 @@
+"""Activations that exporters spell out in arithmetic, because older opsets lack them."""
+
+import math
+from collections.abc import Iterator
+
+from ..._compile.eager import apply
+from ..._graph.symbol import Symbol
+from ..._ops.activation import Activation
+from ..._ops.arithmetic import Arithmetic
+from ..._ops.pointwise import Pointwise
+from .translation import scalar
+
+_CLOSE = 5e-4
+"""Loose enough for constants that were stored in float16."""
+
+
+def as_activation(product: Symbol) -> Symbol:
+    """One activation, if that is what a product or quotient of `x`, a gate and a number is."""
+    for factors, number in _factorings(product, 2):
+        for gate, *others in (factors, factors[::-1]):
+            if (x := _shifted_relu6(gate)) is not None and _is(number, 1 / 6):
+                if others == [x]:
+                    return _of(Activation("hard_swish"), x, product)
+                if not others:
+                    return _of(Activation("hard_sigmoid", (1 / 6, 0.5)), x, product)
+            if _is(number, 0.5) and len(others) == 1 and _is_gelu_gate(gate, others[0]):
+                return _of(Activation("gelu"), others[0], product)
+    return product
+
+
+def _of(function: Activation, x: Symbol, product: Symbol) -> Symbol:
+    result: Symbol = apply(function, x)
+    return result if result._spec == product._spec else product
+
+
+def _factorings(y: Symbol, depth: int) -> Iterator[tuple[list[Symbol], float]]:
+    """The ways to write `y` as symbols times a number, looking `depth` operators back."""
+    op, inputs = y._node.op, y._node.inputs
+    if (number := scalar(y)) is not None:
+        yield [], number
+        return
+    yield [y], 1
+    if depth and op == Arithmetic("multiply"):
+        for left, a in _factorings(inputs[0], depth - 1):
+            for right, b in _factorings(inputs[1], depth - 1):
+                if left or right:
+                    yield left + right, a * b
+    elif depth and op == Arithmetic("divide") and (divisor := scalar(inputs[1])):
+        yield from ((f, a / divisor) for f, a in _factorings(inputs[0], depth - 1) if f)
+
+
+def _is(number: float | None, expected: float) -> bool:
+    return number is not None and math.isclose(number, expected, rel_tol=_CLOSE)
+
+
+def _less(y: Symbol, number: float) -> Symbol | None:
+    """`x`, if `y` is `x + number`."""
+    if y._node.op == Arithmetic("add"):
+        for x, other in (y._node.inputs, y._node.inputs[::-1]):
+            if scalar(other) == number:
+                return x
+    return None
+
+
+def _shifted_relu6(y: Symbol) -> Symbol | None:
+    """`x`, if `y` is `clip(x + 3, 0, 6)`."""
+    return _less(y._node.inputs[0], 3) if y._node.op == Activation("clip", (0, 6)) else None
+
+
+def _is_gelu_gate(y: Symbol, x: Symbol) -> bool:
+    """Whether `y` is `erf(x / sqrt(2)) + 1`."""
+    erf = _less(y, 1)
+    if erf is None or erf._node.op != Pointwise("erf"):
+        return False
+    return any(f == [x] and _is(a, math.sqrt(0.5)) for f, a in _factorings(erf._node.inputs[0], 1))

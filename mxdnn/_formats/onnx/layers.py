@@ -1,0 +1,308 @@
+"""ONNX's convolutions, pools, products and normalisations."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._compile.eager import apply
+from ..._compile.op import Data, Tensor
+from ..._graph.symbol import Symbol
+from ..._native.errors import ParameterError, UnsupportedError
+from ..._ops.activation import activation
+from ..._ops.arguments import along, axis_of
+from ..._ops.batch_norm import batch_norm
+from ..._ops.broadcast import Broadcast
+from ..._ops.convolution import convolution, deconvolution
+from ..._ops.instance_norm import instance_norm
+from ..._ops.lrn import lrn
+from ..._ops.matmul import fully_connected, matmul
+from ..._ops.pooling import pooling
+from ..._ops.prelu import prelu
+from ..._ops.quantize import Dequantize, Grid, Quantize
+from ..._ops.softmax import log_softmax, softmax
+from ..._ops.window import Window
+from .translation import Constant, element_type, listed, one_of, scalar, translates
+
+Sizes = list[int] | None
+
+
+def _pairs(pads: Sizes, x: Symbol) -> list[tuple[int, int]]:
+    count = x.ndim - 2
+    pads = pads or [0] * 2 * count
+    if len(pads) != 2 * count:
+        raise ParameterError(f"pads={pads}, expected {2 * count} entries for shape {x.shape}")
+    return list(zip(pads[:count], pads[count:]))
+
+
+def _window(
+    x: Symbol, kernel: Any, strides: Sizes, dilations: Sizes, auto_pad: str, pads: Sizes
+) -> dict[str, Any]:
+    one_of("auto_pad", auto_pad, "", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    window = {"kernel": kernel, "stride": strides or 1, "dilate": dilations or 1}
+    if auto_pad == "SAME_LOWER":
+        axes = Window.parse(**window, pad="same").over(x.shape)
+        return window | {"pad": [(axis.after, axis.before) for axis in axes]}
+    named = {"SAME_UPPER": "same", "VALID": "valid"}
+    return window | {"pad": named.get(auto_pad) or _pairs(pads, x)}
+
+
+@translates("Conv", weights=(1, 2))
+def _conv(
+    x: Symbol,
+    weight: Symbol,
+    bias: Symbol | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = None,
+    group: int = 1,
+    kernel_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Tensor:
+    window = _window(x, kernel_shape or weight.shape[2:], strides, dilations, auto_pad, pads)
+    return convolution(x, weight, bias, groups=group, **window)
+
+
+@translates("ConvTranspose", weights=(1, 2))
+def _conv_transpose(
+    x: Symbol,
+    weight: Symbol,
+    bias: Symbol | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = None,
+    group: int = 1,
+    kernel_shape: Sizes = None,
+    output_padding: Sizes = None,
+    output_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Tensor:
+    one_of("auto_pad", auto_pad, "", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    window: dict[str, Any] = {"kernel": kernel_shape, "stride": strides or 1}
+    window["dilate"] = dilations or 1
+    crops = _pairs(None if auto_pad == "VALID" else pads, x)
+    extras = output_padding or [0] * len(crops)
+    if output_shape or auto_pad.startswith("SAME"):
+        axes = Window.parse(**window, pad=0).axes(x.shape, weight.shape)
+        sizes = x.shape[2:]
+        targets = output_shape or [size * axis.stride for size, axis in zip(sizes, axes)]
+        wholes = [axis.extent(size) + extra for axis, size, extra in zip(axes, sizes, extras)]
+        excesses = [whole - target for whole, target in zip(wholes, targets[-len(sizes) :])]
+        if not output_shape and min(excesses) < 0:  # ONNX's reference and its runtime disagree
+            raise UnsupportedError(f"auto_pad={auto_pad!r} needs a kernel as wide as the stride")
+        extras = [extra - min(excess, 0) for extra, excess in zip(extras, excesses)]
+        halves = [(max(excess, 0) // 2, (max(excess, 0) + 1) // 2) for excess in excesses]
+        crops = halves if auto_pad == "SAME_UPPER" else [pair[::-1] for pair in halves]
+    return deconvolution(x, weight, bias, pad=crops, adj=extras, groups=group, **window)
+
+
+def _pool(
+    pool_type: str,
+    x: Symbol,
+    *,
+    kernel_shape: list[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Sizes = None,
+    p: int = 2,
+    pads: Sizes = None,
+    storage_order: int = 0,  # concerns only the indices, which are refused
+    strides: Sizes = None,
+) -> Tensor:
+    return pooling(
+        abs(x) if pool_type == "lp" else x,
+        pool_type,
+        convention="ceil" if ceil_mode and not auto_pad.startswith("SAME") else "valid",
+        count_include_pad=bool(count_include_pad),
+        p=p,
+        **_window(x, kernel_shape, strides, dilations, auto_pad, pads),
+    )
+
+
+def _global_pool(pool_type: str, x: Symbol, *, p: int = 2) -> Tensor:
+    return pooling(abs(x) if pool_type == "lp" else x, pool_type, global_pool=True, p=p)
+
+
+for _kind, _pool_type in {"MaxPool": "max", "AveragePool": "avg", "LpPool": "lp"}.items():
+    translates(_kind)(partial(_pool, _pool_type))
+    translates(f"Global{_kind}")(partial(_global_pool, _pool_type))
+
+
+@translates("Gemm", weights=(1, 2))
+def _gemm(
+    a: Symbol,
+    b: Symbol,
+    c: Symbol | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    rows, weight = a.T if transA else a, b if transB else b.T
+    if c is not None and beta != 1:
+        c = c * beta if beta else None
+    if alpha == 1 and (c is None or c.shape == weight.shape[:1]):
+        return fully_connected(rows, weight, c).astype(a.dtype)
+    y = fully_connected(rows, weight)
+    y = y if alpha == 1 else y * alpha
+    return (y if c is None else y + c).astype(a.dtype)
+
+
+@translates("MatMul", weights=(1,))
+def _matmul(a: Symbol, b: Symbol) -> Tensor:
+    return matmul(a, b)
+
+
+@translates("BatchNormalization", weights=(1, 2, 3, 4))
+def _batch_normalization(
+    x: Symbol,
+    gamma: Symbol,
+    beta: Symbol,
+    mean: Symbol,
+    var: Symbol,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> Tensor:
+    one_of("spatial", spatial, 1)
+    one_of("training_mode", training_mode, 0)
+    if x.ndim == 1:
+        return batch_norm(x[:, None], gamma, beta, mean, var, eps=epsilon)[:, 0]
+    return batch_norm(x, gamma, beta, mean, var, eps=epsilon)
+
+
+@translates("InstanceNormalization", weights=(1, 2))
+def _instance_norm(x: Symbol, gamma: Symbol, beta: Symbol, *, epsilon: float = 1e-5) -> Tensor:
+    return instance_norm(x, gamma, beta, eps=epsilon)
+
+
+def _standardized(x: Symbol, axes: Any, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The result, the mean, and the inverse of the deviation."""
+    mean = x.mean(axes, keepdims=True)
+    centred = x - mean
+    inverse = 1 / activation((centred**2).mean(axes, keepdims=True) + epsilon, "sqrt")
+    return centred * inverse, mean, inverse
+
+
+@translates("LayerNormalization", weights=(1, 2), outputs=3)
+def _layer_normalization(
+    x: Symbol,
+    gamma: Symbol,
+    beta: Symbol | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Tensor:
+    y, *statistics = _standardized(x, tuple(range(axis_of(x.shape, axis), x.ndim)), epsilon)
+    return [y * gamma if beta is None else y * gamma + beta, *statistics]
+
+
+@translates("GroupNormalization", weights=(1, 2))
+def _group_normalization(
+    x: Symbol,
+    gamma: Symbol,
+    beta: Symbol,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Tensor:
+    ones = Constant(np.ones(num_groups, x.dtype))
+    zeros = Constant(np.zeros(num_groups, x.dtype))
+    groups = x.reshape(x.shape[0], num_groups, -1)
+    if gamma.size == num_groups:  # as it was until opset 21
+        return instance_norm(groups, gamma, beta, eps=epsilon).reshape(x.shape)
+    y = instance_norm(groups, ones, zeros, eps=epsilon).reshape(x.shape)
+    return y * gamma.reshape(along(1, x.ndim)) + beta.reshape(along(1, x.ndim))
+
+
+@translates("LRN")
+def _lrn(
+    x: Symbol, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Tensor:
+    return lrn(x, size=size, alpha=alpha, beta=beta, k=bias)
+
+
+@translates("PRelu", weights=(1,))
+def _prelu(x: Symbol, slope: Symbol) -> Tensor:
+    aligned = (1,) * (x.ndim - slope.ndim) + slope.shape
+    if slope.size == 1 or (x.ndim == len(aligned) > 1 and slope.size == aligned[1] == x.shape[1]):
+        return prelu(x, slope.reshape(-1))
+    return np.maximum(x, 0) + slope * np.minimum(x, 0)
+
+
+def _softmax(function: Any, x: Symbol, *, axis: int = -1) -> Tensor:
+    return function(x, axis)
+
+
+def _flat_softmax(function: Any, x: Symbol, *, axis: int = 1) -> Tensor:
+    """Until opset 13, it ran over all the axes from `axis` on."""
+    axis = axis_of(x.shape, axis)
+    if axis == x.ndim - 1:
+        return function(x, axis)
+    return function(x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))).reshape(x.shape)
+
+
+for _kind, _function in {"Softmax": softmax, "LogSoftmax": log_softmax}.items():
+    translates(_kind)(partial(_flat_softmax, _function))
+    translates(_kind, since=13)(partial(_softmax, _function))
+
+
+@translates("Dropout", static="training_mode", outputs=2)
+def _dropout(x: Symbol, ratio: Any = 0.5, training_mode: Any = False, *, seed: int = 0) -> Tensor:
+    if training_mode and scalar(ratio) != 0:
+        raise UnsupportedError("training_mode=True is not supported")
+    return [x, apply(Broadcast(x.shape), Constant(np.array(True)))]
+
+
+def _grid(x: Symbol, dtype: Any, scale: Data, zero_point: Data | None, axis: int) -> Grid:
+    zero_points = listed(zero_point) or [0] * scale.size
+    if len(zero_points) != scale.size:
+        raise ParameterError(f"it has {scale.size} scales and {len(zero_points)} zero points")
+    per_axis = None if scale.size == 1 else axis_of(x.shape, axis)
+    return Grid(dtype, tuple(listed(scale)), tuple(zero_points), per_axis)
+
+
+@translates("QuantizeLinear", static="scale zero_point")
+def _quantize_linear(
+    x: Symbol,
+    scale: Data,
+    zero_point: Data | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,  # concerns only 8-bit floats
+) -> Tensor:
+    one_of("block_size", block_size, 0)
+    one_of("precision", precision, 0, 1)
+    dtype = (
+        element_type(output_dtype or 2, "the result") if zero_point is None else zero_point.dtype
+    )
+    one_of("the result's dtype", dtype.name, "uint8", "int8")
+    return apply(Quantize(_grid(x, dtype, scale, zero_point, axis)), x.astype(scale.dtype))
+
+
+@translates("DequantizeLinear", static="scale zero_point", weights=(0,))
+def _dequantize_linear(
+    q: Symbol,
+    scale: Data,
+    zero_point: Data | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    one_of("block_size", block_size, 0)
+    one_of("output_dtype", output_dtype, 0, 1, 10)
+    one_of("the input's dtype", q.dtype.name, "uint8", "int8", "int32")
+    return apply(Dequantize(_grid(q, q.dtype, scale, zero_point, axis)), q)

@@ -1,0 +1,203 @@
+"""ONNX files as networks."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._array.creation import array
+from ..._array.layout_array import LayoutArray
+from ..._compile import dtypes
+from ..._graph.network import Network, Port
+from ..._native.errors import (
+    Error,
+    ModelError,
+    ParameterError,
+    ShapeError,
+    UnsupportedError,
+    blame,
+)
+from ..._ops.custom import CustomOp
+from ..survey import Survey
+from .graph import Operation, needed
+from .network import OnnxNetwork, static_values
+from .package import require_onnx
+from .translation import OLDEST_OPSET, translation_of
+
+if TYPE_CHECKING:
+    from .document import Document
+
+CustomOps = Mapping[str, Callable[[dict[str, Any]], CustomOp]]
+
+_FLOAT16 = 10
+
+
+def read(
+    path: str | os.PathLike[str],
+    params: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    custom_ops: CustomOps | None = None,
+) -> Network:
+    """`params` replace initializers, and `outputs` names the inner values to stop at."""
+    with _opened(path) as document:
+        if document.opset < OLDEST_OPSET:
+            raise UnsupportedError(
+                f"it uses opset {document.opset}, and the oldest supported is {OLDEST_OPSET}. "
+                "onnx.version_converter can update it"
+            )
+        internals = tuple(name for op in document.operations for name in op.outputs if name)
+        if outputs is None:
+            outputs = document.outputs
+        elif unknown := set(outputs) - {*internals, *document.inputs, *document.tensors}:
+            raise ParameterError(
+                f"outputs={sorted(unknown)} are not in the model. Its last inner values are "
+                f"{list(internals[-5:])}"
+            )
+        operations = _leading_to(document, outputs)
+        custom = _custom(operations, custom_ops or {})
+        standard = [op for position, op in enumerate(operations) if position not in custom]
+        _require_supported(standard, document.opset)
+
+        used = {*outputs, *(name for operation in operations for name in operation.inputs)}
+        static = static_values(standard, document.opset)
+        # An input that the file's own outputs ignore is still one that callers pass.
+        inputs = [n for n in document.inputs if n in used or outputs is document.outputs]
+        ports = tuple(_port(document, name, static.get(name)) for name in inputs)
+        tensors = _tensors(document, used, params or {})
+        weights = _weights(standard, document.opset, tensors).difference(static)
+        halves = (name for name in outputs if document.output_types.get(name) == _FLOAT16)
+        return OnnxNetwork(
+            document.opset,
+            operations,
+            {name: value.to_numpy() for name, value in tensors.items() if name not in weights},
+            {name: value for name, value in tensors.items() if name in weights},
+            ports,
+            tuple(outputs),
+            internals,
+            dict.fromkeys(halves, np.dtype(np.float16)),
+            custom,
+        )
+
+
+def survey(path: str | os.PathLike[str]) -> Survey:
+    with _opened(path) as document:
+        operations = _leading_to(document, document.outputs)
+        refused = (op.kind for op in operations if _objection(op, document.opset))
+        return Survey(
+            tuple(_port(document, name, None) for name in document.inputs),
+            document.outputs,
+            Counter(operation.kind for operation in document.operations),
+            tuple(sorted(set(refused))),
+        )
+
+
+def restore(state: Mapping[str, Any], params: dict[str, LayoutArray]) -> Network:
+    """The network whose `state()` that was."""
+    typed = {
+        "operations": [Operation(*fields) for fields in state["operations"]],
+        "inputs": tuple(Port(*fields) for fields in state["inputs"]),
+    }
+    return OnnxNetwork(**{**state, **typed}, params=params)
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator["Document"]:
+    """The file's contents. Errors in the block get its name."""
+    require_onnx()
+    from .document import Document
+
+    try:
+        yield Document(Path(path))
+    except Error as error:
+        blame(error, os.fspath(path))
+        raise
+
+
+def _leading_to(document: "Document", outputs: Sequence[str]) -> list[Operation]:
+    """The operations that are needed, without the last outputs of theirs that nothing uses."""
+    if "" in outputs:
+        raise ModelError("one of its outputs has no name")
+    operations = needed(document.operations, {*document.inputs, *document.tensors}, outputs)
+    used = {*outputs, *(name for operation in operations for name in operation.inputs if name)}
+    return [
+        op._replace(outputs=op.outputs[:1])
+        if op.kind == "MaxPool" and used.isdisjoint(op.outputs[1:])
+        else op
+        for op in operations
+    ]
+
+
+def _custom(operations: list[Operation], custom_ops: CustomOps) -> dict[int, CustomOp]:
+    """An operator of another domain is found with or without the domain's name."""
+    custom = {}
+    for position, (kind, _, _, _, attributes) in enumerate(operations):
+        if make := custom_ops.get(kind) or custom_ops.get(kind.rpartition(".")[2]):
+            custom[position] = op = make(dict(attributes))
+            if not isinstance(op, CustomOp):
+                raise ParameterError(f"custom_ops gave {op!r:.60} for {kind}, expected a CustomOp")
+    return custom
+
+
+def _objection(operation: Operation, opset: int) -> str | None:
+    translation = translation_of(operation.kind, opset)
+    return operation.kind if translation is None else translation.objection(operation)
+
+
+def _require_supported(operations: list[Operation], opset: int) -> None:
+    refused: dict[str, list[str]] = {}
+    for operation in operations:
+        if objection := _objection(operation, opset):
+            refused.setdefault(objection, []).append(operation.name)
+    if refused:
+        entries = (
+            f"{what} (node {names[0]!r}{f' and {len(names) - 1} more' * (len(names) > 1)})"
+            for what, names in refused.items()
+        )
+        raise UnsupportedError(
+            f"these operators are not supported: {', '.join(entries)}. Stop before them with "
+            "outputs=[...], or supply them with custom_ops={...}"
+        )
+    for operation in operations:
+        if translation := translation_of(operation.kind, opset):
+            translation.check(operation)
+
+
+def _port(document: "Document", name: str, static_for: str | None) -> Port:
+    dtype, shape = document.declared(name)
+    if static_for is not None and len(shape or ()) > 1:
+        raise UnsupportedError(
+            f"node {static_for!r} has a shape or an attribute that depends on the values in "
+            f"input {name!r}, which is not supported. Stop before it with outputs=[...]"
+        )
+    return Port(name, dtypes.working(dtype), shape, static_for is not None)
+
+
+def _tensors(
+    document: "Document", used: set[str], replacements: Mapping[str, Any]
+) -> dict[str, LayoutArray]:
+    if unknown := sorted(replacements.keys() - document.tensors.keys()):
+        raise ParameterError(f"params has {unknown!s:.200}, which are not among its initializers")
+    tensors = {}
+    for name, stored in document.tensors.items():
+        if name in used:
+            dtype = dtypes.working(stored.dtype)
+            value = array(replacements[name], dtype) if name in replacements else stored.read()
+            if value.shape != stored.shape:
+                raise ShapeError(
+                    f"params[{name!r}] has shape {value.shape}, expected {stored.shape}"
+                )
+            tensors[name] = value if value.dtype == dtype else array(value, dtype)
+    return tensors
+
+
+def _weights(operations: list[Operation], opset: int, tensors: dict[str, LayoutArray]) -> set[str]:
+    """Arrays of floats, and whatever a layer takes as its weights. A lone number is a constant."""
+    weights = {name for name, x in tensors.items() if dtypes.is_floating(x.dtype) and x.size > 1}
+    for operation in operations:
+        if translation := translation_of(operation.kind, opset):
+            weights.update(n for at, n in enumerate(operation.inputs) if at in translation.weights)
+    return weights

@@ -1,0 +1,148 @@
+"""The table of ONNX's operators, and what their translations share.
+
+A translation is a function whose signature mirrors the operator: inputs by position, attributes by
+keyword. So one parameter serves for an attribute that a later opset turned into an input, and an
+attribute that it does not name is refused.
+"""
+
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..._array.creation import array
+from ..._compile import dtypes
+from ..._compile.fallback import evaluate
+from ..._compile.op import Data, DType
+from ..._graph.node import Node
+from ..._graph.symbol import Symbol, spec_of
+from ..._graph.walk import ordered
+from ..._native.errors import ModelError, ParameterError, UnsupportedError
+from .graph import Operation
+
+OLDEST_OPSET = 7
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_TYPE_NAMES = "- float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64"
+_TYPES = {code: name for code, name in enumerate(_TYPE_NAMES.split()) if name != "-"}
+
+
+class Translation(NamedTuple):
+    function: Callable[..., Any]
+    signature: inspect.Signature
+    static: frozenset[int]
+    """The inputs that decide shapes or attributes. They arrive as NumPy arrays."""
+    weights: Collection[int]
+    """The inputs that are parameters even if they hold a single number."""
+    outputs: int | None
+    """How many it can give. With None, it is told how many as `output_count`."""
+
+    def objection(self, operation: Operation) -> str | None:
+        """What keeps it from translating the node, as far as that is known without shapes."""
+        if unknown := sorted(operation.attributes.keys() - self.signature.parameters.keys()):
+            return f"{operation.kind} with the attribute {unknown[0]!r}"
+        if self.outputs is not None and len(operation.outputs) > self.outputs:
+            return f"{operation.kind} with {len(operation.outputs)} outputs"
+        return None
+
+    def keywords(self, operation: Operation) -> dict[str, Any]:
+        count = {"output_count": len(operation.outputs)} if self.outputs is None else {}
+        return operation.attributes | count
+
+    def check(self, operation: Operation) -> None:
+        try:
+            self.signature.bind(*operation.inputs, **self.keywords(operation))
+        except TypeError as error:
+            raise ModelError(f"node {operation.name!r}: {operation.kind}: {error}") from None
+
+
+TRANSLATIONS: dict[str, dict[int, Translation]] = {}
+"""By operator, then by the first opset that each serves."""
+
+
+def translates(
+    kind: str,
+    *,
+    since: int = OLDEST_OPSET,
+    static: str = "",
+    weights: Collection[int] = (),
+    outputs: int | None = 1,
+) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        signature = inspect.signature(function)
+        positions = frozenset(map(list(signature.parameters).index, static.split()))
+        translation = Translation(function, signature, positions, weights, outputs)
+        TRANSLATIONS.setdefault(kind, {})[since] = translation
+        return function
+
+    return register
+
+
+def translation_of(kind: str, opset: int) -> Translation | None:
+    versions = TRANSLATIONS.get(kind, {})
+    return versions.get(max((since for since in versions if since <= opset), default=0))
+
+
+class Constant(Symbol):
+    """A leaf that is no parameter, so that a translation may rely on its value."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Data, name: str | None = None) -> None:
+        # mxdnn caches what it derives from an array only if it owns that array.
+        super().__init__(Node(None, specs=(spec_of(value),), name=name, data=array(value)))
+        self.value = value
+
+
+def value_of(symbol: Symbol) -> Data:
+    """Computes, in NumPy, a symbol that depends on no variable."""
+    if isinstance(symbol, Constant):
+        return symbol.value
+    values: dict[Node, Sequence[Data]] = {}
+    for node in ordered([symbol]):
+        if node.op is not None and node.specs:
+            inputs = [values[source._node][source._output or 0] for source in node.inputs]
+            results = evaluate(node.op, inputs, node.specs[0].dtype)
+            values[node] = [np.asarray(r, spec.dtype) for r, spec in zip(results, node.specs)]
+        elif node.is_variable:
+            raise UnsupportedError(
+                f"{node.name!r} decides a shape, so it must be given as an array"
+            )
+        else:
+            values[node] = [np.array(node.data)]
+    return values[symbol._node][symbol._output or 0]
+
+
+def scalar(symbol: Symbol | None) -> Any:
+    """A constant's one number. Anything else gives None."""
+    return symbol.value.item() if isinstance(symbol, Constant) and symbol.size == 1 else None
+
+
+def listed(value: Any) -> list[Any]:
+    """An attribute, or the input that replaced it, as Python numbers."""
+    return [] if value is None else list(np.ravel(value).tolist())
+
+
+def element_type(code: int, owner: str) -> DType:
+    if code not in _TYPES:
+        raise UnsupportedError(f"{owner} has ONNX's element type {code}, which is not supported")
+    return np.dtype(_TYPES[code])
+
+
+def widened(value: Data) -> Data:
+    return value.astype(dtypes.working(value.dtype), copy=False)
+
+
+def one_of(attribute: str, value: Any, *supported: Any) -> None:
+    if value not in supported:
+        raise UnsupportedError(f"{attribute}={value!r} is not supported")
+
+
+def positive_axes(axes: Any, ndim: int) -> list[int]:
+    given = listed(axes)
+    if not all(-ndim <= axis < ndim for axis in given) or len({a % ndim for a in given}) < len(
+        given
+    ):
+        raise ParameterError(f"axes={given}, expected different axes among {ndim}")
+    return [axis % ndim for axis in given]

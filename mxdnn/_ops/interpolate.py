@@ -1,0 +1,144 @@
+"""Resizing in every convention that ONNX knows, as weighted sums of remapped copies."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._compile import dtypes
+from .._compile.builder import Builder
+from .._compile.op import Data, Op, Shape, Spec
+from .._compile.steps import Value
+from .._native.errors import ShapeError
+from .arguments import LARGEST, along
+from .arithmetic import combine
+from .rearrange import Remapping
+
+COORDINATES = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "tf_half_pixel_for_nn",
+    "align_corners",
+    "asymmetric",
+)
+ROUNDINGS = {
+    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
+    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Where in the input each cell of the result lies."""
+
+    coordinates: str
+    sizes: tuple[int | None, ...]
+    """For each axis, or None where the size is the input's times the scale, rounded down."""
+    scales: tuple[float | None, ...]
+    """For each axis, or None where the scale is the ratio of the sizes. Both None: no change."""
+
+    def shape(self, x: Shape) -> Shape:
+        # ONNX Runtime multiplies in float32, where 10 * 0.7 is 7.
+        shape = tuple(
+            size if size is not None else n if scale is None else int(np.float32(n * scale))
+            for n, size, scale in zip(x, self.sizes, self.scales)
+        )
+        if any(m != n and not (n and 0 < m <= LARGEST) for n, m in zip(x, shape)):
+            raise ShapeError(f"x of shape {x} cannot be resized to {shape}")
+        return shape
+
+    def axes(self, x: Shape) -> Iterator[tuple[int, Data, float]]:
+        """Each axis that changes, with its positions and its scale."""
+        for axis, (n, m, scale) in enumerate(zip(x, self.shape(x), self.scales)):
+            if m != n or scale not in (None, 1):
+                yield axis, self._positions(n, m, scale), scale or m / n
+
+    def _positions(self, n: int, m: int, scale: float | None) -> Data:
+        cells, extent = np.arange(m), m if scale is None else n * scale
+        centres = (cells + 0.5) * n / extent
+        match self.coordinates:
+            case "asymmetric":
+                return cells * n / extent
+            case "align_corners":
+                return cells * (n - 1) / max(m - 1, 1)
+            case "tf_half_pixel_for_nn":
+                return centres
+            case "half_pixel_symmetric":
+                return centres - 0.5 + n / 2 * (1 - m / extent)
+            case "pytorch_half_pixel" if m == 1:
+                return np.zeros(1)
+        return centres - 0.5
+
+
+@dataclass(frozen=True)
+class Nearest(Remapping):
+    name = "resize"
+
+    sampling: Sampling
+    rounding: str
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(self.sampling.shape(x.shape), x.dtype)
+
+    def picks(self, shape: Shape) -> list[Data]:
+        picks = [np.arange(size) for size in shape]
+        for axis, positions, _ in self.sampling.axes(shape):
+            cells = ROUNDINGS[self.rounding](positions.astype(np.float32))
+            picks[axis] = np.clip(cells.astype(np.int64), 0, shape[axis] - 1)
+        return picks
+
+
+@dataclass(frozen=True)
+class Interpolate(Op):
+    name = "resize"
+
+    sampling: Sampling
+    cubic: float | None = None
+    """The coefficient of Keys's cubic filter, or None for the linear one."""
+    antialias: bool = False
+    exclude_outside: bool = False
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(self.sampling.shape(x.shape), dtypes.quotient(x.dtype))
+
+    def terms(self, x: Spec) -> int:
+        return 1 + sum(len(cells) for _, cells, _ in self._taps(x.shape))
+
+    def _taps(self, x: Shape) -> Iterator[tuple[int, Data, Data]]:
+        """Each axis that changes, with rows of cells and their weights. The last axis is first."""
+        for axis, positions, scale in reversed(list(self.sampling.axes(x))):
+            squeeze = min(scale, 1) if self.antialias else 1
+            radius = math.ceil((1 if self.cubic is None else 2) / squeeze)
+            cells = np.floor(positions).astype(np.int64) + np.c_[1 - radius : 1 + radius]
+            weights = self._filter(abs(cells - positions) * squeeze)
+            if self.exclude_outside:
+                weights *= (cells >= 0) & (cells < x[axis])
+            weights /= weights.sum(0)
+            shape = (len(cells), *along(axis, len(x)))
+            yield axis, np.clip(cells, 0, x[axis] - 1), weights.reshape(shape)
+
+    def _filter(self, distance: Data) -> Data:
+        if (a := self.cubic) is None:
+            return np.asarray(np.maximum(1 - distance, 0))
+        near = np.polyval([a + 2, -a - 3, 0, 1], distance)
+        far = a * np.polyval([1, -5, 8, -4], distance)
+        return np.select([distance <= 1, distance < 2], [near, far])
+
+    def reference(self, x: Data) -> Data:
+        for axis, cells, weights in self._taps(x.shape):
+            parts = (x.take(c, axis) * w.astype(x.dtype) for c, w in zip(cells, weights))
+            x = functools.reduce(np.add, parts)
+        return x
+
+    def lower(self, plan: Builder, x: Value) -> Value:
+        for axis, cells, weights in self._taps(x.shape):
+            whole = [np.arange(size) for size in x.shape]
+            copies = (plan.remap(x, [*whole[:axis], c, *whole[axis + 1 :]], 0) for c in cells)
+            parts = (combine(plan, "multiply", c, plan.literal(w)) for c, w in zip(copies, weights))
+            x = functools.reduce(functools.partial(combine, plan, "add"), parts)
+        return x
