@@ -51,7 +51,7 @@ def zeros(
 def empty_like(x: Any) -> LayoutArray:
     """A new array with the shape, type and layout of `x`, and any contents."""
     model = asarray(x)
-    result: LayoutArray = blank_array((model._desc or model._operand_desc()).like(), False)
+    result: LayoutArray = blank_array(model._dense(), False)
     result._tag = model._tag
     return result
 

@@ -15,6 +15,7 @@ from .._native.array import Array, allocate_array, as_array, element_type, set_a
 from .._native.errors import ParameterError, ShapeError
 from .._native.layout import Desc, from_tag, packed
 from .._native.tags import Layout
+from .._ops.arguments import axis_of, choice
 from .._ops.copy import Cast
 from . import protocols
 
@@ -28,7 +29,7 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
     """
 
     __module__ = "mxdnn"
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     @property
     def layout(self) -> Layout:
@@ -36,13 +37,21 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
         desc = self._desc
         if desc is not None:
             return Layout(self._tag or desc.tag, desc.is_default)
-        in_blocks = self._storage.is_blocked
-        return Layout((self._storage if in_blocks else self._operand_desc()).tag, False)
+        return Layout((self._storage if self._storage.is_blocked else self._dense()).tag, False)
+
+    def _dense(self, dtype: np.dtype[Any] | None = None) -> Desc:
+        """The descriptor of a new array in this layout."""
+        return (self._desc or self._storage).like(self.shape, dtype)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that one element takes."""
+        return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
         """The bytes that the elements take, leaving out any padding."""
-        return self.size * self.dtype.itemsize
+        return self.size * self.itemsize
 
     @property
     def is_view(self) -> bool:
@@ -79,11 +88,14 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
         """A copy in the same layout."""
         return self.astype(self.dtype)
 
-    def astype(self, dtype: DTypeLike) -> Self:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
         """A copy in the same layout, converted as NumPy does."""
-        copy = self._converted((self._desc or self._operand_desc()).like(dtype=element_type(dtype)))
-        copy._tag = self._tag
-        return copy
+        element = element_type(dtype)
+        if not copy and element == self.dtype:
+            return self
+        result = self._converted(self._dense(element))
+        result._tag = self._tag
+        return result
 
     def _converted(self, desc: Desc) -> Self:
         copy: Self = apply(Cast(desc.dtype), self, out=allocate_array(desc))
@@ -107,13 +119,34 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
         element = self.dtype if dtype is None else element_type(dtype)
         return self._reuse(packed(indexing.integers("shape", shape), element))
 
-    def reshape(self, *shape: Any) -> Self:
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Self:
         """A view with another shape, or a copy where NumPy would make one too."""
         sizes = indexing.complete_shape(indexing.unpacked("shape", shape), self.shape)
-        view = self._reshape(sizes)
-        if view is None:
-            view = self.to_default()._reuse(packed(sizes, self.dtype))
-        return view
+        if choice("order", order, ("C", "F")) == "F":
+            return self.T.reshape(sizes[::-1], copy=copy).T
+        view = None if copy else self._reshape(sizes)
+        if view is None and copy is False:
+            raise ShapeError(f"copy=False, but no view of this array has shape {sizes}")
+        return self.to_default()._reuse(packed(sizes, self.dtype)) if view is None else view
+
+    def ravel(self, order: str = "C") -> Self:
+        """`reshape(-1)`."""
+        return self.reshape(-1, order=order)
+
+    def squeeze(self, axis: Any = None) -> Self:
+        """A view without the given axes of size one, or without all of them."""
+        return self.reshape(protocols.outline(self).squeeze(axis).shape)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Self:
+        """A view with two axes exchanged."""
+        axes = list(range(self.ndim))
+        first, second = axis_of(self.shape, axis1), axis_of(self.shape, axis2)
+        axes[first], axes[second] = second, first
+        return self.transpose(axes)
+
+    def fill(self, value: Any) -> None:
+        """`x[...] = value`."""
+        self[...] = value
 
     def transpose(self, *axes: Any) -> Self:
         """A view with the axes in the given order, or reversed."""
@@ -182,7 +215,7 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
         return protocols.run_function(function, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle_array, (PICKLE_VERSION, self.to_numpy())
+        return _unpickle_array, (PICKLE_VERSION, self.to_numpy(), self._tag or self._dense().tag)
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -214,12 +247,24 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
     min = protocols.as_in_numpy("min")
     argmax = protocols.as_in_numpy("argmax")
     argmin = protocols.as_in_numpy("argmin")
+    argsort = protocols.as_in_numpy("argsort")
+    var = protocols.as_in_numpy("var")
+    prod = protocols.as_in_numpy("prod")
+    cumsum = protocols.as_in_numpy("cumsum")
+    clip = protocols.as_in_numpy("clip")
+    round = protocols.as_in_numpy("round")
+    dot = protocols.as_in_numpy("dot")
+    nonzero = protocols.as_in_numpy("nonzero")
+    flatten = protocols.as_in_numpy("flatten")
+    tobytes = protocols.as_in_numpy("tobytes")
 
 
 def described(shape: tuple[int, ...], dtype: np.dtype[Any], layout: object) -> Desc:
     """The descriptor for a `layout=` argument."""
     if layout is None or (isinstance(layout, Layout) and layout.is_default):
         return packed(shape, dtype)
+    if isinstance(layout, Layout) and len(layout._structure[0]) == len(shape):
+        return packed(shape, dtype, *layout._structure)  # a view's may have no tag in oneDNN
     if not isinstance(layout, Layout | str):
         raise ParameterError(f"layout={layout!r}, expected a Layout or a tag such as 'nhwc'")
     return from_tag(shape, dtype, str(layout))
@@ -235,10 +280,10 @@ def _broadcast(value: Data, shape: tuple[int, ...]) -> Data:
         raise ShapeError(f"cannot assign a value of shape {value.shape} to shape {shape}") from None
 
 
-def _unpickle_array(version: int, values: Data) -> LayoutArray:
+def _unpickle_array(version: int, values: Data, tag: str) -> LayoutArray:
     """Pickles name this function as `mxdnn._unpickle_array`, so it stays there for good."""
     protocols.require_version("array", version, PICKLE_VERSION)
-    array: LayoutArray = as_array(values).to_default()
+    array: LayoutArray = as_array(values).to_layout(Layout(tag, False))
     return array
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._compile.op import FLOAT32, Data
-from .._native.array import Array
+from .._native.array import Array, as_array
 from .._native.dispatch import Traced
 from .._native.errors import UnsupportedError
 from .._ops import arithmetic, matmul
@@ -20,6 +20,8 @@ _NATIVE: dict[np.ufunc, Callable[..., Any]] = {
     np.divide: arithmetic.divide,
     np.matmul: matmul.matmul,
 }
+# Whatever their type, these give LayoutArrays, so that `a + b` is always one.
+_ARITHMETIC = {*_NATIVE, np.negative, np.positive, np.power}
 _WRITE_THEIR_FIRST = {
     np.copyto: "dst",
     np.fill_diagonal: "a",
@@ -28,13 +30,22 @@ _WRITE_THEIR_FIRST = {
     np.put_along_axis: "arr",
     np.putmask: "a",
 }
-_MAKE_VIEWS = {np.reshape: "reshape", np.transpose: "transpose"}
+# NumPy writes these with an array's methods alone, so they make views of any layout.
+_NEED_NO_MEMORY = {
+    *(np.shape, np.ndim, np.size, np.reshape, np.transpose, np.swapaxes, np.moveaxis),
+    *(np.rollaxis, np.squeeze, np.flip, np.split, np.array_split),
+}
 
 
 def readable(array: Any) -> Data:
     """The values, shared where they can be. Unlike `np.asarray` it keeps packed weights valid."""
     shared: Data | None = array._share(False)
     return array.to_numpy() if shared is None else shared
+
+
+def outline(array: Any) -> Data:
+    """A NumPy array of the same shape that takes no memory."""
+    return np.broadcast_to(False, array.shape)
 
 
 @contextmanager
@@ -56,7 +67,9 @@ def unwrapped(item: Any, convert: Callable[[Any], Data] = readable) -> Any:
 
 def as_in_numpy(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return _run(getattr(np.ndarray, name), (self, *args), kwargs, [kwargs.get("out")], readable)
+        # Any other array among the arguments may be an `out`.
+        convert = np.asarray if any(isinstance(item, Array) for item in args) else readable
+        return _run(getattr(np.ndarray, name), (self, *args), kwargs, [kwargs.get("out")], convert)
 
     method.__name__, method.__doc__ = name, f"As `numpy.ndarray.{name}`."
     return method
@@ -72,19 +85,26 @@ def run_ufunc(
     if plain and all(map(_is_float32, (*inputs, *outs))) and not _widens(ufunc, inputs, outs):
         return _NATIVE[ufunc](*inputs, out=outs[0] if outs else None)
     written = [inputs[0]] if method == "at" else list(outs)
-    return _run(getattr(ufunc, method), inputs, options, written, readable)
+    result = _run(getattr(ufunc, method), inputs, options, written, readable)
+    is_arithmetic = method == "__call__" and ufunc in _ARITHMETIC and not outs
+    return as_array(result) if is_arithmetic and _is_numeric(result) else result
 
 
 def run_function(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    if function in _MAKE_VIEWS and not kwargs and len(args) <= 2:
-        return getattr(args[0], _MAKE_VIEWS[function])(*args[1:])
+    implementation = getattr(function, "_implementation", function)
+    if function in _NEED_NO_MEMORY:
+        return implementation(*args, **kwargs)
+    if function is np.ravel and len(args) == 1 and not kwargs:
+        return args[0].ravel()
+    if function is np.expand_dims and args:
+        return args[0].reshape(implementation(outline(args[0]), *args[1:], **kwargs).shape)
     written = [kwargs.get("out")]
     if function in _WRITE_THEIR_FIRST:
         written.append(args[0] if args else kwargs.get(_WRITE_THEIR_FIRST[function]))
     # The result may be a view that the caller writes through, so the arguments are exported.
-    return _run(getattr(function, "_implementation", function), args, kwargs, written, np.asarray)
+    return _run(implementation, args, kwargs, written, np.asarray)
 
 
 def _run(
@@ -99,16 +119,32 @@ def _run(
             id(a): (a, stack.enter_context(writable(a))) for a in written if isinstance(a, Array)
         }
 
+        lent: dict[int, tuple[Any, Data]] = dict(targets)
+
         def lend(array: Any) -> Data:
-            return targets[id(array)][1] if id(array) in targets else convert(array)
+            if id(array) not in lent:
+                lent[id(array)] = array, convert(array)
+            return lent[id(array)][1]
 
         result = function(
             *unwrapped(args, lend), **{k: unwrapped(v, lend) for k, v in kwargs.items()}
         )
-    owners = {id(values): array for array, values in targets.values()}
-    if type(result) is tuple:
-        return tuple(owners.get(id(part), part) for part in result)
-    return owners.get(id(result), result)
+
+    def restore(part: Any) -> Any:
+        for key, (array, values) in lent.items():
+            if part is values:
+                # NumPy returns what it writes to, such as an `out` that was given by position.
+                is_stray_copy = key not in targets and values.flags.owndata
+                if is_stray_copy and values.tobytes() != array.tobytes():
+                    array.copy_from(values)
+                return array
+        return part
+
+    return tuple(map(restore, result)) if type(result) is tuple else restore(result)
+
+
+def _is_numeric(item: Any) -> bool:
+    return type(item) is np.ndarray and item.dtype.kind in "biufcV"
 
 
 def _is_float32(item: Any) -> bool:

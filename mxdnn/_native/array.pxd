@@ -10,6 +10,7 @@ cdef class Array:
     cdef char *origin
     cdef readonly Desc _storage
     cdef mx_view view
+    cdef size_t spare_bytes  # what `reuse` left over, which a further `reuse` may take
     cdef char *data
     cdef readonly Desc _desc
     cdef readonly Array _root

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from . cimport csrc
-from .buffer cimport allocate, lent_by
+from .buffer cimport allocate, lent_by, note_read
 from .layout cimport desc_of_layout, packed
 
 import numpy as np
@@ -166,16 +166,16 @@ cdef class Array:
             raise ParameterError("reuse: the array is read-only")
         if <uintptr_t>self.data % desc.layout.itemsize:
             raise ParameterError(f"reuse: this view is not aligned for dtype={desc.dtype}")
-        # An array that came from `reuse` may be smaller than the buffer it was made of.
-        whole = self._root is None and self.data == self.buffer.data
-        available = self.buffer.nbytes if whole else self._desc.nbytes
+        available = self._desc.nbytes + self.spare_bytes
         if desc.nbytes > available:
             raise ShapeError(
                 f"reuse: shape={desc.shape} of {desc.dtype} needs {desc.nbytes} bytes, "
                 f"but the buffer has {available}"
             )
         self.buffer.reused = True
-        return whole_array(self.buffer, self.data, desc)
+        cdef Array array = whole_array(self.buffer, self.data, desc)
+        array.spare_bytes = available - desc.nbytes
+        return array
 
     def _share(self, bint writable):
         """A NumPy array over the same memory, or None if strides cannot describe the layout."""
@@ -185,6 +185,7 @@ cdef class Array:
             return None
         if layout.nblocks:
             return None
+        note_read(self.buffer)
         writable &= self.buffer.writable
         base = Export(self.buffer) if writable else self.buffer
         return expose(&layout, self._storage.dtype, self.origin + offset, base, writable)
