@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -9,11 +10,23 @@ from .._native.errors import CheckError
 from .._native.layout import Desc
 from . import dtypes
 from .fallback import describe, evaluate
-from .op import FLOAT32, Data, Op
+from .op import FLOAT32, Data, DType, Op, Spec
 
+_PRECISE = np.dtype(np.float64)
+_SHAKES = 6
 _MARGIN = 16
 # Winograd's transforms amplify rounding errors about tenfold.
 _WINOGRAD_MARGIN = 8 * _MARGIN
+# A polynomial's absolute error is about that of summing this many ones.
+_POLYNOMIAL_TERMS = 64
+
+
+@runtime_checkable
+class Normalization(Protocol):
+    """An operator that takes statistics, whose rounding errors reach every result."""
+
+    def population(self, *inputs: Spec) -> int:
+        """How many values each statistic is taken over."""
 
 
 @dataclass(frozen=True)
@@ -42,33 +55,42 @@ class Check:
                 raise self._error(f"{kind} {position} holds NaN, first at {index}")
 
     def _compare(self, inputs: list[Data], results: list[Data]) -> None:
-        precise = np.dtype(np.float64)
-        expected = evaluate(self.op, inputs, precise)
-        # What rounding the inputs once does to the results, no kernel can be blamed for.
-        shaken = evaluate(self.op, [_shake(array) for array in inputs], precise)
-        for position, (got, want, moved) in enumerate(zip(results, expected, shaken)):
-            rounding = dtypes.epsilon(got.dtype)
-            if np.asarray(want).dtype != got.dtype and got.dtype == FLOAT32:
-                want = np.where(np.abs(want) > np.finfo(FLOAT32).max, want * np.inf, want)
-            got, want, moved = (np.asarray(a).astype(precise) for a in (got, want, moved))
-            error = np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, abs(got - want))
-            error = np.nan_to_num(error, nan=np.inf, posinf=np.inf)
-            allowed = self._tolerance(want, moved, rounding)
-            if error.max(initial=0) > allowed:
-                worst = int(error.argmax())
-                raise self._error(
-                    f"result {position} is {got.flat[worst]:.8g} at {_index(worst, got)}, where "
-                    f"NumPy gives {want.flat[worst]:.8g}; the tolerance is {allowed:.3g}"
-                )
+        for position, (got, want) in enumerate(zip(results, self._reference(inputs))):
+            error = _distance(got, want)
+            worst, allowed = error.max(initial=0), self._tolerance(want, got.dtype)
+            # What rounding the inputs does to the results, no kernel can be blamed for.
+            drifts = (self._drift(inputs, position, want, seed) for seed in range(_SHAKES))
+            if worst <= allowed or any(worst <= allowed + drift for drift in drifts):
+                continue
+            where = _index(int(error.argmax()), got)
+            raise self._error(
+                f"result {position} is {float(got[where]):.8g} at {where}, where NumPy gives "
+                f"{want[where]:.8g}; the tolerance is {allowed:.3g}"
+            )
 
-    def _tolerance(self, want: Data, moved: Data, rounding: float) -> float:
-        ordinary = np.abs(want) < np.finfo(FLOAT32).max
-        largest = np.abs(want).max(where=ordinary, initial=float(self.op.is_approximate))
-        drift = np.abs(moved - want).max(where=ordinary & np.isfinite(moved), initial=0)
-        summing = dtypes.epsilon(FLOAT32) * math.sqrt(self.terms) * largest
-        margin = _WINOGRAD_MARGIN if any("winograd" in k for k in self.kernels) else _MARGIN
-        last_digit = rounding * largest if rounding else float(self.op.promotes)
-        return float(margin * (summing + drift) + last_digit)
+    def _reference(self, inputs: list[Data]) -> list[Data]:
+        return [np.asarray(result, _PRECISE) for result in evaluate(self.op, inputs, _PRECISE)]
+
+    @property
+    def _margin(self) -> float:
+        if isinstance(self.op, Normalization):
+            specs = (Spec(desc.shape, desc.dtype) for desc in self.inputs)
+            return _MARGIN * math.sqrt(self.op.population(*specs))
+        return _WINOGRAD_MARGIN if any("winograd" in k for k in self.kernels) else _MARGIN
+
+    def _tolerance(self, want: Data, dtype: DType) -> float:
+        largest = abs(want).max(where=_is_ordinary(want), initial=float(self.op.is_approximate))
+        terms = max(self.terms, _POLYNOMIAL_TERMS * self.op.is_approximate)
+        summing = dtypes.epsilon(FLOAT32) * math.sqrt(terms) * largest
+        underflow = float(np.finfo(FLOAT32).tiny) * terms
+        last_digit = self.op.promotes if dtype.kind in "biu" else dtypes.epsilon(dtype) * largest
+        return float(self._margin * summing + underflow + last_digit)
+
+    def _drift(self, inputs: list[Data], position: int, want: Data, seed: int) -> float:
+        rng = np.random.default_rng(seed)
+        moved = self._reference([_shake(array, rng) for array in inputs])[position]
+        drift = abs(moved - want).max(where=_is_ordinary(want) & np.isfinite(moved), initial=0)
+        return float(self._margin * drift)
 
     def _error(self, finding: str) -> CheckError:
         before, after = (", ".join(map(str, descs)) for descs in (self.inputs, self.outputs))
@@ -80,11 +102,22 @@ class Check:
         )
 
 
-def _shake(array: Data) -> Data:
+def _is_ordinary(values: Data) -> Data:
+    return np.asarray(abs(values) < np.finfo(FLOAT32).max)
+
+
+def _distance(got: Data, want: Data) -> Data:
+    """Zero where both are NaN, or where `want` overflows just as `got` did."""
+    got = got.astype(_PRECISE)
+    same = (got == want) | (np.isnan(got) & np.isnan(want))
+    same |= ~_is_ordinary(want) & ~_is_ordinary(got) & (np.sign(got) == np.sign(want))
+    return np.asarray(np.nan_to_num(np.where(same, 0, abs(got - want)), nan=np.inf, posinf=np.inf))
+
+
+def _shake(array: Data, rng: "np.random.Generator") -> Data:
     if array.dtype != FLOAT32:
         return array
-    signs = np.random.default_rng(array.size).choice([-1.0, 1.0], array.shape)
-    return np.asarray(array * (1 + dtypes.epsilon(FLOAT32) * signs))
+    return np.asarray(array * (1 + dtypes.epsilon(FLOAT32) * rng.uniform(-1, 1, array.shape)))
 
 
 def _index(flat: int, array: Data) -> tuple[int, ...]:
