@@ -1,5 +1,6 @@
 """Element-wise functions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.eager import apply, call
-from .._compile.emitter import dense_desc
+from .._compile.emitter import Task, alias, dense_desc, first_accepted, layouts
 from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise
+from .._native.routines import LayoutRoutine
 from .arguments import choice, number
 from .functions import FUNCTIONS
 
@@ -49,7 +51,9 @@ class Activation(Op):
 
     def lower(self, plan: Builder, x: Value) -> Value:
         if self.act_type == "softsign":
-            return _combine(plan, "divide", x, _one_plus_magnitude(plan, x))
+            return _padding_and_all(
+                plan, x, lambda y: _divide(plan, y, _one_plus_magnitude(plan, y))
+            )
         return eltwise(plan, x, *self.post_ops)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
@@ -77,27 +81,44 @@ class ActivationGradient(Op):
     def lower(self, plan: Builder, x: Value, dy: Value) -> Value:
         if self.forward.act_type == "softsign":
             divisor = eltwise(plan, _one_plus_magnitude(plan, x), Eltwise("square"))
-            return _combine(plan, "divide", dy, divisor)
+            return _divide(plan, dy, divisor)
         function, *scaling = self.forward.post_ops
-        primitive = plan.primitive(primitives.eltwise_backward, function, dense_desc(x))
+        primitive = first_accepted(
+            layouts(x), lambda data: plan.primitive(primitives.eltwise_backward, function, data)
+        )
         reads = {Role.SRC: x, Role.DIFF_DST: dy}
         (dx,) = plan.emit_all(primitive, reads, [Role.DIFF_SRC], in_place=(Role.DIFF_DST,))
         return eltwise(plan, dx, *scaling)
 
 
 def eltwise(plan: Builder, x: Value, *functions: Eltwise) -> Value:
-    for function in functions:
-        primitive = plan.primitive(primitives.eltwise, function, dense_desc(x))
-        x = plan.emit(primitive, {Role.SRC: x}, in_place=(Role.SRC,))
-    return x
+    def chain(y: Value) -> Value:
+        for function in functions:
+            primitive = plan.primitive(primitives.eltwise, function, dense_desc(y))
+            y = plan.emit(primitive, {Role.SRC: y}, in_place=(Role.SRC,))
+        return y
+
+    return _padding_and_all(plan, x, chain) if functions else x
+
+
+def _padding_and_all(plan: Builder, x: Value, lower: Callable[[Value], Value]) -> Value:
+    """oneDNN's fast kernels refuse padding that they would not keep zero, so they get a vector."""
+    if not x.desc.has_padding:
+        return lower(x)
+    x = plan.dense(x)
+    y = lower(alias(x, (x.desc.nbytes // x.dtype.itemsize,)))._replace(desc=x.desc)
+    plan.add(LayoutRoutine("zero_padding", y.desc), [], [y], Task(""))
+    return y
 
 
 def _one_plus_magnitude(plan: Builder, x: Value) -> Value:
     return eltwise(plan, x, Eltwise("abs"), Eltwise("linear", 1, 1))
 
 
-def _combine(plan: Builder, algorithm: str, a: Value, b: Value) -> Value:
-    primitive = plan.primitive(primitives.binary, algorithm, b.desc, b.desc, b.desc, ())
+def _divide(plan: Builder, a: Value, b: Value) -> Value:
+    primitive = first_accepted(
+        layouts(b), lambda data: plan.primitive(primitives.binary, "divide", data, data, data, ())
+    )
     return plan.emit(primitive, {Role.SRC: plan.reshape(a, b.shape), Role.SRC_1: b})
 
 

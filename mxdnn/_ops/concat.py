@@ -36,10 +36,9 @@ class Concat(Op):
             raise ParameterError("arrays is empty, expected at least one")
         first = arrays[0].shape
         axis = axis_of(first, self.axis)
+        others = _resized(first, axis, 0)
         for position, array in enumerate(arrays):
-            if array.ndim != len(first) or _resized(array.shape, axis, 0) != _resized(
-                first, axis, 0
-            ):
+            if array.ndim != len(first) or _resized(array.shape, axis, 0) != others:
                 raise ShapeError(
                     f"arrays[{position}] has shape {array.shape}, expected {first} "
                     f"on every axis but axis={self.axis}"

@@ -10,7 +10,7 @@ from .._compile.eager import apply
 from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Spec, Tensor
 from .._native.array import as_array, element_type
 from .._native.dispatch import Traced
-from .._native.errors import ParameterError, ShapeError, UnsupportedError
+from .._native.errors import Error, ParameterError, ShapeError, UnsupportedError, blame
 from .._native.indexing import integers
 from .copy import store
 
@@ -42,7 +42,10 @@ class CustomOp:
     def __call__(self, *inputs: Any, out: Any = None, req: str = "write") -> Tensor:
         if not inputs:
             raise ParameterError(f"{type(self).__name__}: expected at least one input")
-        op = Custom(self, _count_results(self, inputs))
+        try:
+            op = Custom(self, _count_results(self, inputs))
+        except Error as error:
+            raise blame(error, type(self).__name__) from error.__cause__
         if op.count == 1 or (out is None and req == "write"):
             return apply(op, *inputs, out=out, req=req)
         return tuple(store(op.name, apply(op, *inputs), inputs, out, req))
@@ -57,10 +60,7 @@ class Custom(Op):
     count: int = 1
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Custom) and (other.user is self.user, other.count) == (
-            True,
-            self.count,
-        )
+        return isinstance(other, Custom) and other.user is self.user and other.count == self.count
 
     def __hash__(self) -> int:
         return id(self.user)

@@ -185,18 +185,20 @@ def _parse_pad(width: Any, mode: object, value: object) -> Pad:
         sizes = item if is_sequence(item) else [item]
         if len(sizes) not in (1, 2):
             raise ParameterError(f"width={width!r}, expected (before, after) pairs, as in np.pad")
-        return integer("width", sizes[0], 0, within=width), integer(
-            "width", sizes[-1], 0, within=width
-        )
+        before, after = (integer("width", sizes[end], 0, within=width) for end in (0, -1))
+        return before, after
 
     nested = is_sequence(width) and any(map(is_sequence, width))
     pairs = tuple(map(pair, width)) if nested else (pair(width),)
-    fill = (
-        np.nan
-        if isinstance(value, float | np.floating) and np.isnan(value)
-        else number("value", value, finite=False)
-    )
-    return Pad(pairs, choice("mode", mode, ("constant", "edge", "reflect")), fill)
+    return Pad(pairs, choice("mode", mode, ("constant", "edge", "reflect")), _fill(value))
+
+
+def _fill(value: object) -> float:
+    if isinstance(value, float | np.floating) and np.isnan(value):
+        return np.nan
+    if isinstance(value, int | np.integer | np.bool_) and -(2**63) <= value < 2**64:
+        return int(value)  # a float would lose the last digits of an int64
+    return number("value", value, finite=False)
 
 
 def _parse_depth_to_space(block: object, mode: object) -> DepthToSpace:
