@@ -1,43 +1,58 @@
 #include "reduce.h"
 
-#include <string.h>
-
+#include "lanes.h"
 #include "parallel.h"
 
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
-#else
-#define VECTORISED
-#endif
-#define INLINE static inline __attribute__((always_inline))
+enum { CHAINS = 4, COLUMNS = 1024 };
 
-enum { LANES = 32, COLUMNS = 1024 };
-
-/* Once `a` or `b` is NaN, so is the result. */
-INLINE float combine(mx_reduce_kind kind, float a, float b) {
-    if (kind == MX_REDUCE_SUM) return a + b;
-    float best = kind == MX_REDUCE_MAX ? (a > b ? a : b) : (a < b ? a : b);
-    return a != a ? a : best;
+MX_INLINE mx_floats combine(mx_reduce_kind kind, mx_floats a, mx_floats b) {
+    return kind == MX_REDUCE_SUM ? a + b : kind == MX_REDUCE_MAX ? mx_max(a, b) : mx_min(a, b);
 }
 
-INLINE void combine_rows(mx_reduce_kind kind, float *restrict into, const float *restrict row,
-                         int64_t width) {
-    for (int64_t i = 0; i < width; i++) into[i] = combine(kind, into[i], row[i]);
-}
-
-INLINE float along(mx_reduce_kind kind, const float *source, int64_t count) {
-    float result = source[0];
-    int64_t done = 1;
-    if (count >= LANES) {
-        float lanes[LANES];
-        memcpy(lanes, source, sizeof lanes);
-        for (done = LANES; done + LANES <= count; done += LANES)
-            combine_rows(kind, lanes, source + done, LANES);
-        for (int half = LANES / 2; half; half /= 2) combine_rows(kind, lanes, lanes + half, half);
-        result = lanes[0];
+/* Combines `count` vectors that start `step` floats apart, in several chains at once so that
+ * none waits for its last result. `stride` is that of the lanes. */
+MX_INLINE mx_floats fold(mx_reduce_kind kind, const float *source, int64_t stride, int64_t step,
+                         int64_t count) {
+    mx_floats a = mx_load(source, stride);
+    int64_t i = 1;
+    if (count >= CHAINS) {
+        mx_floats b = mx_load(source + step, stride), c = mx_load(source + 2 * step, stride);
+        mx_floats d = mx_load(source + 3 * step, stride);
+        for (i = CHAINS; i + CHAINS <= count; i += CHAINS) {
+            a = combine(kind, a, mx_load(source + i * step, stride));
+            b = combine(kind, b, mx_load(source + (i + 1) * step, stride));
+            c = combine(kind, c, mx_load(source + (i + 2) * step, stride));
+            d = combine(kind, d, mx_load(source + (i + 3) * step, stride));
+        }
+        a = combine(kind, combine(kind, a, b), combine(kind, c, d));
     }
-    for (; done < count; done++) result = combine(kind, result, source[done]);
-    return result;
+    for (; i < count; i++) a = combine(kind, a, mx_load(source + i * step, stride));
+    return a;
+}
+
+MX_INLINE float along_row(mx_reduce_kind kind, const float *source, int64_t count) {
+    if (count < MX_LANES) return fold(kind, source, 0, 1, count)[0];
+    mx_floats v = fold(kind, source, 1, MX_LANES, count / MX_LANES);
+    v = combine(kind, v, (mx_floats){v[4], v[5], v[6], v[7], v[0], v[1], v[2], v[3]});
+    v = combine(kind, v, (mx_floats){v[2], v[3], v[0], v[1], v[6], v[7], v[4], v[5]});
+    v = combine(kind, v, (mx_floats){v[1], v[0], v[3], v[2], v[5], v[4], v[7], v[6]});
+    int64_t left = count % MX_LANES;
+    return left ? combine(kind, v, fold(kind, source + count - left, 0, 1, left))[0] : v[0];
+}
+
+/* Takes a few rows at a time, so that memory is read nearly in order. */
+MX_INLINE void down_columns(mx_reduce_kind kind, const float *source, int64_t step, int64_t count,
+                            float *target, int64_t width) {
+    int64_t whole = width - width % MX_LANES;
+    for (int64_t row = 0; row < count; row += CHAINS) {
+        for (int64_t i = 0; i < whole; i += MX_LANES) {
+            const float *top = source + row * step + i;
+            mx_floats v = count - row >= CHAINS ? fold(kind, top, 1, step, CHAINS)
+                                                : fold(kind, top, 1, step, count - row);
+            mx_store(target + i, row ? combine(kind, mx_load(target + i, 1), v) : v);
+        }
+    }
+    for (int64_t i = whole; i < width; i++) target[i] = fold(kind, source + i, 0, step, count)[0];
 }
 
 typedef struct {
@@ -47,9 +62,10 @@ typedef struct {
     int64_t segments, strips;
 } job;
 
-INLINE void reduce_as(mx_reduce_kind kind, const job *work, int64_t begin, int64_t end) {
+MX_INLINE void reduce_as(mx_reduce_kind kind, const job *work, int64_t begin, int64_t end) {
     const mx_reduce *reduce = work->reduce;
     const int64_t inner = reduce->inner;
+    const float scale = kind == MX_REDUCE_SUM ? reduce->scale : 1;
     int64_t strip = begin % work->strips, row = begin / work->strips;
     int64_t outer = row / work->segments, segment = row % work->segments;
     for (int64_t task = begin; task < end; task++) {
@@ -61,13 +77,11 @@ INLINE void reduce_as(mx_reduce_kind kind, const job *work, int64_t begin, int64
         float *target = work->target + row * inner + column;
 
         if (inner == 1) {
-            *target = along(kind, source, count);
+            *target = along_row(kind, source, count) * scale;
         } else {
-            memcpy(target, source, (size_t)width * sizeof(float));
-            for (int64_t i = 1; i < count; i++) combine_rows(kind, target, source + i * inner, width);
+            down_columns(kind, source, inner, count, target, width);
+            for (int64_t i = 0; i < width; i++) target[i] *= scale;
         }
-        if (kind == MX_REDUCE_SUM)
-            for (int64_t i = 0; i < width; i++) target[i] *= reduce->scale;
 
         if (++strip < work->strips) continue;
         strip = 0, row++;
@@ -75,7 +89,7 @@ INLINE void reduce_as(mx_reduce_kind kind, const job *work, int64_t begin, int64
     }
 }
 
-VECTORISED static void reduce_tasks(const void *context, int64_t begin, int64_t end) {
+MX_VECTORISED static void reduce_tasks(const void *context, int64_t begin, int64_t end) {
     const job *work = context;
     switch (work->reduce->kind) {
     case MX_REDUCE_SUM: reduce_as(MX_REDUCE_SUM, work, begin, end); break;

@@ -99,6 +99,29 @@ cdef extern from "reduce.h" nogil:
 
     int mx_reduce_routine(const void *, char **, int)
 
+cdef extern from "combine.h" nogil:
+    enum:
+        MX_COMBINE_FIRST
+        MX_COMBINE_ADD, MX_COMBINE_SUBTRACT, MX_COMBINE_MULTIPLY, MX_COMBINE_DIVIDE
+        MX_COMBINE_MAXIMUM, MX_COMBINE_MINIMUM, MX_COMBINE_POWER, MX_COMBINE_PRELU
+
+    ctypedef struct mx_combine:
+        int kind, ndim
+        int64_t shape[MX_MAX_AXES]
+        int64_t a_strides[MX_MAX_AXES]
+        int64_t b_strides[MX_MAX_AXES]
+        int64_t target_strides[MX_MAX_AXES]
+
+    void mx_combine_prepare(mx_combine *)
+    int mx_combine_routine(const void *, char **, int)
+
+cdef extern from "normalize.h" nogil:
+    ctypedef struct mx_normalize:
+        int64_t outer, channels, inner
+        bint relu
+
+    int mx_normalize_routine(const void *, char **, int)
+
 cdef extern from "pool.h" nogil:
     ctypedef struct mx_pool:
         size_t limit, idle_bytes

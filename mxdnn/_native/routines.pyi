@@ -16,3 +16,9 @@ class ReduceRoutine(Kernel):
     def __init__(
         self, kind: str, shape: tuple[int, int, int], segment: int, scale: float
     ) -> None: ...
+
+class NormalizeRoutine(Kernel):
+    def __init__(self, shape: tuple[int, int, int], relu: bool) -> None: ...
+
+class CombineRoutine(Kernel):
+    def __init__(self, kind: str, a: Desc, b: Desc, target: Desc) -> None: ...

@@ -12,6 +12,13 @@ import numpy as np
 cdef dict REDUCE_KINDS = {
     "sum": csrc.MX_REDUCE_SUM, "max": csrc.MX_REDUCE_MAX, "min": csrc.MX_REDUCE_MIN,
 }
+cdef dict COMBINE_KINDS = {
+    "first": csrc.MX_COMBINE_FIRST,
+    "add": csrc.MX_COMBINE_ADD, "subtract": csrc.MX_COMBINE_SUBTRACT,
+    "multiply": csrc.MX_COMBINE_MULTIPLY, "divide": csrc.MX_COMBINE_DIVIDE,
+    "maximum": csrc.MX_COMBINE_MAXIMUM, "minimum": csrc.MX_COMBINE_MINIMUM,
+    "power": csrc.MX_COMBINE_POWER, "prelu": csrc.MX_COMBINE_PRELU,
+}
 
 
 cdef class LayoutRoutine(Kernel):
@@ -79,3 +86,39 @@ cdef class ReduceRoutine(Kernel):
         self.reduce.segment = segment
         self.routine, self.parameters = <mx_routine>csrc.mx_reduce_routine, &self.reduce
         self.impl, self.key = "mxdnn:reduce", (kind, shape, segment, scale)
+
+
+cdef class NormalizeRoutine(Kernel):
+    """Centres, scales and shifts each channel of (outer, channels, inner) floats."""
+
+    cdef csrc.mx_normalize normalize
+
+    def __init__(self, tuple shape, bint relu):
+        self.normalize.outer, self.normalize.channels, self.normalize.inner = shape
+        self.normalize.relu = relu
+        self.routine, self.parameters = <mx_routine>csrc.mx_normalize_routine, &self.normalize
+        self.impl, self.key = "mxdnn:normalize", ("normalize", shape, relu)
+
+
+cdef class CombineRoutine(Kernel):
+    """Broadcasts two arrays of floats to a third. All have plain strides, and as many axes."""
+
+    cdef csrc.mx_combine combine
+
+    def __init__(self, str kind, Desc a not None, Desc b not None, Desc target not None):
+        self.combine.kind, self.combine.ndim = COMBINE_KINDS[kind], target.ndim
+        for position, axis in enumerate(target.order):
+            self.combine.shape[position] = target.shape[axis]
+            self.combine.a_strides[position] = broadcast_stride(a, target, axis)
+            self.combine.b_strides[position] = broadcast_stride(b, target, axis)
+            self.combine.target_strides[position] = broadcast_stride(target, target, axis)
+        csrc.mx_combine_prepare(&self.combine)
+        self.routine, self.parameters = <mx_routine>csrc.mx_combine_routine, &self.combine
+        self.impl, self.key = "mxdnn:combine", (kind, a, b, target)
+
+
+cdef int64_t broadcast_stride(Desc source, Desc target, int axis) except? -1:
+    is_plain = source.is_native and not source.is_blocked and not source.is_opaque
+    if not is_plain or source.dtype != np.float32 or source.ndim != target.ndim:
+        raise SystemError(f"cannot combine {source} into {target}")
+    return 0 if source.shape[axis] == 1 else source.layout.strides[axis] // source.layout.itemsize

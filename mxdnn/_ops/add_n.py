@@ -1,5 +1,6 @@
 """The weighted sum of any number of arrays."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,9 +51,10 @@ class AddN(Op):
         return total
 
     def lower(self, plan: Builder, *arrays: Value) -> Value:
-        if len(arrays) == 2 and self.scales is None:
-            return Arithmetic("add").lower(plan, *arrays)
         desc = dense_desc(preferred(arrays))
+        if len(arrays) > 1 and self.scales is None:  # adding in place beats oneDNN's sum
+            add = functools.partial(Arithmetic("add").lower, plan)
+            return functools.reduce(add, (plan.convert(array, desc) for array in arrays))
         pending = list(zip(arrays, self.scales or [1.0] * len(arrays)))
         while True:
             values, scales = zip(*pending[:_MOST_AT_ONCE])

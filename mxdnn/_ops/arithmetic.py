@@ -1,5 +1,6 @@
 """Arithmetic on two arrays, with NumPy's broadcasting."""
 
+import functools
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,15 +11,16 @@ import numpy as np
 from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.eager import apply, call
-from .._compile.emitter import dense_desc, first_accepted, layouts
-from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
+from .._compile.emitter import dense_desc
+from .._compile.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
-from .._native.array import as_array
+from .._native.array import Array, as_array
 from .._native.dispatch import Traced
 from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
-from .._native.layout import Desc, packed
+from .._native.layout import packed
+from .._native.routines import CombineRoutine
 from .activation import Activation
 from .broadcast import Share, broadcast_shape
 from .fused import NO_EPILOGUE, Epilogue, Producer
@@ -46,6 +48,9 @@ class Arithmetic(Producer):
             dtype = getattr(np, self.kind).resolve_dtypes((dtype, dtype, None))[2]
         return Spec(broadcast_shape(a.shape, b.shape), dtype)
 
+    def terms(self, a: Spec, b: Spec) -> int:
+        return 32 if self.kind == "power" else 1
+
     def reference(self, a: Data, b: Data) -> Data:
         if self.kind == "power" and b.dtype.kind == "i" and (b < 0).any():
             raise ParameterError(f"dtype={b.dtype} has no negative powers; convert to a float type")
@@ -54,29 +59,21 @@ class Arithmetic(Producer):
     def lower(
         self, plan: Builder, a: Value, b: Value, *, epilogue: Epilogue = NO_EPILOGUE
     ) -> Value:
-        if self.kind == "power":
-            raise Declined("oneDNN has no power of two arrays")
         shape = broadcast_shape(a.shape, b.shape) or (1,)
         a, b = (plan.reshape(v, (1,) * (len(shape) - v.ndim) + v.shape) for v in (a, b))
-        # oneDNN broadcasts its second input only, and only in some patterns.
         if self.kind in _COMMUTATIVE and a.shape != shape:
             a, b = b, a
-        leader = preferred([v for v in (a, b) if v.shape == shape] or [plan.broadcast(a, shape)])
-        a = plan.broadcast(a, shape)
-
-        def combine(second: Value, dst: Desc, other: Desc) -> Value:
-            primitive = plan.primitive(
-                primitives.binary, self.kind, dst, other, dst, epilogue.post_ops
-            )
-            return plan.emit(primitive, {Role.SRC: a, Role.SRC_1: second}, in_place=(Role.SRC,))
-
-        own = dense_desc(leader)
-        if b.shape != shape:
-            for other in dict.fromkeys([own.like(b.shape), packed(b.shape, b.dtype)]):
-                with suppress(Declined):
-                    return combine(b, own, other)
-            b = plan.broadcast(plan.unblocked(plan.convert(b, own.like(b.shape))), shape)
-        return first_accepted(layouts(leader), lambda dst: combine(b, dst, dst))
+        # oneDNN broadcasts its second input only, and gains by it only where blocks can stay.
+        if self.kind != "power" and a.shape == shape and (b.shape == shape or a.desc.is_blocked):
+            dst = dense_desc(preferred([v for v in (a, b) if v.shape == shape]))
+            with suppress(Declined):
+                primitive = plan.primitive(
+                    primitives.binary, self.kind, dst, dst.like(b.shape), dst, epilogue.post_ops
+                )
+                return plan.emit(primitive, {Role.SRC: a, Role.SRC_1: b}, in_place=(Role.SRC,))
+        if epilogue.post_ops:
+            raise Declined("only oneDNN's kernel has post-ops")
+        return combine(plan, self.kind, a, b)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         (a, b), (y,) = call
@@ -121,12 +118,32 @@ def preferred(values: Sequence[Value]) -> Value:
     return min(values, key=lambda v: (v.is_constant, v.desc.is_default, not v.desc.is_dense))
 
 
+def combine(plan: Builder, kind: str, a: Value, b: Value) -> Value:
+    """Arithmetic, or "prelu", in mxdnn's own kernel, which reads views and broadcasts in place."""
+    shape = broadcast_shape(a.shape, b.shape)
+    a, b = (plan.unblocked(v if v.desc.is_native else plan.dense(v)) for v in (a, b))
+    largest = max(a.size, b.size)
+    order = preferred([v for v in (a, b) if v.size == largest]).desc.order
+    a, b = (
+        v if v.desc.order == order else plan.convert(v, packed(v.shape, v.dtype, order))
+        for v in (a, b)
+    )
+    y = plan.new(packed(shape, a.dtype, order))
+    plan.add(CombineRoutine(kind, a.desc, b.desc, y.desc), [a, b], [y]).in_place = (0, 1)
+    return y
+
+
 def _weak(scalar: complex, other: Any) -> Any:
     """A Python number takes the type of the array that it meets."""
     if isinstance(other, Traced):
         return other._weak(scalar)
+    return _scalar_array(as_array(other).dtype, scalar, scalar or str(scalar))
+
+
+@functools.lru_cache(256, typed=True)
+def _scalar_array(partner: DType, scalar: complex, _sign_of_zero: object) -> Array:
     try:
-        return np.array(scalar, dtypes.with_scalar(as_array(other).dtype, scalar))
+        return as_array(np.array(scalar, dtypes.with_scalar(partner, scalar)))
     except OverflowError as error:
         raise ParameterError(str(error)) from None
 
@@ -171,6 +188,6 @@ def minimum(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
 
 def power(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """`a ** b`, with NumPy's broadcasting."""
-    if type(b) is int and b == 2 and type(a) not in _PYTHON_NUMBERS:
+    if type(b) is int and b == 2 and isinstance(a, Traced):  # for its cheaper gradient
         return apply(Activation("square"), a, out=out, req=req)
     return _combine("power", a, b, out, req)

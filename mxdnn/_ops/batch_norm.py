@@ -18,8 +18,11 @@ from .._native.dispatch import Traced, as_output
 from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise, PostOp
+from .._native.routines import NormalizeRoutine
+from .activation import eltwise
 from .add_n import add_n
 from .arguments import all_but, along, axis_of, flag, integer, number, positive, require_shape
+from .arithmetic import combine
 from .fused import NO_EPILOGUE, Epilogue, Producer
 
 _VECTORS = ("gamma", "beta", "mean", "var")
@@ -43,6 +46,9 @@ class BatchNorm(Producer):
             require_shape(name, vector, (channels,), reason)
         return Spec(x.shape, dtypes.inexact(dtypes.real(x, *vectors)))
 
+    def cells_per_channel(self, x: Spec) -> int:
+        return math.prod(x.shape[axis] for axis in all_but(self.axis % x.ndim, x.ndim))
+
     def reference(self, x: Data, *vectors: Data) -> Data:
         gamma, beta, mean, var = (v.reshape(along(self.axis % x.ndim, x.ndim)) for v in vectors)
         return np.asarray((x - mean) * (gamma / np.sqrt(var + self.eps)) + beta)
@@ -51,8 +57,18 @@ class BatchNorm(Producer):
         self, plan: Builder, x: Value, *vectors: Value, epilogue: Epilogue = NO_EPILOGUE
     ) -> Value:
         if epilogue.post_ops not in ((), (Eltwise("relu"),)):
-            raise Declined("oneDNN fuses only relu into a batch norm")
-        return _normalize(plan, self, x, vectors, epilogue.post_ops)[0]
+            raise Declined("only relu fuses into a batch norm")
+        if x.desc.is_blocked:
+            return _normalize(plan, self, x, vectors, epilogue.post_ops)[0]
+        x, (gamma, beta, mean, var) = plan.dense(x), map(plan.default, vectors)
+        deviation = eltwise(plan, var, Eltwise("linear", 1, self.eps), Eltwise("sqrt"))
+        scale = combine(plan, "divide", gamma, deviation)
+        sizes = [x.shape[axis] for axis in x.desc.order]
+        at = x.desc.order.index(self.axis % x.ndim)
+        shape = math.prod(sizes[:at]), sizes[at], math.prod(sizes[at + 1 :])
+        routine, y = NormalizeRoutine(shape, bool(epilogue.post_ops)), plan.new(x.desc)
+        plan.add(routine, [x, mean, scale, beta], [y]).in_place = (0,)
+        return y
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, gamma, _, mean, var = call.inputs
@@ -78,6 +94,9 @@ class BatchNormTraining(Op):
             if not dtypes.is_floating(vector.dtype):
                 raise ParameterError(f"{name} has dtype {vector.dtype}, which cannot be updated")
         return y, *(Spec(vector.shape, y.dtype) for vector in vectors[2:])
+
+    def population(self, x: Spec, *others: Spec) -> int:
+        return self.norm.cells_per_channel(x)
 
     def reference(self, x: Data, gamma: Data, beta: Data, *stored: Data) -> tuple[Data, ...]:
         others = all_but(self.norm.axis % x.ndim, x.ndim)
@@ -121,6 +140,9 @@ class BatchNormGradient(Op):
     def infer(self, x: Spec, dy: Spec, gamma: Spec, *statistics: Spec) -> tuple[Spec, ...]:
         dtype = dtypes.promoted(x, dy, gamma)
         return Spec(x.shape, dtype), Spec(gamma.shape, dtype), Spec(gamma.shape, dtype)
+
+    def population(self, x: Spec, *others: Spec) -> int:
+        return self.norm.cells_per_channel(x)
 
     def reference(self, x: Data, dy: Data, *vectors: Data) -> tuple[Data, ...]:
         axis = self.norm.axis % x.ndim

@@ -35,6 +35,9 @@ class InstanceNorm(Op):
     def terms(self, x: Spec, gamma: Spec, beta: Spec) -> int:
         return 8
 
+    def population(self, x: Spec, *others: Spec) -> int:
+        return math.prod(x.shape[2:])
+
     def reference(self, x: Data, gamma: Data, beta: Data) -> Data:
         spatial, channels = tuple(range(2, x.ndim)), along(1, x.ndim)
         scale = gamma.reshape(channels) / np.sqrt(x.var(spatial, keepdims=True) + self.eps)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +12,19 @@ from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.eager import apply, call
 from .._compile.emitter import first_accepted, layouts
+from .._compile.grid import Grid
 from .._compile.op import Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.kernel import Primitive, Role
-from .._native.layout import Desc
+from .._native.layout import Desc, channels_last
 from .arguments import choice, flag, positive
-from .arithmetic import Arithmetic
+from .arithmetic import Arithmetic, combine
 from .reduce import Reduce
 from .window import Axes, Axis, PadArgument, Sizes, Window, require_modest, require_spatial, taps
+
+_MOST_TAPS = 64
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,9 @@ class Pooling(Op):
         # A cell costs a load and an addition, where a convolution's terms are mostly in registers.
         return 4 * math.prod(axis.kernel for axis in self.geometry(x.shape)[0])
 
+    def keeps(self, grid: Grid) -> bool:
+        return self.pool_type == "max" and self.window is not None and self.window.is_solid
+
     def reference(self, x: Data) -> Data:
         if self.pool_type == "max":
             y = self._fold(np.maximum, x, -np.inf if x.dtype.kind == "f" else _lowest(x.dtype))
@@ -101,10 +108,34 @@ class Pooling(Op):
             kind = "mean" if self.pool_type == "avg" else self.pool_type
             return Reduce(kind, tuple(range(2, x.ndim)), True).lower(plan, x)
         algorithm, axes, factors = self.native_form(x.shape)
+        # oneDNN's vectors run across channels, and for a dilation it has only its reference kernel.
+        if (x.desc.is_default and x.shape[1] <= 8) or any(axis.dilate > 1 for axis in axes):
+            with suppress(Declined):
+                return self._tap_by_tap(plan, x, axes)
         primitive = first_accepted(
             layouts(x), lambda src: self.describe(plan, src, algorithm, axes)
         )
         return scaled(plan, plan.emit(primitive, {Role.SRC: x}), factors)
+
+    def _tap_by_tap(self, plan: Builder, x: Value, axes: Axes) -> Value:
+        """Pads `x`, then combines shifted views of it, along one axis after another."""
+        sizes, counts = x.shape[2:], self.geometry(x.shape)[1][2:]
+        spans = [(n - 1) * axis.stride + axis.reach for axis, n in zip(axes, counts)]
+        if sum(a.kernel for a in axes) > _MOST_TAPS or math.prod(spans) > 16 * math.prod(sizes):
+            raise Declined("the window is too large to take tap by tap")
+        kind, fill = ("maximum", -np.inf) if self.pool_type == "max" else ("add", 0)
+        cells = [np.arange(span) - axis.before for axis, span in zip(axes, spans)]
+        picks = [np.where((c >= 0) & (c < size), c, -1) for c, size in zip(cells, sizes)]
+        y = plan.unblocked(x)
+        if any((pick < 0).any() for pick in picks):
+            y = plan.remap(y, [*map(range, x.shape[:2]), *picks], fill)
+        for position, (axis, count) in enumerate(zip(axes, counts), 2):
+            whole, views = list(map(range, y.shape)), []
+            for start in range(0, axis.reach, axis.dilate):
+                whole[position] = range(start, start + count * axis.stride, axis.stride)
+                views.append(plan.index(y, whole))
+            y = functools.reduce(functools.partial(combine, plan, kind), views)
+        return scaled(plan, y, 1 / self.divisors(x.shape) if self.pool_type == "avg" else None)
 
     def native_form(self, x: Shape) -> tuple[str, Axes, Data | None]:
         """oneDNN's algorithm and window, and what to multiply its results by."""
@@ -129,8 +160,13 @@ class Pooling(Op):
     def describe(
         self, plan: Builder, src: Desc, algorithm: str, axes: Axes, training: bool = False
     ) -> Primitive:
+        if any(axis.dilate > size for axis, size in zip(axes, src.shape[2:])):
+            raise Declined("oneDNN does not take a dilation beyond the size of the input")
         dst = src.like(self.geometry(src.shape)[1])
-        return plan.primitive(primitives.pooling, algorithm, src, dst, axes, (), training)
+        primitive = plan.primitive(primitives.pooling, algorithm, src, dst, axes, (), training)
+        if primitive.impl.startswith("simple_nchw") and src != channels_last(src.shape, src.dtype):
+            raise Declined(f"{primitive.impl} is slower than a change of layout")
+        return primitive
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [apply(PoolingGradient(self), call.inputs[0], dy)]

@@ -1,5 +1,6 @@
 """A leaky relu whose slopes are an input."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.eager import apply, call
-from .._compile.emitter import first_accepted, layouts
+from .._compile.emitter import dense_desc
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
-from .._native.errors import ShapeError
+from .._native.errors import Declined, ShapeError
 from .._native.kernel import Role
 from .activation import Activation, ActivationGradient
+from .arithmetic import combine
 from .reduce import sum_to
 
 
@@ -37,10 +39,13 @@ class PRelu(Op):
     def lower(self, plan: Builder, x: Value, slope: Value) -> Value:
         x = plan.reshape(x, x.shape or (1,))
         slope = plan.reshape(slope, _per_channel(slope.size, x.ndim))
-        primitive = first_accepted(
-            layouts(x), lambda data: plan.primitive(primitives.prelu, data, data.like(slope.shape))
-        )
-        return plan.emit(primitive, {Role.SRC: x, Role.WEIGHTS: slope})
+        # oneDNN's kernel is the slower, unless it saves leaving a blocked layout.
+        if x.desc.is_blocked and x.ndim <= 5:
+            with suppress(Declined):
+                data = dense_desc(x)
+                primitive = plan.primitive(primitives.prelu, data, data.like(slope.shape))
+                return plan.emit(primitive, {Role.SRC: x, Role.WEIGHTS: slope})
+        return combine(plan, "prelu", x, slope)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, slope = call.inputs

@@ -4,7 +4,6 @@ import builtins
 import itertools
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +15,7 @@ from .._compile.eager import apply, call
 from .._compile.emitter import alias
 from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
-from .._native import primitives
-from .._native.errors import Declined, ShapeError
-from .._native.kernel import Role
+from .._native.errors import ShapeError
 from .._native.layout import packed
 from .._native.routines import ReduceRoutine
 from .arguments import axis_of, flag, integer, is_sequence
@@ -94,11 +91,6 @@ class Reduce(Op):
     def _along_middle(self, plan: Builder, x: Value) -> Value:
         outer, length, inner = x.shape
         sums = self.kind in ("sum", "mean")
-        if sums and inner == 1 and length <= _LONGEST_RUN:
-            with suppress(Declined):
-                result = packed((outer, 1, 1), FLOAT32)
-                primitive = plan.primitive(primitives.reduction, self.kind, x.desc, result)
-                return plan.emit(primitive, {Role.SRC: x})
         segment = _LONGEST_RUN if inner == 1 else _LONGEST_COLUMN
         scale = 1 / length if self.kind == "mean" else 1
         while (length := x.shape[1]) > 1:

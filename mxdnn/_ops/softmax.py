@@ -61,7 +61,14 @@ class Softmax(Op):
 
     def layouts(self, x: Value) -> list[Desc]:
         axis = self.axis % x.ndim
-        return [dense_desc(x), packed(x.shape, x.dtype, (*all_but(axis, x.ndim), axis))]
+        axis_last = packed(x.shape, x.dtype, (*all_but(axis, x.ndim), axis))
+
+        def wastes_lanes(desc: Desc) -> bool:
+            """The kernel's vectors run along the axis if it is innermost, else across it."""
+            inner = math.prod(x.shape[n] for n in desc.order[desc.order.index(axis) + 1 :])
+            return x.shape[axis] < 32 if desc.is_blocked or inner == 1 else inner < 16
+
+        return sorted([dense_desc(x), packed(x.shape, x.dtype), axis_last], key=wastes_lanes)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [apply(SoftmaxGradient(self), call.outputs[0], dy)]

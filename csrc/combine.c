@@ -1,0 +1,139 @@
+#include "combine.h"
+
+#include "lanes.h"
+#include "parallel.h"
+#include "power.h"
+
+/* Further kinds, for powers whose one exponent is only known when they run. */
+enum { SQUARE = MX_COMBINE_PRELU + 1, CUBE, ROOT };
+
+void mx_combine_prepare(mx_combine *combine) {
+    int64_t *shape = combine->shape, *a = combine->a_strides, *b = combine->b_strides;
+    int64_t *target = combine->target_strides;
+    int last = 0;
+    for (int axis = 1; axis < combine->ndim; axis++) {
+        int64_t size = shape[axis];
+        if (size == 1) continue;
+        bool adjoins = a[last] == a[axis] * size && b[last] == b[axis] * size &&
+                       target[last] == target[axis] * size;
+        if (shape[last] == 1 || adjoins)
+            shape[last] *= size;
+        else
+            shape[++last] = size;
+        a[last] = a[axis], b[last] = b[axis], target[last] = target[axis];
+    }
+    if (target[last] != 1) { /* then each element is a row */
+        shape[++last] = 1;
+        a[last] = b[last] = target[last] = 0;
+    }
+    combine->ndim = last + 1;
+}
+
+MX_INLINE mx_floats apply(int kind, mx_floats a, mx_floats b) {
+    switch (kind) {
+    case MX_COMBINE_FIRST: return a;
+    case MX_COMBINE_ADD: return a + b;
+    case MX_COMBINE_SUBTRACT: return a - b;
+    case MX_COMBINE_MULTIPLY: return a * b;
+    case MX_COMBINE_DIVIDE: return a / b;
+    case MX_COMBINE_MAXIMUM: return mx_max(a, b);
+    case MX_COMBINE_MINIMUM: return mx_min(a, b);
+    case MX_COMBINE_PRELU: return mx_select(a > 0, a, a * b);
+    case SQUARE: return a * a;
+    case CUBE: return a * a * a;
+    case ROOT: return mx_sqrt(a);
+    default: __builtin_unreachable();
+    }
+}
+
+MX_INLINE void combine_row(int kind, const float *a, int64_t a_step, const float *b, int64_t b_step,
+                           float *target, int64_t count) {
+    const mx_floats a_first = mx_load(a, 0), b_first = mx_load(b, 0);
+    int64_t i = 0;
+#pragma GCC unroll 2
+    for (; i + MX_LANES <= count; i += MX_LANES)
+        mx_store(target + i, apply(kind, a_step ? mx_load(a + i * a_step, a_step) : a_first,
+                                   b_step ? mx_load(b + i * b_step, b_step) : b_first));
+    for (; i < count; i++)
+        target[i] = apply(kind, mx_load(a + i * a_step, 0), mx_load(b + i * b_step, 0))[0];
+}
+
+typedef struct {
+    const mx_combine *combine;
+    int kind;
+    const float *a, *b;
+    float *target;
+} job;
+
+MX_INLINE void combine_as(int kind, const job *work, int64_t begin, int64_t end) {
+    const int64_t *shape = work->combine->shape;
+    const int64_t *a_strides = work->combine->a_strides, *b_strides = work->combine->b_strides;
+    const int64_t *target_strides = work->combine->target_strides;
+    const int last = work->combine->ndim - 1;
+    const int64_t length = shape[last], a_step = a_strides[last], b_step = b_strides[last];
+
+    int64_t index[MX_MAX_AXES], a_row = 0, b_row = 0, target_row = 0;
+    int64_t column = begin % length, rest = begin / length;
+    for (int axis = last - 1; axis >= 0; rest /= shape[axis--]) {
+        index[axis] = rest % shape[axis];
+        a_row += index[axis] * a_strides[axis], b_row += index[axis] * b_strides[axis];
+        target_row += index[axis] * target_strides[axis];
+    }
+    for (int64_t count; begin < end; begin += count, column = 0) {
+        const float *a = work->a + a_row + column * a_step, *b = work->b + b_row + column * b_step;
+        float *target = work->target + target_row + column;
+        count = length - column < end - begin ? length - column : end - begin;
+        if (kind == MX_COMBINE_POWER)
+            mx_power(a, a_step, b, b_step, target, count);
+        else if (a_step == 1 && b_step == 1)
+            combine_row(kind, a, 1, b, 1, target, count);
+        else if (a_step == 1 && b_step == 0)
+            combine_row(kind, a, 1, b, 0, target, count);
+        else if (a_step == 0 && b_step == 1)
+            combine_row(kind, a, 0, b, 1, target, count);
+        else
+            combine_row(kind, a, a_step, b, b_step, target, count);
+
+        for (int axis = last - 1; axis >= 0; axis--) {
+            a_row += a_strides[axis], b_row += b_strides[axis], target_row += target_strides[axis];
+            if (++index[axis] < shape[axis]) break;
+            index[axis] = 0;
+            a_row -= shape[axis] * a_strides[axis], b_row -= shape[axis] * b_strides[axis];
+            target_row -= shape[axis] * target_strides[axis];
+        }
+    }
+}
+
+MX_VECTORISED static void combine_elements(const void *context, int64_t begin, int64_t end) {
+    const job *work = context;
+    switch (work->kind) {
+    case MX_COMBINE_FIRST: combine_as(MX_COMBINE_FIRST, work, begin, end); break;
+    case MX_COMBINE_ADD: combine_as(MX_COMBINE_ADD, work, begin, end); break;
+    case MX_COMBINE_SUBTRACT: combine_as(MX_COMBINE_SUBTRACT, work, begin, end); break;
+    case MX_COMBINE_MULTIPLY: combine_as(MX_COMBINE_MULTIPLY, work, begin, end); break;
+    case MX_COMBINE_DIVIDE: combine_as(MX_COMBINE_DIVIDE, work, begin, end); break;
+    case MX_COMBINE_MAXIMUM: combine_as(MX_COMBINE_MAXIMUM, work, begin, end); break;
+    case MX_COMBINE_MINIMUM: combine_as(MX_COMBINE_MINIMUM, work, begin, end); break;
+    case MX_COMBINE_POWER: combine_as(MX_COMBINE_POWER, work, begin, end); break;
+    case MX_COMBINE_PRELU: combine_as(MX_COMBINE_PRELU, work, begin, end); break;
+    case SQUARE: combine_as(SQUARE, work, begin, end); break;
+    case CUBE: combine_as(CUBE, work, begin, end); break;
+    case ROOT: combine_as(ROOT, work, begin, end); break;
+    }
+}
+
+int mx_combine_routine(const void *parameters, char *const *operands, int threads) {
+    const mx_combine *combine = parameters;
+    job work = {combine, combine->kind, (const float *)operands[0], (const float *)operands[1],
+                (float *)operands[2]};
+    int64_t count = 1;
+    bool b_varies = false;
+    for (int axis = 0; axis < combine->ndim; axis++) {
+        count *= combine->shape[axis];
+        b_varies |= combine->b_strides[axis] != 0;
+    }
+    if (work.kind == MX_COMBINE_POWER && !b_varies)
+        work.kind = *work.b == 2 ? SQUARE : *work.b == 3 ? CUBE : *work.b == .5f ? ROOT : work.kind;
+    mx_parallel(threads, count, combine_elements, &work);
+    return 0;
+}

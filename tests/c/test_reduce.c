@@ -1,0 +1,45 @@
+#include "reduce.h"
+
+#include "floats.h"
+
+static float by_definition(const mx_reduce *reduce, const float *column, int64_t count) {
+    float result = column[0];
+    for (int64_t i = 1; i < count; i++) {
+        float next = column[i * reduce->inner];
+        result = reduce->kind == MX_REDUCE_SUM   ? result + next
+                 : reduce->kind == MX_REDUCE_MAX ? larger(result, next)
+                                                 : smaller(result, next);
+    }
+    return reduce->kind == MX_REDUCE_SUM ? result * reduce->scale : result;
+}
+
+static void compare(int64_t length, int64_t inner) {
+    mx_reduce reduce = {random_int(0, 2), 0.5f, random_int(1, 3), length, inner, random_int(1, 99)};
+    int64_t segments = (length + reduce.segment - 1) / reduce.segment;
+    int size = (int)(reduce.outer * length * inner);
+    float *source = random_floats(size), *target = random_floats(reduce.outer * segments * inner);
+    source[random_int(0, size - 1)] = NAN;
+    mx_reduce_routine(&reduce, (char *[]){(char *)source, (char *)target}, random_int(1, 3));
+
+    const float *result = target;
+    for (int64_t outer = 0; outer < reduce.outer; outer++)
+        for (int64_t first = 0; first < length; first += reduce.segment)
+            for (int64_t i = 0; i < inner; i++) {
+                int64_t count = length - first < reduce.segment ? length - first : reduce.segment;
+                const float *column = source + (outer * length + first) * inner + i;
+                CHECK(same_float(*result++, by_definition(&reduce, column, count)));
+            }
+    free(source), free(target);
+}
+
+TEST(rows_of_every_length) {
+    for (int trial = 0; trial < 400; trial++) compare(1 + trial % 130, 1);
+}
+
+TEST(columns_of_every_width) {
+    for (int trial = 0; trial < 200; trial++) compare(random_int(1, 30), 2 + trial % 35);
+}
+
+TEST(columns_wider_than_a_strip) {
+    for (int trial = 0; trial < 10; trial++) compare(random_int(1, 9), random_int(1020, 2100));
+}
