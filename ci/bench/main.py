@@ -1,0 +1,61 @@
+"""Times mxdnn beside its peers, after checking that their outputs agree."""
+
+import argparse
+import importlib
+import json
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+
+SUITES = "calls", "models", "training"
+RUNTIMES = "mxdnn", "onnxruntime", "openvino", "pytorch"
+PRECISIONS = "float32", "bfloat16", "int8"
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="ci/bench/run", description=__doc__)
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; by default all")
+    add("-k", "--match", default="", metavar="REGEX", help="only the calls or models so named")
+    add("--rounds", type=int, default=5, help="how often each side takes a turn (%(default)s)")
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every runtime")
+    add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add = parser.add_argument_group("calls").add_argument
+    add("--plain", action="store_true", help="give mxdnn its data as NCHW NumPy arrays")
+    add = parser.add_argument_group("models and training").add_argument
+    add("--batch", type=int, nargs="+", help="by default 1 and 16, and 16 for training")
+    add = parser.add_argument_group("models").add_argument
+    add("--runtime", nargs="+", choices=RUNTIMES, default=RUNTIMES)
+    add("--precision", choices=PRECISIONS, default=PRECISIONS[0])
+    add("--no-scaling", action="store_true", help="leave out the runs on one thread")
+    add("--chart", type=Path, metavar="FILE", help="draw the results, as in docs/speed.svg")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"no suite is called {min(unknown)!r}; choose from {', '.join(SUITES)}")
+    if min(options.rounds, options.threads, *options.batch or ()) < 1:
+        parser.error("--rounds, --threads and --batch must be at least 1")
+    return options
+
+
+def describe_machine(threads: int) -> str:
+    model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return f"{model[1] if model else platform.machine()}, {threads} threads"
+
+
+def main() -> None:
+    options = parse()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    options.machine = describe_machine(options.threads)
+    versions = {name: metadata.version(name) for name in ("torch", "onnxruntime", "openvino")}
+    print(f"{options.machine}; {', '.join(map(' '.join, versions.items()))}")
+    results = {"machine": options.machine, "versions": versions}
+    for suite in options.suites or SUITES:
+        results[suite] = importlib.import_module(suite).run(options)
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()
