@@ -40,7 +40,7 @@ class BuildWithOneDNN(build_ext):
             sorted(map(str, Path("csrc").glob("*.c"))),
             output_dir=self.build_temp,
             include_dirs=includes,
-            extra_postargs=[*C_FLAGS, "-O3"],
+            extra_postargs=[*C_FLAGS, "-O3", "-ffp-contract=fast"],
         )
         archive = Path(self.build_temp, "libcsrc.a")
         archive.unlink(missing_ok=True)  # or it would keep the objects of deleted sources

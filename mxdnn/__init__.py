@@ -8,7 +8,7 @@ from ._graph.executor import Executor
 from ._graph.symbol import Symbol, variable
 from ._graph.transforms import value_and_grad, vjp
 from ._loading import load, load_params
-from ._model import Model, compile
+from ._model import Model, compile, quantize
 from ._model import _unpickle_model as _unpickle_model
 from ._native.errors import (
     CheckError,
@@ -91,6 +91,7 @@ __all__ = [
     "power",
     "prelu",
     "profile",
+    "quantize",
     "relu",
     "resize",
     "set_num_threads",

@@ -1,18 +1,16 @@
 """Models: what `compile`, `load` and `quantize` return."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ._graph.arrays import NamedArrays
 from ._graph.network import Function, Network
-from ._graph.runner import Runner
+from ._graph.runner import Pass, Runner
 from ._graph.symbol import Symbol
 from ._native.dispatch import Traced
 from ._native.errors import ParameterError
 from ._ops.arguments import choice
-
-_PRECISIONS = ("float32",)
 
 
 class Model:
@@ -20,9 +18,26 @@ class Model:
 
     __module__ = "mxdnn"
 
-    def __init__(self, _network: Network, _precision: str = "float32") -> None:
-        self._network, self._precision = _network, choice("precision", _precision, _PRECISIONS)
-        self._runner = Runner(_network)
+    def __init__(
+        self,
+        _network: Network,
+        _precision: str = "float32",
+        _calibration: dict[str, Any] | None = None,
+    ) -> None:
+        self._network, self._precision, self._calibration = _network, _precision, _calibration
+        finish: Pass = list
+        if _calibration is not None:
+            from ._graph.int8 import Int8
+
+            finish = Int8(_calibration["ranges"], _calibration["exclude"])
+        elif isinstance(_precision, str) and _precision == "int8":
+            raise ParameterError("precision='int8' needs sample inputs: use mxdnn.quantize")
+        elif choice("precision", _precision, ("float32", "bfloat16")) == "bfloat16":
+            from ._graph import bfloat16
+
+            bfloat16.warn_if_unsupported()
+            finish = bfloat16.in_bfloat16
+        self._runner = Runner(_network, finish)
 
     @property
     def inputs(self) -> list[str]:
@@ -48,6 +63,17 @@ class Model:
     def symbol(self) -> Symbol:
         """The graph. Its variables are the inputs, and the parameters, which have defaults."""
         return self._network.symbol()
+
+    @property
+    def report(self) -> Any:
+        """For a model from `quantize`, what each layer loses, else None. It prints as a table.
+
+        Each row has `.name`, `.precision`, `.own_error` and `.total_error`.
+        """
+        from ._graph.calibration import LayerReport, Report
+
+        rows = self._calibration and self._calibration["report"]
+        return None if rows is None else Report(LayerReport(*row) for row in rows)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """One LayoutArray, or a tuple of them. Inputs are cast to the model's types."""
@@ -91,6 +117,29 @@ def compile(fn: Callable[..., Any], *, precision: str = "float32") -> Model:
     if not callable(fn):
         raise ParameterError(f"compile: fn is a {type(fn).__name__}, expected a function")
     return Model(Function(fn), precision)
+
+
+def quantize(model: Model, batches: Iterable[Any], *, exclude: Iterable[str] = ()) -> Model:
+    """An int8 Model, calibrated in one pass over `batches`. It shares its parameters with `model`.
+
+    A batch is an array, or a tuple or dict of them for several inputs. `exclude` names layers to
+    keep in float32; the result's `report` lists the layers, and what each loses.
+    """
+    from ._graph.calibration import calibrate
+
+    if not isinstance(model, Model):
+        raise ParameterError(f"quantize: model is a {type(model).__name__}, expected a Model")
+    if (
+        hasattr(batches, "shape")
+        or isinstance(batches, Mapping)
+        or not isinstance(batches, Iterable)
+    ):
+        raise ParameterError(
+            f"quantize: batches is a {type(batches).__name__}, expected an iterable of inputs, "
+            "such as [images]"
+        )
+    names = [exclude] if isinstance(exclude, str) else list(exclude)
+    return Model(model._network, "int8", calibrate(model._network, batches, names))
 
 
 def _unpickle_model(version: int, state: dict[str, Any]) -> Model:

@@ -16,6 +16,7 @@ from .assembly import assemble
 from .check import Check
 from .emitter import BYTES_PER_NANOSECOND, TERMS_PER_NANOSECOND, Emitter, Task, can_reorder
 from .op import FLOAT32, Data, Op, Spec, several
+from .precision import Precision
 from .steps import Block, Value
 
 
@@ -23,6 +24,7 @@ class Builder(Emitter):
     def __init__(self) -> None:
         super().__init__()
         self.settings = context.settings.get()
+        self.precision = Precision(self)
         self._inputs: list[Value] = []
 
     def input(self, desc: Desc, *, is_constant: bool = False) -> Value:
@@ -52,8 +54,16 @@ class Builder(Emitter):
         finally:
             self.task = outer
 
+    def in_numpy(self, op: Op, x: Value, reason: str) -> Value:
+        """One step of a lowering that runs the reference, and is dropped if nothing reads it."""
+        descs = [packed(*several(op.infer(x.spec))[0])]
+        if x.is_constant:
+            return self._in_numpy(op, [x], descs, "constant", None)[0]
+        return self._in_numpy(op, [x], descs, "numpy", reason)[0]
+
     def _take_a_path(self, op: Op, inputs: Sequence[Value], descs: list[Desc]) -> list[Value]:
-        if op.is_pure and op.promotes and all(value.is_constant for value in inputs):
+        computes = op.is_pure and op.promotes and op.result_grid is None
+        if computes and all(value.is_constant for value in inputs):
             # It runs once, and NumPy is done before oneDNN would have generated a kernel.
             self.task.op = "fold"
             return self._in_numpy(op, inputs, descs, "constant", None)
@@ -84,9 +94,22 @@ class Builder(Emitter):
                 raise Declined(f"oneDNN does not compute in {dtype}")
             if not all(value.size for value in inputs):
                 raise Declined("an input is empty")
-            inputs = [self.cast(value, FLOAT32) for value in inputs]
-        results = several(op.lower(self, *inputs))
-        return [self.cast(self.reshape(y, d.shape), d.dtype) for y, d in zip(results, descs)]
+            inputs = [self.precision.as_float32(value) for value in inputs]
+        results = self._on_narrow_values(op, inputs, descs) or several(op.lower(self, *inputs))
+        return [
+            self.cast(self.precision.reshape(y, d.shape), d.dtype) for y, d in zip(results, descs)
+        ]
+
+    def _on_narrow_values(self, op: Op, inputs: Sequence[Value], descs: list[Desc]) -> list[Value]:
+        narrow = [known for value in inputs if (known := self.precision.source(value))]
+        grids = {known.grid for known in narrow}
+        if len(narrow) == len(inputs) and len(grids) == 1:
+            (grid,) = grids
+            if grid.is_uniform and op.keeps(grid) and all(desc.nbytes for desc in descs):
+                with suppress(Declined):
+                    results = several(op.lower(self, *(known.value for known in narrow)))
+                    return [self.precision.widen(y, grid) for y in results]
+        return []
 
     def _in_numpy(
         self, op: Op, inputs: Sequence[Value], descs: list[Desc], impl: str, reason: str | None

@@ -93,9 +93,13 @@ class Emitter:
         *,
         in_place: tuple[int, ...] = (),
         onto: Value | None = None,
+        factors: Reads | None = None,
     ) -> Value:
         """Runs a primitive for its destination, which starts as a copy of `onto`, if given."""
-        return self.emit_all(primitive, reads, [Role.DST], in_place=in_place, onto=onto)[0]
+        roles = [Role.DST]
+        return self.emit_all(
+            primitive, reads, roles, in_place=in_place, onto=onto, factors=factors
+        )[0]
 
     def emit_all(
         self,
@@ -105,13 +109,18 @@ class Emitter:
         *,
         in_place: tuple[int, ...] = (),
         onto: Value | None = None,
+        factors: Reads | None = None,
     ) -> list[Value]:
-        """Brings the inputs to the layouts that the primitive wants, and runs it for `roles`."""
+        """Brings the inputs to the layouts that the primitive wants, and runs it for `roles`.
+
+        `factors` are the scales and zero points, by role.
+        """
         inputs = {
             role: self.convert(value, wanted) if value.ndim else value
             for role, value in reads.items()
             if value is not None and (wanted := primitive.desc(role)) is not None
         }
+        inputs |= {role: value for role, value in (factors or {}).items() if value is not None}
         writes = {
             role: self.new(wanted)
             for role in (*roles, Role.SCRATCHPAD)
@@ -137,6 +146,9 @@ class Emitter:
         """The same values in another layout or type."""
         if x.desc == desc:
             return x
+        both_bfloat16 = dtypes.is_bfloat16(x.dtype) and dtypes.is_bfloat16(desc.dtype)
+        if both_bfloat16 and x.desc.is_dense and x.desc.like(dtype=desc.dtype) == desc:
+            return x._replace(desc=desc)
         if (x, desc) not in self._converted:
             self._converted[x, desc] = self.new(desc)
             self.copy(x, self._converted[x, desc])

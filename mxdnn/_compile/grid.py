@@ -5,18 +5,40 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._native.errors import ShapeError
+from .._native.layout import BFLOAT16
 from .op import FLOAT32, Data, DType, Shape
 
 
 @dataclass(frozen=True)
 class Grid:
-    """An integer `q` stands for `(q - zero_point) * scale`."""
+    """An integer `q` stands for `(q - zero_point) * scale`, and a bfloat16 for itself."""
 
     dtype: DType
     scales: tuple[float, ...] = (1.0,)
     zero_points: tuple[int, ...] = (0,)
     axis: int | None = None
     """The axis along which each position has its own scale and zero point, if any."""
+
+    @property
+    def is_uniform(self) -> bool:
+        return len(self.scales) == len(self.zero_points) == 1
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and the highest value of a uniform grid of integers."""
+        limits, (scale,), (zero,) = np.iinfo(self.dtype), self.scales, self.zero_points
+        return (limits.min - zero) * scale, (limits.max - zero) * scale
+
+    def spacing(self, magnitude: float) -> float:
+        """The distance between neighbouring values of about that size."""
+        return magnitude * 2.0**-7 if self == BFLOAT16_GRID else max(self.scales)
+
+    def rounded(self, x: Data) -> Data:
+        if self != BFLOAT16_GRID:
+            return self.widened(self.narrowed(x))
+        bits = x.astype(FLOAT32).view(np.uint32)
+        nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000
+        return np.where(np.isnan(x), FLOAT32.type("nan"), nearest_even.view(FLOAT32))
 
     def require_fit(self, shape: Shape) -> None:
         fits = self.axis is not None and -len(shape) <= self.axis < len(shape)
@@ -37,3 +59,6 @@ class Grid:
     def widened(self, q: Data) -> Data:
         steps = q.astype(FLOAT32) - self._spread(self.zero_points, q.ndim)
         return np.asarray(steps * self._spread(self.scales, q.ndim))
+
+
+BFLOAT16_GRID = Grid(BFLOAT16)

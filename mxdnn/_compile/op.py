@@ -12,6 +12,7 @@ from .._native.errors import Declined, UnsupportedError
 
 if TYPE_CHECKING:
     from .builder import Builder
+    from .grid import Grid
     from .steps import Value
 
 Shape: TypeAlias = tuple[int, ...]
@@ -91,6 +92,15 @@ class Op:
     def terms(self, *args: Any, **kwargs: Any) -> int:
         """How many terms are summed for each result, which sets both the work and the error."""
         return 1
+
+    def keeps(self, grid: "Grid") -> bool:
+        """Whether it only picks and moves elements, so that `lower` may be given narrow ones."""
+        return False
+
+    @property
+    def result_grid(self) -> "Grid | None":
+        """The grid that it rounds its result to, if any."""
+        return None
 
     def updates(self, call: Call) -> dict[int, Tensor]:
         """New values for the inputs, by position, that the call changes in place."""

@@ -1,4 +1,4 @@
-"""Makes activations and residual sums the epilogue of the operator before them.
+"""Makes activations, residual sums and roundings the epilogue of the operator before them.
 
 This pass proves only that nothing else needs the value in between. A fused sum is defined to
 start from a copy of its addend, and the memory planner alone decides when to skip the copy.
@@ -11,6 +11,7 @@ from .._ops.activation import Activation
 from .._ops.add_n import AddN
 from .._ops.arithmetic import Arithmetic
 from .._ops.fused import Fused, Producer
+from .._ops.quantize import Round
 from .node import Node, named
 from .symbol import Symbol, trace
 from .walk import count_uses, rewrite
@@ -24,7 +25,7 @@ def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
         adds = node.op in _SUMS and len(inputs) == 2 and inputs[0]._spec == inputs[1]._spec
-        if not adds and not isinstance(node.op, Activation):
+        if not adds and not isinstance(node.op, Activation | Round):
             return None
         stage = _SUMS[0] if adds else node.op
         assert stage is not None
@@ -33,6 +34,8 @@ def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
             y = inputs[position]
             fused = Fused(y._node.op, ()) if isinstance(y._node.op, Producer) else y._node.op
             if not isinstance(fused, Fused) or uses[node.inputs[position]] > 1:
+                continue
+            if fused.result_grid is not None:
                 continue
             takes = not adds or (fused.head.takes_addend and not fused.has_addend)
             if takes and y.dtype == FLOAT32 and len(fused.stages) < _MOST_STAGES:

@@ -3,22 +3,28 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._compile.builder import Builder
 from .._compile.op import Call
 from .._compile.steps import Value
-from .._native.array import as_array
-from .._native.errors import Error, ParameterError, blame
+from .._native.array import Array, as_array
+from .._native.errors import Error, ParameterError
 from .._native.layout import Desc
 from .._native.plan import Plan
+from .arrays import held
 from .folding import Constants, fold_affine, simplify
-from .fusion import fuse, unfuse
-from .node import Node, named
+from .fusion import fuse
+from .node import Node, blame_node, named
+from .settling import settle
 from .symbol import Symbol, lift, outputs_of, placeholder, trace
 from .walk import labels, ordered, rewrite
 
+_LARGEST_LITERAL = 4096
+
 
 def canonical(outputs: Sequence[Symbol], *, training: bool = True) -> list[Symbol]:
-    """The graph with a name for every node, one operator in each, and one leaf for each array."""
+    """The graph with a name for every node, and one leaf for each array."""
     leaves: dict[int, list[Symbol]] = {}
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
@@ -26,7 +32,6 @@ def canonical(outputs: Sequence[Symbol], *, training: bool = True) -> list[Symbo
             return None if training else trace(node.op.for_inference(), inputs)
         return None if node.is_variable else leaves.setdefault(id(node.data), outputs_of(node))
 
-    outputs = unfuse(outputs)
     return rewrite(outputs, rule, labels(ordered(outputs)))
 
 
@@ -34,9 +39,8 @@ def with_arrays(outputs: Sequence[Symbol], convert: Callable[[Node], Any]) -> li
     """The graph with `convert(leaf)` as the array of each leaf that is not a variable."""
 
     def rule(node: Node, _: list[Symbol]) -> list[Symbol] | None:
-        return (
-            [lift(convert(node), node.name)] if node.op is None and not node.is_variable else None
-        )
+        is_array = node.op is None and not node.is_variable
+        return [lift(convert(node), node.name)] if is_array else None
 
     return rewrite(outputs, rule)
 
@@ -89,18 +93,12 @@ class Program:
             lambda node, _: [stand_ins[node]] if node in stand_ins else None,
         )
         constants = {leaf for leaf in constants if leaf not in changes}
-        results = fuse(finish(optimize(results, constants)))
+        results = fuse(settle(finish(optimize(results, constants))))
 
         given = [symbol._node for symbol in variables]
-        known = set(given)
-        held = [node for node in ordered(results) if node.op is None and node not in known]
-        for leaf in held:
-            if leaf.data is None:
-                raise ParameterError(
-                    f"the graph uses variable {leaf.name!r}, which has no value here"
-                )
-        self._held = [as_array(leaf.data) for leaf in held]
-        slots = {leaf: slot for slot, leaf in enumerate([*given, *held])}
+        own = _own_arrays(results, set(given))
+        self._held = list(own.values())
+        slots = {leaf: slot for slot, leaf in enumerate([*given, *own])}
         self._changed = [
             slots[stand_ins[leaf]._node if leaf in stand_ins else leaf] for leaf in changes
         ]
@@ -115,6 +113,22 @@ class Program:
         return results
 
 
+def _own_arrays(outputs: Sequence[Symbol], given: Collection[Node]) -> dict[Node, Any]:
+    """The arrays that a program keeps, for the leaves that are neither given nor literals."""
+    arrays = {}
+    for node in ordered(outputs):
+        if node.op is not None or node in given:
+            continue
+        if node.data is None:
+            raise ParameterError(f"the graph uses variable {node.name!r}, which has no value here")
+        if node.is_variable:
+            arrays[node] = as_array(node.data)
+        elif isinstance(node.data, Array) or np.size(node.data) > _LARGEST_LITERAL:
+            # What is folded from borrowed memory would be folded again on every call.
+            arrays[node] = held(node.data)
+    return arrays
+
+
 def _plan(outputs: Sequence[Symbol], leaves: dict[Node, Desc], constants: Collection[Node]) -> Plan:
     plan = Builder()
     values: dict[Node, Sequence[Value]] = {
@@ -127,6 +141,10 @@ def _plan(outputs: Sequence[Symbol], leaves: dict[Node, Desc], constants: Collec
             try:
                 values[node] = plan.apply_all(node.op, inputs, node.name)
             except Error as error:
-                blame(blame(error, node.op.name), f"node {node.name!r}")
+                blame_node(error, node.op, node.name)
                 raise
+        elif node not in leaves:
+            # A literal is known by its contents, so plans share whatever it is folded into.
+            array = as_array(node.data)
+            values[node] = [plan.literal(array, array.dtype)]
     return plan.finish([values[symbol._node][symbol._output or 0] for symbol in outputs])

@@ -71,17 +71,20 @@ class Runner:
 
     def _plan(self, arrays: dict[Port, Any]) -> tuple[Program, Reads]:
         symbols = symbols_for(arrays)
-        # A function may compute on its weights eagerly, out of the graph's sight.
+        ports = [port for port in arrays if not port.is_static]
+        # A function may compute on its weights eagerly, and so may `finish`, out of the plan's sight.
         with Reads() as reads:
             outputs = graph_of(self.network, symbols)
-        ports = [port for port in arrays if not port.is_static]
-        program = Program(
-            outputs,
-            [symbols[port] for port in ports],
-            [arrays[port]._operand_desc() for port in ports],
-            changes=updates(outputs),
-            finish=self.finish,
-        )
-        latest = [*self.signatures, tuple((port, spec_of(a)) for port, a in arrays.items())]
-        self.signatures = dict.fromkeys(list(dict.fromkeys(latest[::-1]))[:PLAN_LIMIT][::-1])
+            program = Program(
+                outputs,
+                [symbols[port] for port in ports],
+                [arrays[port]._operand_desc() for port in ports],
+                changes=updates(outputs),
+                finish=self.finish,
+            )
+        self._note(tuple((port, spec_of(array)) for port, array in arrays.items()))
         return program, reads
+
+    def _note(self, signature: tuple[tuple[Port, Spec], ...]) -> None:
+        earlier = [known for known in self.signatures if known != signature]
+        self.signatures = dict.fromkeys([*earlier, signature][-PLAN_LIMIT:])

@@ -52,9 +52,7 @@ cdef extern from "dnnl.h" nogil:
         DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SCALE, DNNL_ARG_SHIFT
         DNNL_ARG_WORKSPACE, DNNL_ARG_SCRATCHPAD, DNNL_ARG_MULTIPLE_SRC
         DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS
-        DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT
-
-    int DNNL_ARG_ATTR_MULTIPLE_POST_OP(int position)
+        DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT, DNNL_ARG_ATTR_SCALES, DNNL_ARG_ATTR_ZERO_POINTS
 
     const dnnl_version_t *dnnl_version()
     int dnnl_get_effective_cpu_isa()
@@ -78,13 +76,14 @@ cdef extern from "dnnl.h" nogil:
     dnnl_status_t dnnl_primitive_attr_set_scratchpad_mode(attr_t, int mode)
     dnnl_status_t dnnl_primitive_attr_set_fpmath_mode(attr_t, int mode)
     dnnl_status_t dnnl_primitive_attr_set_post_ops(attr_t, dnnl_post_ops_t)
+    dnnl_status_t dnnl_primitive_attr_set_scales_mask(attr_t, int role, int mask)
+    dnnl_status_t dnnl_primitive_attr_set_zero_points_mask(attr_t, int role, int mask)
     dnnl_status_t dnnl_post_ops_create(dnnl_post_ops_t *)
     dnnl_status_t dnnl_post_ops_destroy(dnnl_post_ops_t)
     dnnl_status_t dnnl_post_ops_append_sum(
         dnnl_post_ops_t, float scale, int32_t zero_point, dnnl_data_type_t)
     dnnl_status_t dnnl_post_ops_append_eltwise(
         dnnl_post_ops_t, dnnl_alg_kind_t, float alpha, float beta)
-    dnnl_status_t dnnl_post_ops_append_binary(dnnl_post_ops_t, dnnl_alg_kind_t, const_md_t)
 
     dnnl_status_t dnnl_primitive_desc_destroy(pd_t)
     dnnl_status_t dnnl_primitive_desc_query(pd_t, int what, int index, void *result)

@@ -1,12 +1,12 @@
 """Kernels, which do a step's work: a oneDNN primitive, a routine from csrc/, or Python."""
 
 from . cimport csrc, dnnl
-from .layout cimport Desc, desc_of_md
+from .layout cimport desc_of_md
 from .runtime cimport check
 
 from enum import IntEnum
 
-from .post_ops import Accumulate, Eltwise
+from .post_ops import Accumulate, Eltwise, Scaled
 
 
 class Role(IntEnum):
@@ -24,16 +24,14 @@ class Role(IntEnum):
     DST = dnnl.DNNL_ARG_DST
     WORKSPACE = dnnl.DNNL_ARG_WORKSPACE
     SCRATCHPAD = dnnl.DNNL_ARG_SCRATCHPAD
+    SCALES = dnnl.DNNL_ARG_ATTR_SCALES
+    ZERO_POINT = dnnl.DNNL_ARG_ATTR_ZERO_POINTS
     DIFF_SRC = dnnl.DNNL_ARG_DIFF_SRC
     DIFF_DST = dnnl.DNNL_ARG_DIFF_DST
     DIFF_WEIGHTS = dnnl.DNNL_ARG_DIFF_WEIGHTS
     DIFF_BIAS = dnnl.DNNL_ARG_DIFF_BIAS
     DIFF_SCALE = dnnl.DNNL_ARG_DIFF_SCALE
     DIFF_SHIFT = dnnl.DNNL_ARG_DIFF_SHIFT
-
-
-def post_op_role(int position):
-    return dnnl.DNNL_ARG_ATTR_MULTIPLE_POST_OP(position) | dnnl.DNNL_ARG_SRC_1
 
 
 cdef dict ALGORITHMS = {
@@ -113,10 +111,11 @@ cdef class Primitive(Kernel):
                 check(dnnl.dnnl_post_ops_append_eltwise(
                     self.post_ops, algorithm(op.algorithm), op.alpha, op.beta))
             elif isinstance(op, Accumulate):
-                check(dnnl.dnnl_post_ops_append_sum(self.post_ops, op.scale, 0, 0))
+                check(dnnl.dnnl_post_ops_append_sum(self.post_ops, op.scale, op.zero_point, 0))
+            elif isinstance(op, Scaled):
+                check(dnnl.dnnl_primitive_attr_set_scales_mask(self.attr, op.role, op.mask))
             else:
-                check(dnnl.dnnl_post_ops_append_binary(
-                    self.post_ops, algorithm(op.algorithm), (<Desc?>op.operand).md))
+                check(dnnl.dnnl_primitive_attr_set_zero_points_mask(self.attr, op.role, 0))
         check(dnnl.dnnl_primitive_attr_set_post_ops(self.attr, self.post_ops))
 
     def __dealloc__(self):

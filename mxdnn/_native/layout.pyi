@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 
 from .tags import Blocks, Order
 
+BFLOAT16: np.dtype[Any]
 MAX_AXES: int
 MAX_ONEDNN_AXES: int
 

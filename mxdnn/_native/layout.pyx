@@ -21,7 +21,11 @@ cdef dict ONEDNN_TYPES = {
     "float32": dnnl.dnnl_f32, "float16": dnnl.dnnl_f16, "bfloat16": dnnl.dnnl_bf16,
     "int32": dnnl.dnnl_s32, "int8": dnnl.dnnl_s8, "uint8": dnnl.dnnl_u8,
 }
-cdef dict TYPE_NAMES = {code: name for name, code in ONEDNN_TYPES.items()}
+# NumPy has no bfloat16. Within plans this stands for it, so that they need no other package.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+cdef dict NUMPY_TYPES = {
+    code: BFLOAT16 if name == "bfloat16" else np.dtype(name) for name, code in ONEDNN_TYPES.items()
+}
 cdef dict onednn_tags = {}
 
 # Equal descriptors are nearly always one object, which makes comparing plan keys quick.
@@ -43,7 +47,7 @@ cdef class Desc:
         return isinstance(other, Desc) and self.key == (<Desc>other).key
 
     def __repr__(self):
-        return f"{self.dtype.name}{list(self.shape)} {self.tag}"
+        return f"{type_name(self.dtype)}{list(self.shape)} {self.tag}"
 
     @property
     def ndim(self):
@@ -118,12 +122,16 @@ def unspecified(shape, dtype):
     """Asks a primitive to choose the layout."""
     cdef Desc desc = Desc.__new__(Desc)
     desc.shape, desc.dtype, desc.is_opaque = tuple(shape), np.dtype(dtype), True
-    desc.key = repr((desc.shape, desc.dtype.name)).encode()
+    desc.key = repr((desc.shape, type_name(desc.dtype))).encode()
     set_shape(&desc.layout, shape, desc.dtype)
     check(dnnl.dnnl_memory_desc_create_with_tag(
-        &desc.md, desc.layout.ndim, desc.layout.shape, ONEDNN_TYPES[desc.dtype.name],
+        &desc.md, desc.layout.ndim, desc.layout.shape, ONEDNN_TYPES[type_name(desc.dtype)],
         dnnl.dnnl_format_tag_any))
     return desc
+
+
+cdef str type_name(cnp.dtype dtype):
+    return "bfloat16" if dtype.type_num == cnp.NPY_VOID else dtype.name
 
 
 cdef int set_shape(mx_layout *layout, shape, cnp.dtype dtype) except -1:
@@ -154,7 +162,7 @@ cdef bytes key_of(const mx_layout *layout, cnp.dtype dtype):
     cdef size_t axes = layout.ndim * sizeof(int64_t)
     memcpy(key, layout, head + axes)
     memcpy(key + head + axes, layout.strides, axes)
-    key[head + 2 * axes] = dtype.kind
+    key[head + 2 * axes] = 0 if dtype.type_num == cnp.NPY_VOID else dtype.kind
     return key[:head + 2 * axes + 1]
 
 
@@ -171,8 +179,9 @@ cdef Desc desc_of_layout(const mx_layout *layout, cnp.dtype dtype):
     desc.is_dense = csrc.mx_layout_is_dense(layout)
     desc.is_blocked = layout.nblocks > 0
     desc.has_padding = csrc.mx_layout_has_padding(layout)
-    if dtype.name in ONEDNN_TYPES and layout.ndim <= dnnl.DNNL_MAX_NDIMS and desc.nbytes:
-        attach_md(desc, ONEDNN_TYPES[dtype.name])
+    name = type_name(dtype)
+    if name in ONEDNN_TYPES and layout.ndim <= dnnl.DNNL_MAX_NDIMS and desc.nbytes:
+        attach_md(desc, ONEDNN_TYPES[name])
     if len(interned) >= INTERNED_LIMIT:
         interned.clear()
     interned[key] = desc
@@ -211,7 +220,7 @@ cdef const int64_t *query_list(const_md_t md, int what) except NULL:
 
 cdef Desc desc_of_md(const_md_t md):
     cdef mx_layout layout
-    cdef cnp.dtype dtype = np.dtype(TYPE_NAMES[query_number(md, dnnl.dnnl_query_data_type)])
+    cdef cnp.dtype dtype = NUMPY_TYPES[query_number(md, dnnl.dnnl_query_data_type)]
     cdef const int64_t *sizes = query_list(md, dnnl.dnnl_query_dims)
     shape = tuple([sizes[axis] for axis in range(query_number(md, dnnl.dnnl_query_ndims_s32))])
     set_shape(&layout, shape, dtype)

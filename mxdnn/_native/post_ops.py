@@ -1,8 +1,6 @@
-"""Work that a primitive does on its result before storing it."""
+"""What a primitive does besides its own work: to its result, and to quantised operands."""
 
 from typing import NamedTuple
-
-from .layout import Desc
 
 
 class Eltwise(NamedTuple):
@@ -15,13 +13,21 @@ class Accumulate(NamedTuple):
     """Adds what the destination held before."""
 
     scale: float = 1.0
+    zero_point: int = 0
 
 
-class Combine(NamedTuple):
-    """A binary operation with one more input, whose role is `post_op_role(position)`."""
+class Scaled(NamedTuple):
+    """The operand in `role` is scaled by one more input, whose role is `Role.SCALES | role`."""
 
-    algorithm: str
-    operand: Desc
+    role: int
+    mask: int = 0
+    """A bit for each axis along which the scale varies."""
 
 
-PostOp = Eltwise | Accumulate | Combine
+class Shifted(NamedTuple):
+    """The operand in `role` has a zero point, an input whose role is `Role.ZERO_POINT | role`."""
+
+    role: int
+
+
+PostOp = Eltwise | Accumulate | Scaled | Shifted

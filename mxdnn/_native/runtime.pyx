@@ -52,6 +52,13 @@ def instruction_set():
     return name.removeprefix("cpu_isa_")
 
 
+def has_instructions(str kind):
+    """For "vnni", "bfloat16" or "amx", whether oneDNN may use them."""
+    marks = {"vnni": ("vnni", "bf16", "fp16", "amx", "avx10"), "amx": ("amx",)}
+    marks["bfloat16"] = marks["vnni"][1:]
+    return any([mark in instruction_set() for mark in marks[kind]])
+
+
 def clear_kernel_cache():
     cdef int capacity
     check(dnnl.dnnl_get_primitive_cache_capacity(&capacity))

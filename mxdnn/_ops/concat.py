@@ -11,6 +11,7 @@ from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.eager import call
 from .._compile.emitter import first_accepted, layouts
+from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._compile.steps import Value
 from .._native import primitives
@@ -45,6 +46,9 @@ class Concat(Op):
                 )
         total = sum(array.shape[axis] for array in arrays)
         return Spec(_resized(first, axis, total), dtypes.promoted(*arrays))
+
+    def keeps(self, grid: Grid) -> bool:
+        return True
 
     def reference(self, *arrays: Data) -> Data:
         dtype = dtypes.promoted(*(Spec(array.shape, array.dtype) for array in arrays))
@@ -97,6 +101,9 @@ class Split(Op):
     def infer(self, x: Spec) -> tuple[Spec, ...]:
         axis = axis_of(x.shape, self.axis)
         return tuple(Spec(_resized(x.shape, axis, len(p)), x.dtype) for p in self.pieces(x.shape))
+
+    def keeps(self, grid: Grid) -> bool:
+        return True
 
     def reference(self, x: Data) -> tuple[Data, ...]:
         return tuple(np.split(x, self.sections, self.axis))

@@ -10,16 +10,18 @@ import numpy as np
 from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.eager import apply, call
-from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
+from .._compile.emitter import first_accepted
+from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import Declined, ParameterError, ShapeError
-from .._native.kernel import Primitive, Role
+from .._native.kernel import Primitive
 from .._native.layout import packed, unspecified
-from . import filters, reduce
+from . import filters, products, reduce, winograd
 from .arguments import all_but, integer, require_shape
 from .filter_gradient import FilterGradient
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
+from .products import Operands
 from .window import (
     Axes,
     Axis,
@@ -80,9 +82,15 @@ class Convolution(Producer):
     ) -> Value:
         axes, shape = self.geometry(x.shape, weight.shape)
         require_modest(axes)
-        x, axes = filters.without_wide_padding(plan, x, axes)
-        weight = plan.reshape(weight, filters.onednn_grouped(weight.shape, self.groups))
-        return _slide(plan, primitives.convolution, x, weight, bias, shape, axes, epilogue)
+        operands = products.offers(plan, x, weight, bias, epilogue, filter_axis=0)
+        return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
+
+    def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
+        if tile := _winograd_tile(given, self.groups, axes, shape):
+            return winograd.lower(plan, tile, given, shape, tuple(axis.before for axis in axes))
+        x, axes = filters.without_wide_padding(plan, given.x, axes, given.zero)
+        weight = plan.reshape(given.weight, filters.onednn_grouped(given.weight.shape, self.groups))
+        return _slide(plan, primitives.convolution, given._replace(x=x, weight=weight), shape, axes)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, weight, *bias = call.inputs
@@ -170,12 +178,19 @@ class Deconvolution(Producer):
         require_modest(axes)
         if any(axis.after + axis.stride <= 0 for axis in axes):
             raise Declined("oneDNN does not extend a result by a stride or more")
-        weight = plan.reshape(weight, filters.onednn_grouped(weight.shape, self.groups))
-        order = list(range(weight.ndim))
-        first = weight.ndim - x.ndim
+        operands = products.offers(plan, x, weight, bias, epilogue, filter_axis=1, filters=shape[1])
+        return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
+
+    def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
+        weight = plan.reshape(given.weight, filters.onednn_grouped(given.weight.shape, self.groups))
+        order, first = list(range(weight.ndim)), weight.ndim - len(shape)
         order[first : first + 2] = first + 1, first
-        weight = plan.transpose(weight, order)
-        return _slide(plan, primitives.deconvolution, x, weight, bias, shape, axes, epilogue)
+        given = given._replace(weight=plan.transpose(weight, order))
+        if tile := _winograd_tile(given, self.groups, axes, shape):
+            # At stride 1 this is a convolution with the kernel turned by half.
+            padding = tuple(axis.reach - 1 - axis.before for axis in axes)
+            return winograd.lower(plan, tile, given, shape, padding, flips=True)
+        return _slide(plan, primitives.deconvolution, given, shape, axes)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, weight, *bias = call.inputs
@@ -195,26 +210,26 @@ def _crop_to_same(axis: Axis) -> Axis:
     return axis._replace(before=max(excess, 0) // 2, after=excess - max(excess, 0) // 2)
 
 
+def _winograd_tile(given: Operands, groups: int, axes: Axes, shape: Shape) -> int | None:
+    if groups > 1 or given.x.dtype != FLOAT32:
+        return None
+    return winograd.choose_tile(
+        axes, given.x.shape[1], shape, keeps_weights=given.weight.is_constant
+    )
+
+
 def _slide(
-    plan: Builder,
-    kind: Callable[..., Primitive],
-    x: Value,
-    weight: Value,
-    bias: Value | None,
-    shape: Shape,
-    axes: Axes,
-    epilogue: Epilogue,
+    plan: Builder, kind: Callable[..., Primitive], given: Operands, shape: Shape, axes: Axes
 ) -> Value:
-    weights = unspecified(weight.shape, weight.dtype)
-    biases = None if bias is None else packed(bias.shape, bias.dtype)
+    x, weights = given.x, unspecified(*given.weight.spec)
+    attributes = given.attributes(filter_mask=0b1 if weights.ndim == x.ndim else 0b11)
+    biases = None if given.bias is None else packed(*given.bias.spec)
 
     def describe(arrange: filters.Arrangement) -> Primitive:
-        src, dst = arrange(x.shape, x.dtype), arrange(shape, x.dtype)
-        return plan.primitive(kind, src, weights, biases, dst, axes, epilogue.post_ops)
+        src, dst = arrange(x.shape, x.dtype), arrange(shape, given.dtype)
+        return plan.primitive(kind, src, weights, biases, dst, axes, attributes)
 
-    primitive = filters.fastest(filters.arrangements(x), describe)
-    reads = {Role.SRC: x, Role.WEIGHTS: weight, Role.BIAS: bias}
-    return plan.emit(primitive, reads, onto=epilogue.addend)
+    return given.emit(plan, filters.fastest(filters.arrangements(x), describe))
 
 
 def _parse_convolution(*arguments: object) -> Op:

@@ -42,7 +42,7 @@ def mix_channels(matrices: Data, x: Data) -> Data:
     return np.asarray(mixed.reshape(batch, groups * rows, *sizes))
 
 
-def without_wide_padding(plan: Builder, x: Value, axes: Axes) -> tuple[Value, Axes]:
+def without_wide_padding(plan: Builder, x: Value, axes: Axes, zero: int = 0) -> tuple[Value, Axes]:
     """Makes the padding real where a window could lie wholly in it, which kernels mishandle."""
     if all(max(axis.before, axis.after) < axis.reach for axis in axes):
         return x, axes
@@ -50,7 +50,7 @@ def without_wide_padding(plan: Builder, x: Value, axes: Axes) -> tuple[Value, Ax
         raise Declined("the padding is far larger than the input")
     widths = [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)]
     picks = [np.pad(np.arange(n), width, constant_values=-1) for n, width in zip(x.shape, widths)]
-    return plan.remap(x, picks), tuple(axis._replace(before=0, after=0) for axis in axes)
+    return plan.remap(x, picks, zero), tuple(axis._replace(before=0, after=0) for axis in axes)
 
 
 def arrangements(x: Value) -> list[Arrangement]:

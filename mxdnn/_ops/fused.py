@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from .._compile.builder import Builder
+from .._compile.grid import Grid
 from .._compile.op import Data, Op, Spec, several
 from .._compile.steps import Value
 from .._native.errors import Declined
@@ -24,6 +25,8 @@ class Epilogue(NamedTuple):
     post_ops: tuple[PostOp, ...] = ()
     addend: Value | None = None
     """What the post-op `Accumulate` adds."""
+    grid: Grid | None = None
+    """What the result is rounded to next. A kernel that can may store it narrow at once."""
 
 
 NO_EPILOGUE = Epilogue()
@@ -41,7 +44,7 @@ class Producer(Op):
 
 @dataclass(frozen=True)
 class Fused(Op):
-    """`head`, then each stage. A stage that is no activation adds the last input."""
+    """`head`, then each stage: an activation, the sum with the last input, or a final rounding."""
 
     is_approximate = True
 
@@ -58,14 +61,18 @@ class Fused(Op):
 
     @property
     def has_addend(self) -> bool:
-        return not all(isinstance(stage, Activation) for stage in self.stages)
+        return any(isinstance(stage, Producer) for stage in self.stages)
+
+    @property
+    def result_grid(self) -> Grid | None:
+        return self.stages[-1].result_grid if self.stages else None
 
     def parts(self, inputs: Sequence[_Array]) -> Iterator[tuple[Op, Sequence[_Array]]]:
         """Each operator with its inputs, other than the result of the one before."""
         own = len(inputs) - self.has_addend
         yield self.head, inputs[:own]
         for stage in self.stages:
-            yield stage, () if isinstance(stage, Activation) else inputs[own:]
+            yield stage, inputs[own:] if isinstance(stage, Producer) else ()
 
     def infer(self, *inputs: Spec) -> Spec:
         result: tuple[Spec, ...] = ()
@@ -86,9 +93,14 @@ class Fused(Op):
         with suppress(Declined):
             post_ops: list[PostOp] = []
             for stage in self.stages:
-                post_ops += stage.post_ops if isinstance(stage, Activation) else [Accumulate()]
-            epilogue = Epilogue(tuple(post_ops), inputs[-1] if self.has_addend else None)
-            return self.head.lower(plan, *next(self.parts(inputs))[1], epilogue=epilogue)
+                if isinstance(stage, Activation):
+                    post_ops += stage.post_ops
+                elif isinstance(stage, Producer):
+                    post_ops.append(Accumulate())
+            grid, addend = self.result_grid, inputs[-1] if self.has_addend else None
+            epilogue = Epilogue(tuple(post_ops), addend, grid)
+            y = self.head.lower(plan, *next(self.parts(inputs))[1], epilogue=epilogue)
+            return y if grid is None else plan.precision.rounded(y, grid)
         result: tuple[Value, ...] = ()
         for op, others in self.parts(inputs):
             result = (plan.apply(op, *result, *others),)

@@ -14,11 +14,12 @@ from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import ShapeError
-from .._native.kernel import Primitive, Role
+from .._native.kernel import Primitive
 from .._native.layout import Desc, packed, unspecified
 from .arguments import flag, require_axes, require_shape
 from .broadcast import broadcast_shape
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
+from .products import Operands, offers
 from .reduce import sum_to
 
 
@@ -51,8 +52,15 @@ class MatMul(Producer):
         if math.prod(right[:-2]) == 1:
             left, right = (math.prod(left[:-1]), left[-1]), right[-2:]
         ndim = max(len(left), len(right))
-        a, b = (plan.reshape(v, (1,) * (ndim - len(s)) + s) for v, s in ((a, left), (b, right)))
-        return _product(plan, a, b, None, epilogue)
+        left, right = ((1,) * (ndim - len(shape)) + shape for shape in (left, right))
+
+        def multiply(given: Operands) -> Value:
+            rows, columns = plan.reshape(given.x, left), plan.reshape(given.weight, right)
+            return _product(plan, given._replace(x=rows, weight=columns))
+
+        return first_accepted(
+            offers(plan, a, b, None, epilogue, max(b.ndim - 1, 1), right[-1]), multiply
+        )
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         a, b = call.inputs
@@ -102,8 +110,14 @@ class FullyConnected(Producer):
         epilogue: Epilogue = NO_EPILOGUE,
     ) -> Value:
         kept, features = self._rows(x.shape)
-        rows = plan.reshape(x, (math.prod(kept), features))
-        return _product(plan, rows, plan.transpose(weight, (1, 0)), bias, epilogue)
+
+        def multiply(given: Operands) -> Value:
+            rows = plan.reshape(given.x, (math.prod(kept), features))
+            return _product(
+                plan, given._replace(x=rows, weight=plan.transpose(given.weight, (1, 0)))
+            )
+
+        return first_accepted(offers(plan, x, weight, bias, epilogue, filter_axis=0), multiply)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, weight, *bias = call.inputs
@@ -121,21 +135,21 @@ def _swapped(x: Tensor) -> Tensor:
     return x.transpose(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)
 
 
-def _product(plan: Builder, a: Value, b: Value, bias: Value | None, epilogue: Epilogue) -> Value:
-    """`a @ b + bias`, for arrays with equally many axes."""
+def _product(plan: Builder, given: Operands) -> Value:
+    """`x @ weight + bias`, for arrays with equally many axes."""
+    a, b = given.x, given.weight
     shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-    dst = packed(shape, a.dtype)
-    bias = None if bias is None else plan.default(plan.reshape(bias, (1, shape[1])))
+    bias = given.bias and plan.default(plan.reshape(given.bias, (1, shape[1])))
+    given = given._replace(bias=bias, addend=given.addend and plan.reshape(given.addend, shape))
+    others = bias.desc if bias else None, packed(shape, given.dtype)
+    attributes = given.attributes(filter_mask=1 << (len(shape) - 1))
 
     def describe(descs: tuple[Desc, Desc]) -> Primitive:
-        biases = None if bias is None else bias.desc
-        return plan.primitive(primitives.matmul, *descs, biases, dst, epilogue.post_ops)
+        return plan.primitive(primitives.matmul, *descs, *others, attributes)
 
-    right = unspecified(b.shape, b.dtype) if b.is_constant else _as_it_lies(b)
+    right = unspecified(*b.spec) if b.is_constant else _as_it_lies(b)
     choices = [(_as_it_lies(a), right), (packed(*a.spec), packed(*b.spec))]
-    reads = {Role.SRC: a, Role.WEIGHTS: b, Role.BIAS: bias}
-    addend = None if epilogue.addend is None else plan.reshape(epilogue.addend, shape)
-    return plan.emit(first_accepted(choices, describe), reads, onto=addend)
+    return given.emit(plan, first_accepted(choices, describe))
 
 
 def _as_it_lies(x: Value) -> Desc:

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._compile.builder import Builder
+from .._compile.emitter import is_movable
 from .._compile.grid import Grid
 from .._compile.op import FLOAT32, Data, Op, Spec
+from .._compile.steps import Value
 from .._native.errors import ParameterError
 
 
@@ -22,6 +25,11 @@ class Quantize(Op):
 
     def reference(self, x: Data) -> Data:
         return self.grid.narrowed(x)
+
+    def lower(self, plan: Builder, x: Value) -> Value:
+        if x.is_constant or not self.grid.is_uniform:
+            return plan.in_numpy(self, x, "oneDNN is given one scale for a whole array")
+        return plan.precision.narrow(plan.cast(x, FLOAT32), self.grid)
 
 
 @dataclass(frozen=True)
@@ -40,5 +48,33 @@ class Dequantize(Op):
     def reference(self, q: Data) -> Data:
         return self.grid.widened(q)
 
+    def lower(self, plan: Builder, q: Value) -> Value:
+        if not q.is_constant and self.grid.is_uniform and is_movable(q.dtype):
+            return plan.precision.widen(q, self.grid)
+        y = plan.in_numpy(self, q, "oneDNN is given bytes, with one scale for a whole array")
+        return plan.precision.note(y, q, self.grid)
 
-__all__ = ["Dequantize", "Grid", "Quantize"]
+
+@dataclass(frozen=True)
+class Round(Op):
+    """The nearest values on a uniform grid, still as float32 for all that the graph can tell."""
+
+    name = "round"
+
+    grid: Grid
+
+    @property
+    def result_grid(self) -> Grid:
+        return self.grid
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(x.shape, FLOAT32)
+
+    def reference(self, x: Data) -> Data:
+        return self.grid.rounded(x)
+
+    def lower(self, plan: Builder, x: Value) -> Value:
+        return plan.precision.rounded(x, self.grid)
+
+
+__all__ = ["Dequantize", "Grid", "Quantize", "Round"]

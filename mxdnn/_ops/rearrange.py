@@ -8,6 +8,7 @@ import numpy as np
 
 from .._compile.builder import Builder
 from .._compile.eager import apply, call
+from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native.errors import Declined, ParameterError, ShapeError
@@ -29,6 +30,9 @@ class Remapping(Op):
     @property
     def fill(self) -> float:
         return 0
+
+    def keeps(self, grid: Grid) -> bool:
+        return self.fill == 0 and grid.zero_points == (0,)
 
     def reference(self, x: Data) -> Data:
         picks = self.picks(x.shape)
@@ -160,6 +164,9 @@ class DepthToSpace(Op):
             )
         n, channels, h, w = x.shape
         return Spec((n, channels // self.block**2, h * self.block, w * self.block), x.dtype)
+
+    def keeps(self, grid: Grid) -> bool:
+        return True
 
     def reference(self, x: Data) -> Data:
         shape, axes = self._unfolded(x.shape)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._compile.builder import Builder
 from .._compile.eager import apply
+from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import indexing
@@ -20,6 +21,9 @@ from .rearrange import Remap
 class View(Op):
     promotes = False
     is_plumbing = True
+
+    def keeps(self, grid: Grid) -> bool:
+        return True
 
 
 @dataclass(frozen=True)

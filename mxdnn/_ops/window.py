@@ -65,6 +65,11 @@ class Window:
         kernel, stride, dilate, before, after = zip(*axes)
         return cls(kernel, stride, dilate, tuple(zip(before, after)))
 
+    @property
+    def is_solid(self) -> bool:
+        """Whether no axis is dilated."""
+        return self.dilate == 1 or (isinstance(self.dilate, tuple) and set(self.dilate) == {1})
+
     def axes(self, x: Shape, weight: Shape | None = None) -> Axes:
         """The window of each spatial axis of `x`. With "same" it is left to the caller to pad."""
         require_spatial(x)

@@ -1,0 +1,198 @@
+#include "winograd.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "parallel.h"
+
+enum { MOST_CELLS = 36, TILES = 0, WEIGHTS, PRODUCTS, SCRATCHPAD, MATMUL_OPERANDS };
+
+static const mx_winograd_transforms *transforms_for(const mx_winograd_filters *form) {
+#ifdef __x86_64__
+    if (form->instructions == MX_AVX512) return &mx_winograd_avx512;
+    if (form->instructions == MX_AVX2) return &mx_winograd_avx2;
+#endif
+    (void)form;
+    return &mx_winograd_portable;
+}
+
+static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t positions(const mx_winograd_filters *form) {
+    return (form->tile + 2) * (form->tile + 2);
+}
+static int64_t slice_size(const mx_winograd_filters *form) {
+    return positions(form) * form->depth * form->slice;
+}
+
+typedef struct {
+    const mx_winograd_filters *form;
+    const float *source;
+    float *target;
+} filters_job;
+
+static void transform_filters(const void *context, int64_t begin, int64_t end) {
+    const filters_job *job = context;
+    const mx_winograd_filters *form = job->form;
+    for (int64_t row = begin; row < end; row++) {
+        int64_t slice = row / form->depth, channel = row % form->depth, first = slice * form->slice;
+        int64_t count = channel < form->channels ? smaller(form->slice, form->filters - first) : 0;
+        float taps[9][MX_WINOGRAD_SLICE];
+        if (count < form->slice) memset(taps, 0, sizeof taps);
+        for (int64_t filter = 0; filter < count; filter++) {
+            const float *kernel = job->source + form->origin + channel * form->channel_stride +
+                                  (first + filter) * form->filter_stride;
+            for (int y = 0; y < 3; y++)
+                for (int x = 0; x < 3; x++)
+                    taps[3 * y + x][filter] = kernel[y * form->row_stride + x * form->column_stride];
+        }
+        float *target = job->target + slice * slice_size(form) + channel * form->slice;
+        transforms_for(form)->filters(form, taps[0], target);
+    }
+}
+
+int mx_winograd_filters_routine(const void *parameters, char *const *operands, int threads) {
+    const mx_winograd_filters *form = parameters;
+    int64_t rows = divide_up(form->filters, form->slice) * form->depth;
+    filters_job job = {form, (const float *)operands[0], (float *)operands[1]};
+    mx_parallel(threads, rows, transform_filters, &job);
+    return dnnl_success;
+}
+
+/* A worker's scratch is a pixel of zeros, its tiles, its products, then oneDNN's scratchpad. */
+static int64_t worker_floats(const mx_winograd *conv) {
+    const mx_winograd_filters *form = &conv->filters;
+    int64_t bytes = conv->scratchpad ? (int64_t)dnnl_memory_desc_get_size(conv->scratchpad) : 0;
+    int64_t vectors = divide_up(bytes, MX_WINOGRAD_LANES * sizeof(float));
+    return form->depth + positions(form) * conv->block * (form->depth + form->slice) +
+           vectors * MX_WINOGRAD_LANES;
+}
+
+int64_t mx_winograd_scratch_bytes(const mx_winograd *conv) {
+    return conv->workers * worker_floats(conv) * (int64_t)sizeof(float);
+}
+
+typedef struct {
+    const mx_winograd *conv;
+    const float *input, *weights, *bias, *addend;
+    float *result, *scratch;
+    int64_t tile_rows, tile_columns, tile_count;
+    atomic_int *status;
+} job;
+
+typedef struct {
+    int64_t image, row, column;
+} corner;
+
+static corner corner_of(const job *work, int64_t number) {
+    int64_t tile = work->conv->filters.tile, line = number / work->tile_columns;
+    return (corner){line / work->tile_rows, line % work->tile_rows * tile,
+                    number % work->tile_columns * tile};
+}
+
+static void transform_input(const job *work, int64_t first, const float *zeros, float *tiles) {
+    const mx_winograd *conv = work->conv;
+    const mx_winograd_filters *form = &conv->filters;
+    for (int64_t number = first; number < first + conv->block; number++) {
+        const float *cells[MOST_CELLS], **cell = cells;
+        corner at = corner_of(work, number);
+        for (int64_t y = at.row - conv->top; y < at.row - conv->top + form->tile + 2; y++) {
+            bool inside = number < work->tile_count && y >= 0 && y < conv->height;
+            int64_t line = (at.image * conv->height + y) * conv->width;
+            for (int64_t x = at.column - conv->left; x < at.column - conv->left + form->tile + 2; x++)
+                *cell++ = inside && x >= 0 && x < conv->width
+                              ? work->input + (line + x) * form->channels
+                              : zeros;
+        }
+        transforms_for(form)->input(conv, cells, tiles + (number - first) * form->depth);
+    }
+}
+
+static void transform_result(const job *work, int64_t first, int64_t filter, const float *products) {
+    const mx_winograd *conv = work->conv;
+    const mx_winograd_filters *form = &conv->filters;
+    for (int64_t number = first; number < smaller(first + conv->block, work->tile_count); number++) {
+        const float *addends[MOST_CELLS];
+        float *cells[MOST_CELLS];
+        corner at = corner_of(work, number);
+        int cell = 0;
+        for (int64_t y = at.row; y < at.row + form->tile; y++) {
+            for (int64_t x = at.column; x < at.column + form->tile; x++, cell++) {
+                bool inside = y < conv->out_height && x < conv->out_width;
+                int64_t pixel = (at.image * conv->out_height + y) * conv->out_width + x;
+                int64_t offset = pixel * form->filters + filter;
+                cells[cell] = inside ? work->result + offset : NULL;
+                addends[cell] = inside && work->addend ? work->addend + offset : NULL;
+            }
+        }
+        transforms_for(form)->result(conv, products + (number - first) * form->slice,
+                                     smaller(form->slice, form->filters - filter),
+                                     work->bias + filter, work->addend ? addends : NULL, cells);
+    }
+}
+
+static dnnl_status_t run_worker(const job *work, int64_t worker) {
+    const mx_winograd *conv = work->conv;
+    const mx_winograd_filters *form = &conv->filters;
+    float *zeros = work->scratch + worker * worker_floats(conv), *tiles = zeros + form->depth;
+    float *products = tiles + positions(form) * conv->block * form->depth;
+    float *scratchpad = products + positions(form) * conv->block * form->slice;
+    memset(zeros, 0, (size_t)form->depth * sizeof(float));
+
+    dnnl_exec_arg_t arguments[] = {{DNNL_ARG_SRC, NULL}, {DNNL_ARG_WEIGHTS, NULL},
+                                   {DNNL_ARG_DST, NULL}, {DNNL_ARG_SCRATCHPAD, NULL}};
+    const_dnnl_memory_desc_t descs[] = {conv->tiles, conv->weights, conv->products, conv->scratchpad};
+    void *addresses[] = {tiles, DNNL_MEMORY_NONE, products, scratchpad};
+    int count = conv->scratchpad ? MATMUL_OPERANDS : SCRATCHPAD;
+    dnnl_stream_t stream = NULL;
+    dnnl_status_t status = dnnl_stream_create(&stream, conv->engine, dnnl_stream_default_flags);
+    for (int i = 0; i < count && status == dnnl_success; i++)
+        status = dnnl_memory_create(&arguments[i].memory, descs[i], conv->engine, addresses[i]);
+
+    int64_t slices = divide_up(form->filters, form->slice);
+    int64_t tasks = divide_up(work->tile_count, conv->block) * slices;
+    int64_t begin = tasks * worker / conv->workers, end = tasks * (worker + 1) / conv->workers;
+    for (int64_t task = begin; task < end && status == dnnl_success; task++) {
+        int64_t first = task / slices * conv->block, slice = task % slices;
+        if (task == begin || slice == 0) transform_input(work, first, zeros, tiles);
+        void *weights = (void *)(work->weights + slice * slice_size(form));
+        status = dnnl_memory_set_data_handle(arguments[WEIGHTS].memory, weights);
+        if (status == dnnl_success)
+            status = dnnl_primitive_execute(conv->matmul, stream, count, arguments);
+        if (status == dnnl_success) transform_result(work, first, slice * form->slice, products);
+    }
+
+    for (int i = 0; i < count; i++)
+        if (arguments[i].memory) dnnl_memory_destroy(arguments[i].memory);
+    if (stream) dnnl_stream_destroy(stream);
+    return status;
+}
+
+static void run_workers(const void *context, int64_t begin, int64_t end) {
+    const job *work = context;
+    for (int64_t worker = begin; worker < end; worker++) {
+        dnnl_status_t status = run_worker(work, worker);
+        if (status != dnnl_success) atomic_store(work->status, (int)status);
+    }
+}
+
+int mx_winograd_routine(const void *parameters, char *const *operands, int threads) {
+    const mx_winograd *conv = parameters;
+    char *const *written = operands + 3 + conv->has_addend;
+    atomic_int status = dnnl_success;
+    job work = {
+        .conv = conv,
+        .input = (const float *)operands[0],
+        .weights = (const float *)operands[1],
+        .bias = (const float *)operands[2],
+        .addend = conv->has_addend ? (const float *)operands[3] : NULL,
+        .result = (float *)written[0],
+        .scratch = (float *)written[1],
+        .tile_rows = divide_up(conv->out_height, conv->filters.tile),
+        .tile_columns = divide_up(conv->out_width, conv->filters.tile),
+        .status = &status,
+    };
+    work.tile_count = conv->batch * work.tile_rows * work.tile_columns;
+    mx_parallel(threads, conv->workers, run_workers, &work);
+    return atomic_load(&status);
+}

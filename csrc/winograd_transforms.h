@@ -1,0 +1,203 @@
+/* Winograd's three transforms, on vectors of LANES channels. The file that
+ * includes this one defines LANES, TARGET and the name of the table, TRANSFORMS,
+ * and may define LOAD_PART and STORE_PART for the first lanes of a vector. */
+#include <string.h>
+
+#include "winograd.h"
+
+#define INLINE TARGET static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 6") for
+
+typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t mask __attribute__((vector_size(LANES * sizeof(float))));
+
+enum { WIDEST = 6 };
+
+/* The larger tile interpolates at 0, ±A, ±B and infinity. These points round
+ * several times less than the usual 1 and 2, and their powers are exact. */
+static const float A = 0.625f, B = 1.5f;
+
+INLINE floats load(const float *source, int64_t count) {
+#ifdef LOAD_PART
+    if (!__builtin_constant_p(count)) return LOAD_PART(source, count);
+#endif
+    floats lanes = {0};
+    memcpy(&lanes, source, (size_t)count * sizeof(float));
+    return lanes;
+}
+
+INLINE void store(float *target, floats lanes, int64_t count) {
+#ifdef STORE_PART
+    if (!__builtin_constant_p(count)) {
+        STORE_PART(target, lanes, count);
+        return;
+    }
+#endif
+    memcpy(target, &lanes, (size_t)count * sizeof(float));
+}
+
+INLINE floats choose(mask where, floats then, floats otherwise) {
+    return (floats)((where & (mask)then) | (~where & (mask)otherwise));
+}
+
+INLINE floats ramp(const mx_ramp *shape, floats x) {
+    if (!shape->applies) return x;
+    floats zero = {0}, low = zero + shape->low, high = zero + shape->high;
+    if (shape->slope != 1) x = choose(x < zero, x * shape->slope, x);
+    x = choose(x < low, low, x);
+    return choose(x > high, high, x);
+}
+
+/* Each of these three works along one axis. A tile takes two passes. */
+
+INLINE void spread_filter(int tile, const floats *g, floats *u) {
+    u[tile + 1] = g[2];
+    if (tile == 2) {
+        u[0] = g[0];
+        u[1] = (g[0] + g[2] + g[1]) * 0.5f;
+        u[2] = (g[0] + g[2] - g[1]) * 0.5f;
+        return;
+    }
+    const float at_a = 1 / (2 * A * A * (A * A - B * B)), at_b = 1 / (2 * B * B * (B * B - A * A));
+    floats even_a = g[0] + A * A * g[2], even_b = g[0] + B * B * g[2];
+    u[0] = g[0] * (1 / (A * A * B * B));
+    u[1] = (even_a + A * g[1]) * at_a;
+    u[2] = (even_a - A * g[1]) * at_a;
+    u[3] = (even_b + B * g[1]) * at_b;
+    u[4] = (even_b - B * g[1]) * at_b;
+}
+
+INLINE void spread_input(int tile, const floats *d, floats *v) {
+    if (tile == 2) {
+        v[0] = d[0] - d[2], v[1] = d[1] + d[2], v[2] = d[2] - d[1], v[3] = d[3] - d[1];
+        return;
+    }
+    floats even_a = d[4] - B * B * d[2], odd_a = d[3] - B * B * d[1];
+    floats even_b = d[4] - A * A * d[2], odd_b = d[3] - A * A * d[1];
+    v[0] = d[4] + A * A * B * B * d[0] - (A * A + B * B) * d[2];
+    v[1] = even_a + A * odd_a;
+    v[2] = even_a - A * odd_a;
+    v[3] = even_b + B * odd_b;
+    v[4] = even_b - B * odd_b;
+    v[5] = d[5] + A * A * B * B * d[1] - (A * A + B * B) * d[3];
+}
+
+INLINE void gather_result(int tile, const floats *m, floats *y) {
+    floats even_a = m[1] + m[2], odd_a = m[1] - m[2];
+    if (tile == 2) {
+        y[0] = m[0] + even_a, y[1] = odd_a + m[3];
+        return;
+    }
+    floats even_b = m[3] + m[4], odd_b = m[3] - m[4];
+    y[0] = m[0] + even_a + even_b;
+    y[1] = A * odd_a + B * odd_b;
+    y[2] = A * A * even_a + B * B * even_b;
+    y[3] = m[5] + A * A * A * odd_a + B * B * B * odd_b;
+}
+
+INLINE void filter_lanes(int tile, const mx_winograd_filters *form, const float *taps,
+                         float *target) {
+    floats half[WIDEST][3], g[3], line[WIDEST];
+    UNROLLED (int column = 0; column < 3; column++) {
+        UNROLLED (int row = 0; row < 3; row++)
+            g[row] = load(taps + (row * 3 + column) * MX_WINOGRAD_SLICE, LANES);
+        spread_filter(tile, g, line);
+        UNROLLED (int row = 0; row < tile + 2; row++) half[row][column] = line[row];
+    }
+    UNROLLED (int row = 0; row < tile + 2; row++) {
+        spread_filter(tile, half[row], line);
+        UNROLLED (int column = 0; column < tile + 2; column++)
+            store(target + (row * (tile + 2) + column) * form->depth * form->slice, line[column],
+                  LANES);
+    }
+}
+
+INLINE void input_lanes(int tile, const float *const *cells, int64_t channel, int64_t count,
+                        float *target, int64_t step) {
+    floats half[WIDEST][WIDEST], d[WIDEST], line[WIDEST];
+    UNROLLED (int column = 0; column < tile + 2; column++) {
+        UNROLLED (int row = 0; row < tile + 2; row++)
+            d[row] = load(cells[row * (tile + 2) + column] + channel, count);
+        spread_input(tile, d, line);
+        UNROLLED (int row = 0; row < tile + 2; row++) half[row][column] = line[row];
+    }
+    target += channel;
+    UNROLLED (int row = 0; row < tile + 2; row++) {
+        spread_input(tile, half[row], line);
+        UNROLLED (int column = 0; column < tile + 2; column++, target += step)
+            store(target, line[column], LANES);
+    }
+}
+
+INLINE void result_lanes(int tile, const mx_winograd *conv, const float *products, int64_t filter,
+                         int64_t count, const float *bias, const float *const *addends,
+                         float *const *cells) {
+    const int64_t step = conv->block * conv->filters.slice;
+    const mx_ramp before = conv->before_addend, after = conv->after_addend;
+    floats half[WIDEST][WIDEST], m[WIDEST], line[WIDEST], shift = load(bias + filter, count);
+    products += filter;
+    UNROLLED (int row = 0; row < tile + 2; row++) {
+        UNROLLED (int column = 0; column < tile + 2; column++, products += step)
+            m[column] = load(products, LANES);
+        gather_result(tile, m, line);
+        UNROLLED (int column = 0; column < tile; column++) half[column][row] = line[column];
+    }
+    UNROLLED (int column = 0; column < tile; column++) {
+        gather_result(tile, half[column], line);
+        UNROLLED (int row = 0; row < tile; row++) {
+            int cell = row * tile + column;
+            if (!cells[cell]) continue;
+            floats y = ramp(&before, line[row] + shift);
+            if (addends) y = ramp(&after, y + load(addends[cell] + filter, count));
+            store(cells[cell] + filter, y, count);
+        }
+    }
+}
+
+/* The functions below call those above with constants, which the compiler specialises for. */
+
+TARGET static void filters(const mx_winograd_filters *form, const float *taps, float *target) {
+    for (int64_t lane = 0; lane < form->slice; lane += LANES) {
+        if (form->tile == 2)
+            filter_lanes(2, form, taps + lane, target + lane);
+        else
+            filter_lanes(4, form, taps + lane, target + lane);
+    }
+}
+
+INLINE void input_as(int tile, const mx_winograd *conv, const float *const *cells, float *target) {
+    const int64_t channels = conv->filters.channels, step = conv->block * conv->filters.depth;
+    int64_t channel = 0;
+    for (; channel + LANES <= channels; channel += LANES)
+        input_lanes(tile, cells, channel, LANES, target, step);
+    for (; channel < conv->filters.depth; channel += LANES) {
+        int64_t left = channel < channels ? channels - channel : 0;
+        input_lanes(tile, cells, channel, left, target, step);
+    }
+}
+
+TARGET static void input(const mx_winograd *conv, const float *const *cells, float *target) {
+    if (conv->filters.tile == 2)
+        input_as(2, conv, cells, target);
+    else
+        input_as(4, conv, cells, target);
+}
+
+INLINE void result_as(int tile, const mx_winograd *conv, const float *products, int64_t count,
+                      const float *bias, const float *const *addends, float *const *cells) {
+    int64_t filter = 0;
+    for (; filter + LANES <= count; filter += LANES)
+        result_lanes(tile, conv, products, filter, LANES, bias, addends, cells);
+    if (filter < count)
+        result_lanes(tile, conv, products, filter, count - filter, bias, addends, cells);
+}
+
+TARGET static void result(const mx_winograd *conv, const float *products, int64_t count,
+                          const float *bias, const float *const *addends, float *const *cells) {
+    if (conv->filters.tile == 2)
+        result_as(2, conv, products, count, bias, addends, cells);
+    else
+        result_as(4, conv, products, count, bias, addends, cells);
+}
+
+const mx_winograd_transforms TRANSFORMS = {filters, input, result};
