@@ -52,7 +52,7 @@ def load_params(path: PathLike) -> dict[str, Data] | list[Data]:
     return read(_as_path("path", path))
 
 
-def survey(path: PathLike, params: PathLike | None = None) -> "Survey":
+def survey(path: PathLike, params: PathLike | None, outputs: list[str] | None) -> "Survey":
     file, source, is_onnx = _locate(path, params)
     if is_onnx:
         from ._formats.onnx.reader import survey as survey_onnx
@@ -60,7 +60,7 @@ def survey(path: PathLike, params: PathLike | None = None) -> "Survey":
         return survey_onnx(file)
     from ._formats.mxnet.reader import survey as survey_mxnet
 
-    return survey_mxnet(file, source)
+    return survey_mxnet(file, source, outputs)
 
 
 def _locate(path: object, params: object) -> "tuple[Path, Path | Mapping[str, Any] | None, bool]":
@@ -101,8 +101,9 @@ def _as_path(name: str, value: object) -> "Path":
 def _output_names(outputs: object) -> list[str] | None:
     if outputs is None:
         return None
-    is_several = isinstance(outputs, Iterable) and not isinstance(outputs, str)
-    names = list(outputs) if is_several else [outputs]  # type: ignore[call-overload]
+    names: list[Any] = [outputs]
+    if isinstance(outputs, Iterable) and not isinstance(outputs, str):
+        names = list(outputs)
     if not names or not all(isinstance(name, str) for name in names):
         raise ParameterError(f"outputs={outputs!r:.60}, expected one name or a list of them")
     return names

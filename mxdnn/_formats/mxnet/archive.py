@@ -15,6 +15,7 @@ from ..._compile.op import Data
 from ..._native.errors import Error, ModelError
 from .stored import MOST_AXES, Stored, checked_shape, compressed_rows, row_sparse
 
+_FORMAT, _LONGEST_FORMAT = "/format.npy", 1024
 _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
     (2, 0): np.lib.format.read_array_header_2_0,
@@ -43,10 +44,14 @@ def index(file: BinaryIO) -> dict[str, Stored] | list[Stored]:
                 f"it is a zip archive that holds {others[0]!r}, not only arrays; "
                 "unpack it, or if it is a PyTorch file, export the model to ONNX"
             )
-        members = [member for member in archive.infolist() if not member.is_dir()]
+        formats = [name for name in archive.namelist() if name.endswith(_FORMAT)]
+        members = [m for m in archive.infolist() if not m.filename.endswith(("/", _FORMAT))]
         arrays = {m.filename.removesuffix(".npy"): _member(archive, m) for m in members}
-        for name in [n.removesuffix("/format") for n in arrays if n.endswith("/format")]:
-            arrays[name] = _sparse(arrays, name)
+        for member in formats:
+            # MXNet writes an invalid header there, so only the word at the end is read.
+            with archive.open(member) as form:
+                name = member.removesuffix(_FORMAT)
+                arrays[name] = _sparse(arrays, name, form.read(_LONGEST_FORMAT))
     unnamed = [f"arr_{position}" for position in range(len(arrays))]
     return [arrays[name] for name in unnamed] if arrays and set(unnamed) == set(arrays) else arrays
 
@@ -55,7 +60,7 @@ def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
     with archive.open(member) as file, warnings.catch_warnings(action="ignore"):
         shape, is_fortran, dtype = _HEADER_READERS[np.lib.format.read_magic(file)](file)
         start = file.tell()
-    if dtype.kind not in "biuf" and not (dtype.kind == "S" and "/format" in member.filename):
+    if dtype.kind not in "biuf":
         raise ModelError(f"{member.filename!r} holds {dtype}, expected numbers")
     nbytes = math.prod(checked_shape(shape)) * dtype.itemsize
     if start + nbytes > member.file_size:
@@ -69,18 +74,14 @@ def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
     return Stored(shape, dtype.newbyteorder("="), read_into)
 
 
-def _sparse(arrays: dict[str, Stored], name: str) -> Stored:
+def _sparse(arrays: dict[str, Stored], name: str, form: bytes) -> Stored:
     """Takes the parts of a sparse array out of `arrays`."""
-    form, sizes, values, indices = (
-        arrays.pop(f"{name}/{part}") for part in ("format", "shape", "data", "indices")
-    )
-    if max(form.nbytes, sizes.nbytes) > 8 * MOST_AXES or sizes.dtype.kind not in "iu":
-        raise ModelError(f"it is damaged: sparse array {name!r} has no valid shape and format")
+    sizes, values, indices = (arrays.pop(f"{name}/{part}") for part in ("shape", "data", "indices"))
+    if sizes.nbytes > 8 * MOST_AXES or sizes.dtype.kind not in "iu":
+        raise ModelError(f"it is damaged: sparse array {name!r} has no valid shape")
     shape = checked_shape(tuple(sizes.read().tolist()))
-    match form.read().item():
-        case b"csr":
-            return compressed_rows(shape, values, arrays.pop(f"{name}/indptr"), indices)
-        case b"row_sparse":
-            return row_sparse(shape, values, indices)
-        case other:
-            raise ModelError(f"sparse array {name!r} is in format {other!r}, not one of MXNet's")
+    if form.endswith(b"csr"):
+        return compressed_rows(shape, values, arrays.pop(f"{name}/indptr"), indices)
+    if form.endswith(b"row_sparse"):
+        return row_sparse(shape, values, indices)
+    raise ModelError(f"sparse array {name!r} is in neither of MXNet's formats")

@@ -7,12 +7,14 @@ from functools import partial
 import numpy as np
 
 from ..._compile import dtypes
-from ..._compile.op import Tensor
-from ..._native.errors import ShapeError
+from ..._compile.eager import apply
+from ..._compile.op import FLOAT32, Tensor
+from ..._native.errors import ShapeError, UnsupportedError
 from ..._ops import reduce
 from ..._ops.activation import activation
 from ..._ops.add_n import add_n
 from ..._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
+from ..._ops.pointwise import ArgExtreme, Pointwise
 from .attributes import Attributes
 from .layer import Layer, axis_in, translates
 from .records import DTYPES
@@ -20,33 +22,127 @@ from .shapes import at_least_1d
 
 _Function = Callable[..., Tensor]
 
+
+def _pointwise(kind: str, *inputs: Tensor) -> Tensor:
+    """A Python number takes the type of the arrays beside it, if that is a floating one."""
+    like = next(x.dtype for x in inputs if not isinstance(x, float))
+    dtype = like if dtypes.is_floating(like) else None
+    return apply(Pointwise(kind), *(np.array(x, dtype) if type(x) is float else x for x in inputs))
+
+
+_floor, _sign, _where = (partial(_pointwise, kind) for kind in ("floor", "sign", "where"))
+
+
+def _truncate(x: Tensor) -> Tensor:
+    return _sign(x) * _floor(abs(x))
+
+
+def _round(x: Tensor) -> Tensor:
+    """Halves go away from zero."""
+    whole = _truncate(x)
+    return whole + _truncate(2 * (x - whole))
+
+
+def _rint(x: Tensor) -> Tensor:
+    """Halves go down, and not to even."""
+    below = _floor(x)
+    return _where(_pointwise("greater", x - below, 0.5), below + 1, below)
+
+
+def _cube_root(x: Tensor) -> Tensor:
+    return _sign(x) * abs(x) ** (1 / 3)
+
+
+def _log1p(x: Tensor) -> Tensor:
+    near_zero = 2 * _pointwise("arctanh", x / (2 + x))
+    return _where(_pointwise("less", abs(x), 0.5), near_zero, np.log(1 + x))
+
+
+def _divide(a: Tensor, b: Tensor) -> Tensor:
+    is_whole = all(x.is_integer() if type(x) is float else x.dtype.kind in "iu" for x in (a, b))
+    return _pointwise("truncated_divide", a, b) if is_whole else divide(a, b)
+
+
+def _power(a: Tensor, b: Tensor) -> Tensor:
+    return np.square(a) if type(b) is float and b == 2 else power(a, b)
+
+
+def _modulo(a: Tensor, b: Tensor) -> Tensor:
+    """0 where the divisor is."""
+    if type(b) is float:
+        return _pointwise("mod", a, b) if b else a * 0
+    return _where(_pointwise("equal", b, 0.0), b, _pointwise("mod", a, b))
+
+
+_NATIVE = "relu sigmoid log_sigmoid tanh softsign mish abs exp log sqrt square"
+_IN_NUMPY = """
+    floor ceil sign erf logical_not
+    sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh
+"""
 _UNARY: dict[str, _Function] = {
-    **{
-        name: partial(activation, act_type=name)
-        for name in (
-            *("relu", "sigmoid", "log_sigmoid", "tanh", "softsign", "mish"),
-            *("abs", "exp", "log", "sqrt", "square"),
-        )
-    },
+    **{name: partial(activation, act_type=name) for name in _NATIVE.split()},
+    **{name: partial(_pointwise, name) for name in _IN_NUMPY.split()},
     "negative": np.negative,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
+    "cbrt": _cube_root,
+    "rcbrt": lambda x: 1 / _cube_root(x),
     "log2": lambda x: np.log(x) / math.log(2),
     "log10": lambda x: np.log(x) / math.log(10),
+    "log1p": _log1p,
+    "expm1": lambda x: np.tanh(x / 2) * (np.exp(x) + 1),  # keeps its digits near zero
     "degrees": lambda x: x * (180 / math.pi),
     "radians": lambda x: x * (math.pi / 180),
+    "trunc": _truncate,
+    "fix": _truncate,
+    "round": _round,
+    "rint": _rint,
 }
+_BINARY: dict[str, _Function] = {
+    "plus": add,
+    "minus": subtract,
+    "mul": multiply,
+    "div": _divide,
+    "power": _power,
+    "maximum": maximum,
+    "minimum": minimum,
+    "mod": _modulo,
+    "hypot": lambda a, b: np.sqrt(a * a + b * b),
+    "not_equal": lambda a, b: _pointwise("logical_not", _pointwise("equal", a, b)),
+    "lesser": partial(_pointwise, "less"),
+    "lesser_equal": partial(_pointwise, "less_equal"),
+    **{
+        name: partial(_pointwise, name)
+        for name in (
+            "equal",
+            "greater",
+            "greater_equal",
+            "logical_and",
+            "logical_or",
+            "logical_xor",
+        )
+    },
+}
+_SYNONYMS = {"plus": "add", "minus": "sub"}
 
-# The function; its name in `broadcast_*`, in `_*_scalar` and in `_npi_*`; and its oldest name.
-_BINARY: list[tuple[_Function, str, str, str, str]] = [
-    (add, "add", "plus", "add", "Plus"),
-    (subtract, "sub", "minus", "subtract", "Minus"),
-    (multiply, "mul", "mul", "multiply", "Mul"),
-    (divide, "div", "div", "true_divide", "Div"),
-    (power, "power", "power", "power", "Power"),
-    (maximum, "maximum", "maximum", "maximum", "Maximum"),
-    (minimum, "minimum", "minimum", "minimum", "Minimum"),
-]
+# MXNet 2 writes its NumPy-like operators under other names. They promote types as NumPy does.
+_NUMPY_UNARY = {
+    **{f"_npi_{name}": name for name in ("tanh", "exp", "log", "sqrt", "square", "negative")},
+    **{"_npi_absolute": "abs", "_npx_relu": "relu", "_npx_sigmoid": "sigmoid"},
+}
+_NUMPY_BINARY = (add, subtract, multiply, divide, power, maximum, minimum)
+
+
+def _typed_like(x: Tensor, y: Tensor) -> Tensor:
+    """MXNet keeps the input's type, even for a comparison or for a quotient of integers."""
+    return y if dtypes.is_floating(x.dtype) and dtypes.is_floating(y.dtype) else y.astype(x.dtype)
+
+
+def _keeping_type(function: _Function) -> _Function:
+    def run(*inputs: Tensor) -> Tensor:
+        return _typed_like(next(x for x in inputs if type(x) is not float), function(*inputs))
+
+    return run
 
 
 def _plain(function: _Function, inputs: int, _: Attributes) -> Layer:
@@ -57,43 +153,38 @@ def _of_equal_shapes(function: _Function, _: Attributes) -> Layer:
     def run(a: Tensor, b: Tensor) -> Tensor:
         if a.shape != b.shape:
             raise ShapeError(f"the inputs have shapes {a.shape} and {b.shape}, expected the same")
-        return _typed_like(a, function(a, b))
+        return function(a, b)
 
     return Layer(run, inputs=2)
 
 
-def _broadcasting(function: _Function, _: Attributes) -> Layer:
-    return Layer(lambda a, b: _typed_like(a, function(a, b)), inputs=2)
-
-
-def _with_scalar(function: _Function, attributes: Attributes, *, swapped: bool = False) -> Layer:
+def _with_scalar(function: _Function, attributes: Attributes, *, first: bool = False) -> Layer:
     attributes.ignore("is_int")
     scalar = attributes.number("scalar")
-
-    def run(x: Tensor) -> Tensor:
-        return _typed_like(x, function(scalar, x) if swapped else function(x, scalar))
-
-    return Layer(run)
+    return Layer(lambda x: function(scalar, x) if first else function(x, scalar))
 
 
-def _typed_like(x: Tensor, y: Tensor) -> Tensor:
-    """MXNet keeps the input's type, even for a comparison or for a quotient of integers."""
-    return y if dtypes.is_floating(x.dtype) and dtypes.is_floating(y.dtype) else y.astype(x.dtype)
+def _translate_family(name: str, function: _Function) -> None:
+    synonym, old = _SYNONYMS.get(name, name), name.title().replace("_", "")
+    translates(f"elemwise_{synonym}", f"_{synonym}", f"_{name}", f"_{old}", f"_{name.title()}")(
+        partial(_of_equal_shapes, function)
+    )
+    translates(f"broadcast_{name}", f"broadcast_{synonym}")(partial(_plain, function, 2))
+    translates(f"_{name}_scalar", f"_{old}Scalar")(partial(_with_scalar, function))
+    translates(f"_r{name}_scalar", f"_R{old}Scalar")(partial(_with_scalar, function, first=True))
 
 
 for _name, _function in _UNARY.items():
-    translates(_name, f"_npi_{_name}", f"_npx_{_name}")(partial(_plain, _function, 1))
-
-for _function, _short, _name, _numpy, _old in _BINARY:
-    _same, _any = partial(_of_equal_shapes, _function), partial(_broadcasting, _function)
-    translates(f"elemwise_{_short}", f"_{_short}", f"_{_name}", f"_{_old}")(_same)
-    translates(f"broadcast_{_short}", f"broadcast_{_name}", f"_npi_{_numpy}")(_any)
-    translates(f"_{_name}_scalar", f"_{_old}Scalar", f"_npi_{_numpy}_scalar")(
-        partial(_with_scalar, _function)
-    )
-    translates(f"_r{_name}_scalar", f"_R{_old}Scalar", f"_npi_r{_numpy}_scalar")(
-        partial(_with_scalar, _function, swapped=True)
-    )
+    translates(_name)(partial(_plain, _keeping_type(_function), 1))
+for _name, _function in _BINARY.items():
+    _translate_family(_name, _keeping_type(_function))
+for _name, _classic in _NUMPY_UNARY.items():
+    translates(_name)(partial(_plain, _UNARY[_classic], 1))
+for _function in _NUMPY_BINARY:
+    _name = _function.__name__.replace("divide", "true_divide")
+    translates(f"_npi_{_name}")(partial(_plain, _function, 2))
+    translates(f"_npi_{_name}_scalar")(partial(_with_scalar, _function))
+    translates(f"_npi_r{_name}_scalar")(partial(_with_scalar, _function, first=True))
 
 
 @translates("add_n", "ElementWiseSum")
@@ -121,16 +212,17 @@ def _cast(attributes: Attributes) -> Layer:
     return Layer(lambda x: x.astype(dtype).astype(dtypes.working(dtype)))
 
 
-def _reduction(function: _Function, attributes: Attributes, *, scalars: bool = False) -> Layer:
+def _reduction(function: _Function, attributes: Attributes, *, like_numpy: bool = False) -> Layer:
     given, keepdims = attributes.integers("axis", ()), attributes.flag("keepdims")
     excludes = attributes.flag("exclude")
+    attributes.choice("initial", ["None"], "None")
     attributes.choice("dtype", ["float32"], "float32")
 
     def run(x: Tensor) -> Tensor:
         listed = {axis_in(x.ndim, axis) for axis in given}
         axes = [axis for axis in range(x.ndim) if not given or (axis in listed) != excludes]
-        y = _typed_like(x, function(x, axes, keepdims=keepdims))
-        return y if scalars else at_least_1d(y)
+        y = function(x, axes, keepdims=keepdims)
+        return y if like_numpy else at_least_1d(_typed_like(x, y))
 
     return Layer(run)
 
@@ -138,7 +230,19 @@ def _reduction(function: _Function, attributes: Attributes, *, scalars: bool = F
 for _name in ("sum", "mean", "max", "min"):
     _function = getattr(reduce, _name)
     translates(_name, f"{_name}_axis")(partial(_reduction, _function))
-    translates(f"_np_{_name}", f"_npi_{_name}")(partial(_reduction, _function, scalars=True))
+    translates(f"_np_{_name}", f"_npi_{_name}")(partial(_reduction, _function, like_numpy=True))
+
+
+def _position_of(extreme: str, attributes: Attributes) -> Layer:
+    axis, keepdims = attributes.integer("axis", None), attributes.flag("keepdims")
+    if axis is None:
+        raise UnsupportedError("axis=None")
+    op = ArgExtreme(extreme, axis, keepdims)
+    return Layer(lambda x: at_least_1d(apply(op, x)).astype(FLOAT32))
+
+
+translates("argmax")(partial(_position_of, "max"))
+translates("argmin")(partial(_position_of, "min"))
 
 
 def _transposed(x: Tensor) -> Tensor:

@@ -96,9 +96,13 @@ class Attributes:
         self._read.update(keys)
 
     def refuse(self, *keys: str) -> None:
+        """For those that can be run only when they are left out or false."""
         for key in keys:
-            if self.flag(key):
-                raise UnsupportedError(f"{key}=True")
+            if _TRUTHS.get((text := self._get(key, "False", str, "")).lower(), True):
+                raise UnsupportedError(f"{key}={text:.60}")
+
+    def is_none(self, key: str) -> bool:
+        return self._texts.get(key) == "None"
 
     def refuse_unread(self) -> None:
         for key, text in self._texts.items():

@@ -93,6 +93,7 @@ def _fully_connected(attributes: Attributes) -> Layer:
 
 @translates("Pooling", "Pooling_v1")
 def _pooling(attributes: Attributes) -> Layer:
+    attributes.refuse("output_size")
     window = _window(attributes, "kernel", "stride", "pad")
     convention = attributes.choice("pooling_convention", ("valid", "full", "same"), "valid")
     pool = partial(
@@ -198,7 +199,7 @@ def _softmax_of_each_sample(x: Tensor) -> Tensor:
 @translates("SoftmaxActivation")
 def _softmax_activation(attributes: Attributes) -> Layer:
     mode = attributes.choice("mode", ("instance", "channel"), "instance")
-    return Layer(partial(softmax, axis=1) if mode == "channel" else _softmax_of_each_sample)
+    return Layer(partial(softmax, axis=1 if mode == "channel" else -1))
 
 
 @translates("SoftmaxOutput", "Softmax")

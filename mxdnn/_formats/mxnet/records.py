@@ -107,7 +107,8 @@ def _array(cursor: _Cursor) -> Stored:
         return cursor.values(shape, type_number)
     densify, index_count = _SPARSE[storage]
     headers = [(cursor.number("i"), cursor.shape()) for _ in range(index_count)]
-    values = cursor.values(values_shape, type_number)
+    # The stored length of the values may be stale. MXNet goes by the indices too.
+    values = cursor.values(checked_shape(headers[-1][1][:1] + values_shape[1:]), type_number)
     indices = [cursor.values(sizes, number) for number, sizes in headers]
     return densify(shape, values, *indices)
 

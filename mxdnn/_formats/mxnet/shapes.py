@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -94,7 +95,7 @@ def _flatten(_: Attributes) -> Layer:
     return Layer(lambda x: x if x.ndim == 2 else x.reshape(-1, math.prod(x.shape[1:])))
 
 
-@translates("expand_dims")
+@translates("expand_dims", "_npi_expand_dims")
 def _expand_dims(attributes: Attributes) -> Layer:
     axis = attributes.integer("axis")
     return Layer(lambda x: x[along(axis_in(x.ndim + 1, axis), None)])
@@ -188,7 +189,7 @@ def _cut(x: Tensor, spans: dict[int, tuple[int, int]]) -> Tensor:
     for axis, (start, length) in spans.items():
         if not 0 <= start <= start + length <= x.shape[axis]:
             raise ShapeError(f"axis {axis} of shape {x.shape} has no {length} cells from {start}")
-        index[axis] = slice(start, start + length - x.shape[axis] or None)
+        index[axis] = slice(start, start + length)
     return x[tuple(index)]
 
 
@@ -231,11 +232,16 @@ def _reverse(attributes: Attributes) -> Layer:
     return Layer(run)
 
 
-@translates("Concat", "concat", "_npi_concatenate")
-def _concat(attributes: Attributes) -> Layer:
+def _concat(key: str, default: int, attributes: Attributes) -> Layer:
     attributes.ignore("num_args")
-    axis = attributes.integer("dim", 1)
+    axis = attributes.integer(key, default)
+    if attributes.is_none(key):
+        return Layer(lambda *parts: concat([x.reshape(-1) for x in parts], 0), inputs=None)
     return Layer(lambda *parts: concat(parts, axis), inputs=None)
+
+
+translates("Concat", "concat")(partial(_concat, "dim", 1))
+translates("_npi_concatenate")(partial(_concat, "axis", 0))
 
 
 @translates("stack", "_npi_stack")

@@ -1,0 +1,98 @@
+"""`mxdnn convert` and `mxdnn quantize`, which write ONNX and check what they wrote."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+import mxdnn
+
+from .._compile.op import Data
+from .._loading import load
+from .._model import Model
+from .._native.errors import CheckError, ParameterError
+from .destination import staged
+from .models import model_files, open_model, random_inputs, results_of, shape_text
+from .progress import Progress
+from .run import call
+from .samples import Samples
+
+_TOLERANCE = 1e-4
+_INT8_TOLERANCE = 0.05
+"""A value near the middle of two levels may be rounded either way, and the change then spreads."""
+
+
+def convert(options: Namespace) -> None:
+    """write a model as ONNX, then load that back and compare the outputs"""
+    _require_onnx_name(options.out)
+    with staged(options.out, model_files(options)) as scratch:
+        model = open_model(options)
+        inputs = random_inputs(model, options)
+        shapes = {name: x.shape for name, x in inputs.items()} if options.fixed else None
+        expected = results_of(model, inputs)
+        model.save(scratch, shapes=shapes)
+        report = _check(scratch, inputs, expected, _TOLERANCE)
+    print(f"wrote {options.out}\n{report}")
+
+
+def quantize(options: Namespace) -> None:
+    """calibrate on typical inputs, and write an int8 model as ONNX"""
+    _require_onnx_name(options.out)
+    model = open_model(options)
+    samples = Samples(model._network.inputs, options)
+    with staged(options.out, [*samples.paths, *model_files(options)]) as scratch:
+        first = next(iter(samples))
+        call(model, first)  # its errors name the file
+        with closing(Progress("calibrating", len(samples.paths))) as progress:
+            batches = _batches(model, samples, progress)
+            quantized = mxdnn.quantize(model, batches, exclude=options.exclude)
+        expected = call(quantized, first)
+        quantized.save(scratch)
+        report = _check(scratch, first.arrays, expected, _INT8_TOLERANCE)
+    print(f"{quantized.report}\n\nwrote {options.out}\n{report}")
+
+
+def _batches(
+    model: Model, samples: Samples, progress: Progress
+) -> Iterator[Data | tuple[Data, ...]]:
+    for sample in samples:
+        arrays = tuple(sample.arrays[name] for name in model.inputs)
+        yield arrays[0] if len(arrays) == 1 else arrays
+        progress.show(samples.files_read)
+
+
+def _require_onnx_name(path: Path) -> None:
+    """With the output left out, the next file on the line would be overwritten."""
+    if path.suffix.lower() != ".onnx" and path.is_file():
+        raise ParameterError(f"{path} exists and is not a .onnx file; name the model to write")
+
+
+def _check(path: Path, inputs: dict[str, Data], expected: list[Data], tolerance: float) -> str:
+    written = load(path)
+    results = results_of(written, {name: inputs[name] for name in written.inputs})
+    differences = [_difference(*pair) for pair in zip(results, expected, strict=True)]
+    for name, difference in zip(written.outputs, differences):
+        if not difference <= tolerance:
+            raise CheckError(
+                f"nothing was written: loaded back, output {name!r} differs by {difference:.2g} "
+                f"of its largest value, and {tolerance:g} is allowed"
+            )
+    lines = [f"  input {port.name}: {shape_text(port.shape)}" for port in written._network.inputs]
+    lines += [
+        f"  output {name}: checked, differs by {difference:.2g} of its largest value"
+        for name, difference in zip(written.outputs, differences)
+    ]
+    return "\n".join(lines)
+
+
+def _difference(got: Data, expected: Data) -> float:
+    if got.shape != expected.shape:
+        return np.inf
+    got, expected = got.astype(float), expected.astype(float)
+    finite = np.isfinite(expected)
+    if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
+        return np.inf
+    largest = np.abs(expected[finite]).max(initial=0) or 1
+    return float(np.abs(got[finite] - expected[finite]).max(initial=0) / largest)

@@ -1,0 +1,88 @@
+"""Image files as a model's input."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._compile.op import Data
+from .._graph.network import Port
+from .._native.errors import ParameterError, UnsupportedError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+FLAGS = ("size", "resize", "mean", "scale", "std", "channel_order", "imagenet")
+
+_IMAGENET = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
+_IMAGENET_SIDE, _IMAGENET_CROP = 224, 0.875
+_LONGEST_SIDE = 1 << 15
+
+
+def read_image(path: Path, port: Port, options: Namespace) -> Data:
+    """A batch of one. Its channels come last only if the input's shape has them there."""
+    shape = port.shape if port.shape and len(port.shape) == 4 else (None,) * 4
+    is_channels_last = shape[3] in (1, 3) and shape[1] not in (1, 3)
+    channels, height, width = (shape[3], *shape[1:3]) if is_channels_last else shape[1:]
+    order = options.channel_order or ("gray" if channels == 1 else "rgb")
+    size = options.size or (height and width and (height, width)) or None
+    shorter = options.resize
+    if options.imagenet:
+        size = size or (_IMAGENET_SIDE, _IMAGENET_SIDE)
+        shorter = shorter or round(max(size) / _IMAGENET_CROP)
+
+    image = _resized(_decoded(path, "L" if order == "gray" else "RGB"), size, shorter)
+    pixels = np.atleast_3d(np.asarray(image, np.float32))[..., :: -1 if order == "bgr" else 1]
+    mean, scale, std = (_per_channel(options, name, order) for name in ("mean", "scale", "std"))
+    if not std.all():
+        raise ParameterError("--std has a zero")
+    values = (pixels - mean) * (scale / std)
+    return np.ascontiguousarray(values if is_channels_last else values.transpose(2, 0, 1))[None]
+
+
+def _per_channel(options: Namespace, name: str, order: str) -> Data:
+    values = getattr(options, name)
+    if values is None and options.imagenet and name in _IMAGENET:
+        values = _IMAGENET[name][:: -1 if order == "bgr" else 1]
+    if values is not None and len(values) not in (1, 1 if order == "gray" else 3):
+        raise ParameterError(f"--{name} has {len(values)} numbers, but the image is {order}")
+    return np.array(values or float(name != "mean"), np.float32)
+
+
+def _decoded(path: Path, mode: str) -> "Image":
+    """Upright, and with 8 bits in each channel."""
+    try:
+        from PIL import Image, ImageOps, UnidentifiedImageError
+    except ImportError:
+        raise UnsupportedError(
+            f'{path} is not a .npy or .npz file, and images need: pip install "mxdnn[images]"'
+        ) from None
+    try:
+        with Image.open(path) as stored:
+            image = ImageOps.exif_transpose(stored)
+            if image.mode.startswith("I"):  # Pillow would clip 16 bits, and not scale them
+                image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+            return (image.convert("RGBA") if image.mode == "P" else image).convert(mode)
+    except UnidentifiedImageError:
+        raise ParameterError(f"{path}: it is not an image, a .npy file or a .npz file") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ParameterError(f"{path}: the image cannot be read ({error})") from None
+
+
+def _resized(image: "Image", size: tuple[int, int] | None, shorter: int | None) -> "Image":
+    from PIL.Image import Resampling
+
+    if max(*size or (0, 0), shorter or 0) > _LONGEST_SIDE:
+        raise ParameterError(f"an image's side can be at most {_LONGEST_SIDE}")
+    if shorter is None:
+        return image if size is None else image.resize(size[::-1], Resampling.BILINEAR)
+    width, height = (side * shorter // min(image.size) for side in image.size)
+    image = image.resize((width, height), Resampling.BILINEAR)
+    if size is None:
+        return image
+    if size[0] > height or size[1] > width:
+        raise ParameterError(f"--resize {shorter} gives {height, width}, too small to crop {size}")
+    top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
+    return image.crop((left, top, left + size[1], top + size[0]))

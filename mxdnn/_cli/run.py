@@ -1,0 +1,122 @@
+"""`mxdnn run`."""
+
+import json
+import zipfile
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from .._compile.op import Data
+from .._model import Model
+from .._native.errors import Error, ParameterError, ShapeError, blame
+from .destination import staged
+from .models import model_files, open_model, results_of, shape_text
+from .samples import Sample, Samples
+
+_DEFAULT_TOP = 5
+_MOST_ROWS = 8
+
+
+def run(options: Namespace) -> None:
+    """run a model on arrays or images, and show or save its outputs"""
+    model = open_model(options)
+    samples = Samples(model._network.inputs, options)
+    results = _shown_results(model, samples, options)
+    if options.out is None:
+        for _ in results:
+            pass
+        return
+    is_npy = options.out.suffix == ".npy"
+    if is_npy and len(model.outputs) > 1:
+        raise ParameterError(f"a .npy file holds one array; use .npz for {model.outputs}")
+    with staged(options.out, [*samples.paths, *model_files(options)]) as scratch:
+        arrays = _joined(model.outputs, list(results))
+        if is_npy and len(arrays) > 1:
+            raise ParameterError("a .npy file holds one array, but the results differ in shape")
+        if is_npy:
+            np.save(scratch, arrays[model.outputs[0]])
+        else:
+            _save_npz(scratch, arrays)
+    print(f"wrote {options.out}")
+
+
+def call(model: Model, sample: Sample) -> list[Data]:
+    """Errors name the files, and for an image the flags that may help."""
+    try:
+        return results_of(model, sample.arrays)
+    except Error as error:
+        if isinstance(error, ShapeError) and sample.has_image:
+            error.args = (f"{error}. Does the model need another --size or --channel-order?",)
+        blame(error, sample.title)
+        raise
+
+
+def _shown_results(model: Model, samples: Samples, options: Namespace) -> Iterator[list[Data]]:
+    labels = _read_labels(options.labels) if options.labels else None
+    for sample in samples:
+        results = call(model, sample)
+        widths = [y.shape[1] for y in results if _holds_scores(y)]
+        if labels is not None and len(labels) not in widths:
+            raise ParameterError(
+                f"{options.labels} has {len(labels)} labels, "
+                f"but the outputs' shapes are {[y.shape for y in results]}"
+            )
+        print(sample.title)
+        for name, y in zip(model.outputs, results):
+            print(f"  {name}: {y.dtype} {shape_text(y.shape)}{_summary(y)}")
+            if _holds_scores(y):
+                _show_best(y.reshape(y.shape[:2]), options.top, labels)
+        yield results
+
+
+def _holds_scores(y: Data) -> bool:
+    return y.ndim >= 2 and y.shape[1] > 1 and y.size == y.shape[0] * y.shape[1] > 0
+
+
+def _summary(y: Data) -> str:
+    if y.size <= 1:
+        return f", value {y.item():.6g}" if y.size else ""
+    with np.errstate(all="ignore"):
+        return f", min {y.min():.6g}, mean {y.mean(dtype=float):.6g}, max {y.max():.6g}"
+
+
+def _show_best(scores: Data, top: int | None, labels: list[str] | None) -> None:
+    """A long batch is shown whole only if `top` is given."""
+    names = labels if labels and len(labels) == scores.shape[1] else None
+    rows = scores.astype(float) if top else scores[:_MOST_ROWS].astype(float)
+    for number, row in enumerate(rows):
+        if len(scores) > 1:
+            print(f"    row {number}")
+        for best in np.argsort(-row, kind="stable")[: top or _DEFAULT_TOP]:
+            print(f"    {best:>6}  {row[best]:<11.6g}  {names[best] if names else ''}".rstrip())
+    if len(rows) < len(scores):
+        print(f"    and {len(scores) - len(rows)} more rows, which --top shows")
+
+
+def _read_labels(path: Path) -> list[str]:
+    data = path.read_bytes()
+    text = data.decode(json.detect_encoding(data), "replace")
+    return [line.strip() for line in text.rstrip().splitlines()]
+
+
+def _joined(names: list[str], results: list[list[Data]]) -> dict[str, Data]:
+    """Each output as one batch, or as `name/0`, `name/1`, ... where the shapes do not allow it."""
+    arrays = {}
+    for name, parts in zip(names, zip(*results)):
+        if len(parts) == 1:
+            arrays[name] = parts[0]
+        elif len({part.shape[1:] for part in parts}) == 1:
+            arrays[name] = np.concatenate([np.atleast_1d(part) for part in parts])
+        else:
+            arrays |= {f"{name}/{number}": part for number, part in enumerate(parts)}
+    return arrays
+
+
+def _save_npz(path: Path, arrays: dict[str, Data]) -> None:
+    """`np.savez` would change the file's suffix, and cannot take an array that is named "file"."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)

@@ -1,0 +1,245 @@
+"""The `mxdnn` command."""
+
+import sys
+
+import numpy as np
+import pytest
+from checkpoints import (
+    assert_matches,
+    assert_runs_like_mxnet,
+    case_of,
+    folder_of,
+    symbol_of,
+    write_symbol,
+)
+from PIL import Image
+
+import mxdnn
+from mxdnn._cli import main
+
+NAME = "made-residual"
+MODEL, CASE = symbol_of(NAME), folder_of(NAME) / "case.npz"
+INPUTS, (SCORES,) = case_of(NAME)
+SHAPE = ",".join(map(str, INPUTS["data"].shape))
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs in a scratch folder. Gives what it printed, or if it `fails`, what it complained of."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments, fails=False):
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        printed, command.complaints = capsys.readouterr()
+        assert bool(status) == fails, command.complaints
+        return command.complaints if fails else printed
+
+    return command
+
+
+@pytest.fixture
+def pixels(tmp_path, rng):
+    values = rng.integers(256, size=(6, 10, 3), dtype=np.uint8)
+    Image.fromarray(values).save(tmp_path / "photo.png")
+    return values.transpose(2, 0, 1)[None].astype(np.float32)
+
+
+@pytest.fixture
+def seen(command, tmp_path):
+    """What a model is given for these files and flags."""
+    identity = write_symbol(tmp_path / "identity.json", "data", ("_copy", "same", [0], {}))
+
+    def seen(*arguments):
+        command("run", identity, *arguments, "-o", "seen.npy")
+        return np.load("seen.npy")
+
+    return seen
+
+
+def test_runs_as_a_module(run_python):
+    finished = run_python("-m", "mxdnn", "info")
+    assert (finished.returncode, finished.stderr) == (0, "")
+    assert "oneDNN" in finished.stdout
+    assert run_python("-m", "mxdnn", "info", "absent.json").returncode == 1
+
+
+def test_importing_the_package_leaves_out_the_formats_and_the_command(run_python):
+    loaded = run_python("-c", "import sys, mxdnn; print(*sys.modules)").stdout.split()
+    assert "mxdnn" in loaded
+    assert not {"mxdnn._formats", "mxdnn._cli", "argparse"}.intersection(loaded)
+
+
+@pytest.mark.parametrize("name", ["info", "run", "bench", "convert", "quantize"])
+def test_help(command, name):
+    assert f"mxdnn {name}" in command()
+    assert "--params" in command(name, "--help")
+
+
+def test_info(command):
+    printed = command("info", MODEL, "--shape", f"data={SHAPE}")
+    assert f"softmax_output  float32 {SCORES.shape}" in printed
+    assert "Convolution" in printed
+    assert "unsupported: none" in printed
+    assert command("info", MODEL, "--internals").split() == mxdnn.load(MODEL).internals
+
+
+def test_info_shows_what_is_unsupported(command, tmp_path):
+    path = write_symbol(tmp_path / "n.json", "x", ("relu", "a", [0], {}), ("RNN", "b", [1], {}))
+    assert "unsupported:\n  RNN" in command("info", path)
+    assert "unsupported: none" in command("info", path, "--outputs", "a")
+    assert "--outputs" in command("bench", path, fails=True)
+
+
+def test_run_shows_the_best_classes_and_saves(command, tmp_path):
+    names = [f"thing {number}" for number in range(SCORES.shape[1])]
+    (tmp_path / "labels.txt").write_text("\r\n".join(names), "utf-8-sig")
+    printed = command("run", MODEL, CASE, "--top", 2, "--labels", "labels.txt", "-o", "out.npz")
+    shown = [int(line.split()[-1]) for line in printed.splitlines() if "thing" in line]
+    assert shown == np.argsort(-SCORES)[:, :2].ravel().tolist()
+    with np.load("out.npz") as saved:
+        assert_matches(saved["softmax_output"], [SCORES])
+
+
+def test_inputs_by_order_or_by_name(command):
+    model, (inputs, expected) = symbol_of("made-float16-siamese"), case_of("made-float16-siamese")
+    for name, array in inputs.items():
+        np.save(name, array)
+    for files in (["left.npy", "right.npy"], ["right=right.npy", "left.npy"]):
+        command("run", model, files[0], "-o", "out.npz", files[1])
+        with np.load("out.npz") as saved:
+            assert_matches(list(saved.values()), expected)
+    assert "no file is given for ['right']" in command("run", model, "left.npy", fails=True)
+
+
+def test_several_files_make_one_batch(seen, pixels, tmp_path):
+    (tmp_path / "more").mkdir()
+    np.save("more/a.npy", pixels + 1)
+    np.savez("more/b.npz", anything=pixels + 2)
+    expected = np.concatenate([pixels, pixels + 1, pixels + 2])
+    np.testing.assert_array_equal(seen("photo.png", "more"), expected)
+
+
+def test_image_flags(seen, pixels):
+    got = seen("photo.png", "--bgr", "--mean", "1,2,3", "--scale", "1/255", "--std", 0.5)
+    assert_matches(got, [(pixels[:, ::-1] - np.float32([1, 2, 3])[:, None, None]) * 2 / 255])
+    np.testing.assert_array_equal(
+        seen("photo.png", "--resize", 6, "--size", 4), pixels[..., 1:5, 3:7]
+    )
+    assert seen("photo.png", "--size", "5x7").shape == (1, 3, 5, 7)
+    np.testing.assert_array_equal(
+        seen("photo.png", "--shape", "1,6,10,3"), pixels.transpose(0, 2, 3, 1)
+    )
+    luma = np.einsum("nchw,c->nhw", pixels, [0.299, 0.587, 0.114])[:, None]
+    np.testing.assert_allclose(seen("photo.png", "--channel-order", "gray"), luma, atol=0.51)
+
+
+def test_imagenet_preset(seen):
+    Image.new("RGBA", (300, 400), (255, 0, 51, 255)).save("flat.png")
+    got = seen("flat.png", "--imagenet")
+    colour = (np.array([1, 0, 0.2]) - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    assert_matches(got, [np.broadcast_to(colour[:, None, None], (1, 3, 224, 224))])
+
+
+def test_images_are_turned_upright_and_given_8_bits(seen, pixels):
+    exif = Image.Exif()
+    exif[0x0112] = 3  # upside down
+    with Image.open("photo.png") as image:
+        image.save("turned.png", exif=exif)
+    np.testing.assert_array_equal(seen("turned.png"), pixels[..., ::-1, ::-1])
+    Image.fromarray(np.uint16([[0, 257 * 100, 65535]])).save("deep.png")
+    assert seen("deep.png")[0, 0].tolist() == [[0, 100, 255]]
+
+
+def test_without_pillow(command, pixels, monkeypatch):
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    assert "mxdnn[images]" in command("run", MODEL, "photo.png", fails=True)
+
+
+def test_bench(command):
+    printed = command("bench", MODEL, "--shape", SHAPE, "--runs", 3)
+    assert all(text in printed for text in ("convolution", "median", "of 3 calls"))
+    command("bench", MODEL, "--runs", 1)
+    assert "assuming --shape data=1,3," in command.complaints
+
+
+def test_bfloat16(command):
+    command("run", MODEL, CASE, "--precision", "bfloat16", "-o", "out.npy")
+    assert_matches(np.load("out.npy"), [SCORES], 0.05)
+
+
+@pytest.mark.parametrize("flags", [[], ["--shape", SHAPE], ["--shape", SHAPE, "--fixed"]])
+def test_convert(command, tmp_path, flags):
+    printed = command("convert", MODEL, "out.onnx", *flags)
+    assert ("(?, 3," in printed) != ("--fixed" in flags)
+    assert [path.name for path in tmp_path.iterdir()] == ["out.onnx"]
+    assert_runs_like_mxnet(mxdnn.load("out.onnx"), NAME)
+    assert "Conv" in command("info", "out.onnx")
+
+
+def test_a_failed_check_keeps_the_old_file(command, tmp_path, monkeypatch):
+    def save_with_other_weights(model, path, **options):
+        for weight in model.params.values():
+            weight *= 2
+        save(model, path, **options)
+
+    save = mxdnn.Model.save
+    monkeypatch.setattr(mxdnn.Model, "save", save_with_other_weights)
+    (old := tmp_path / "out.onnx").write_text("old")
+    assert "differs by" in command("convert", MODEL, old, "--shape", SHAPE, fails=True)
+    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
+
+
+def test_quantize(command):
+    printed = command("quantize", MODEL, "int8.onnx", CASE, CASE)
+    assert "wrote int8.onnx" in printed
+    assert "] 2/2" in command.complaints
+    assert_matches(mxdnn.load("int8.onnx")(**INPUTS), [SCORES], 0.1)
+    assert "QuantizeLinear" in command("info", "int8.onnx")
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_warning_is_one_line(command):
+    command("run", symbol_of("made-legacy"), folder_of("made-legacy") / "case.npz")
+    assert command.complaints.startswith("mxdnn: warning: ")
+    assert command.complaints.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "mention"),
+    [
+        (["walk"], "invalid choice"),
+        (["run", MODEL], "INPUT"),
+        (["run", "absent", CASE], "absent: there is no such file"),
+        (["run", MODEL, "absent.npy"], "absent.npy: there is no such file"),
+        (["run", MODEL, MODEL], "not an image"),
+        (["run", MODEL, "cut.npy"], "cut.npy: the arrays cannot be read"),
+        (["run", MODEL, "objects.npy"], "objects.npy: the arrays cannot be read"),
+        (["run", MODEL, "cut.png"], "cut.png: the image cannot be read"),
+        (["run", MODEL, "flat.npy"], "flat.npy: node "),
+        (["run", MODEL, "photo.png", "--channel-order", "gray"], "--channel-order?"),
+        (["run", MODEL, "photo.png", "--mean", "1,2"], "--mean has 2 numbers"),
+        (["run", MODEL, "photo.png", "--scale", "1/0"], "expected numbers"),
+        (["run", MODEL, CASE, "--mean", "1"], "--mean is for images"),
+        (["run", MODEL, CASE, "--labels", MODEL], "labels, but"),
+        (["run", MODEL, CASE, "--labels", "absent"], "absent: No such file"),
+        (["run", MODEL, CASE, "--outputs", "absent"], "'absent'"),
+        (["run", MODEL, CASE, "-o", "absent/out.npz"], "no folder absent"),
+        (["run", MODEL, "flat.npy", "-o", "flat.npy"], "being read"),
+        (["bench", MODEL, "--shape", "image=1,3,8,8"], "inputs are ['data']"),
+        (["bench", MODEL, "--shape", "1,-3"], "expected a shape"),
+        (["bench", MODEL, "--shape", "9999,9999,9999"], "too large"),
+        (["quantize", MODEL, "photo.png", CASE], "not a .onnx file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_mistake_gets_one_line(command, pixels, tmp_path, arguments, mention):
+    np.save("flat.npy", np.ones(500))
+    np.save("objects.npy", np.array([None]))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "flat.npy").read_bytes()[:200])
+    (tmp_path / "cut.png").write_bytes((tmp_path / "photo.png").read_bytes()[:100])
+    complaint = command(*arguments, fails=True)
+    assert mention in complaint
+    assert complaint.count("\n") == 1
