@@ -13,7 +13,7 @@ from .._compile.op import FLOAT32, Shape, Spec
 from .._native.array import as_array
 from .._native.errors import Error, ParameterError
 from .._native.indexing import integers
-from .._native.layout import packed
+from .._native.layout import Desc, packed
 from .._native.plan import Cache
 from .._native.runtime import conditions
 from .._ops.arguments import choice, flag
@@ -24,7 +24,7 @@ from .arrays import NamedArrays, held
 from .node import Node
 from .program import Program, canonical, updates, with_arrays
 from .symbol import Symbol, placeholder, spec_of
-from .tape import Tape
+from .tape import Tape, as_seeds
 from .walk import ordered, specialize, variables
 
 _PLAN_LIMIT = 32
@@ -50,11 +50,7 @@ class Executor:
             for name, request in requests.items()
             if choice("bind: grad_req", request, _REQUESTS) != "null"
         }
-        copies: dict[int, LayoutArray] = {}
-        self._outputs = with_arrays(
-            _outputs,
-            lambda leaf: copies.setdefault(id(leaf.data), held(leaf.data)),
-        )
+        self._outputs = _with_copies(_outputs)
         self._names = list(leaves)
         defaults = {name: leaf.data for name, leaf in leaves.items() if leaf.data is not None}
         self._args = {name: held(value) for name, value in {**defaults, **args}.items()}
@@ -104,18 +100,13 @@ class Executor:
         if not self._has_run:
             raise ParameterError("backward: there has been no forward pass to go back through")
         if not self._requests:
-            raise ParameterError(
-                "backward: every grad_req is 'null', so there is nothing to compute"
-            )
+            return
         if self._recorded is None:
             self._run(training=False, records=True)
         assert self._recorded is not None
         tape, saved = self._recorded
-        if out_grads is None:
-            out_grads = [np.ones(*spec) for spec in tape.specs]
-        for name, gradient in zip(
-            self._sources(), tape.backward(saved, out_grads, "backward: out_grads")
-        ):
+        seeds = as_seeds(_listed(out_grads, tape.specs), tape.specs, "backward: out_grads")
+        for name, gradient in zip(self._sources(), tape.backward(saved, seeds)):
             apply(Cast(gradient.dtype), gradient, out=self._grads[name], req=self._requests[name])
 
     def _sources(self) -> list[str]:
@@ -136,30 +127,55 @@ class Executor:
         arrays = [self._args[name] for name in self._names]
         descs = tuple(array._operand_desc() for array in arrays)
         key = descs, training, records, frozenset(self._fed), conditions()
-        program: Program | Tape | None = self._programs.get(key)
-        if program is None:
-            outputs, values = self._specialize(training)
-            changing = self._fed | (self._requests.keys() if records else set())
-            constants = _parameters(outputs) - {values[name]._node for name in changing}
-            arguments = outputs, list(values.values()), descs
-            if records:
-                sources = [values[name] for name in self._sources()]
-                program = Tape(
-                    *arguments,
-                    sources,
-                    constants=constants,
-                    changes=updates(outputs),
-                    copies_variables=False,
-                )
-            else:
-                program = Program(*arguments, constants=constants, changes=updates(outputs))
-            self._programs.put(key, program)
+        program: Program | Tape = self._programs.get(key) or self._programs.put(
+            key, self._plan(descs, training, records)
+        )
         if isinstance(program, Program):
             return program.run(arrays)
         results: list[LayoutArray]
         results, saved = program.forward(arrays)
         self._recorded = program, saved
         return results
+
+    def _plan(self, descs: Sequence[Desc], training: bool, records: bool) -> Program | Tape:
+        outputs, values = self._specialize(training)
+        # `backward` repeats a pass that was not recorded, which a custom operator would notice.
+        has_state = any(node.op and not node.op.is_pure for node in ordered(outputs))
+        records = records or (has_state and bool(self._requests))
+        changing = self._fed | (self._requests.keys() if records else set())
+        constants = _parameters(outputs) - {values[name]._node for name in changing}
+        inputs, changes = list(values.values()), updates(outputs)
+        if not records:
+            return Program(outputs, inputs, descs, constants=constants, changes=changes)
+        sources = [values[name] for name in self._sources()]
+        return Tape(
+            outputs,
+            inputs,
+            descs,
+            sources,
+            constants=constants,
+            changes=changes,
+            copies_variables=False,
+        )
+
+
+def _listed(out_grads: Any, specs: Sequence[Spec]) -> Sequence[Any]:
+    """An array for each output. The only one may be given bare, even as a list of numbers."""
+    if out_grads is None:
+        return [np.ones(*spec) for spec in specs]
+    if not isinstance(out_grads, list | tuple):
+        return [out_grads]
+    is_numbers = len(specs) == 1 and not any(hasattr(item, "shape") for item in out_grads)
+    return [out_grads] if is_numbers and np.shape(out_grads) == specs[0].shape else out_grads
+
+
+def _with_copies(outputs: Sequence[Symbol]) -> list[Symbol]:
+    """The graph with one copy of each NumPy array that it holds."""
+    arrays = {
+        id(node.data): node.data for node in ordered(outputs) if not (node.op or node.is_variable)
+    }
+    copies = {key: held(array) for key, array in arrays.items()}
+    return with_arrays(outputs, lambda leaf: copies[id(leaf.data)])
 
 
 def _parameters(outputs: Sequence[Symbol]) -> set[Node]:

@@ -7,10 +7,10 @@ import numpy as np
 from .._compile import dtypes
 from .._compile.eager import apply
 from .._compile.op import Call
-from .._native.errors import Error, blame
+from .._native.errors import Error
 from .._ops.add_n import add_n
 from .._ops.broadcast import Broadcast
-from .node import Node, named
+from .node import Node, blame_node, named
 from .symbol import Symbol, lift, outputs_of
 from .walk import ordered
 
@@ -40,9 +40,8 @@ def gradients(
         results = outputs_of(node)
         if node not in origins and any(symbol in parts for symbol in results):
             with named(node.name):
-                for symbol, part in zip(
-                    node.inputs, _pull(node, results, list(map(total, results)))
-                ):
+                pulled = _pull(node, results, [total(symbol) for symbol in results])
+                for symbol, part in zip(node.inputs, pulled):
                     contribute(symbol, part)
     return [total(symbol) for symbol in sources]
 
@@ -52,7 +51,7 @@ def _pull(node: Node, results: list[Symbol], dys: list[Symbol]) -> Sequence[Symb
     try:
         return node.op.gradient(Call(node.inputs, results), *dys)
     except Error as error:
-        blame(error, f"node {node.name!r}" if node.name else node.op.name)
+        blame_node(error, node.op, node.name)
         raise
 
 

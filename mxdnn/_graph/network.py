@@ -68,8 +68,11 @@ class Network:
 
     def inline(self, inputs: Mapping[Port, Any]) -> list[Symbol]:
         """The outputs as part of another graph."""
-        values = [*inputs.values(), *self.params.values()]
-        return trace(_Whole(self, tuple(inputs), tuple(self.params)), [lift(v) for v in values])
+        values = [lift(value) for value in (*inputs.values(), *self.params.values())]
+        whole = _Whole(self, tuple(inputs), tuple(self.params), len(self.outputs))
+        if all(symbol._spec for symbol in values):
+            return list(whole.results(values))
+        return trace(whole, values)
 
     def symbol(self) -> Symbol:
         """The whole network as one node, over a variable for each input and parameter."""
@@ -77,7 +80,7 @@ class Network:
         leaves += [
             Symbol(Node(None, name=n, data=a, is_variable=True)) for n, a in self.params.items()
         ]
-        whole = _Whole(self, self.inputs, tuple(self.params))
+        whole = _Whole(self, self.inputs, tuple(self.params), len(self.outputs))
         return Symbol(Node(whole, tuple(leaves)), None if len(self.outputs) > 1 else 0)
 
 
@@ -89,12 +92,22 @@ class _Whole(Macro):
     network: Network
     ports: tuple[Port, ...]
     params: tuple[str, ...]
+    count: int
 
     @property
     def output_count(self) -> int:
-        return len(self.network.outputs)
+        return self.count
 
     def expand(self, *inputs: Symbol) -> Sequence[Symbol]:
+        results = self.results(inputs)
+        if len(results) != self.count:
+            raise ParameterError(
+                f"the model has {len(results)} outputs, but its symbol was made with {self.count}; "
+                "call a compiled function once before giving it variables"
+            )
+        return results
+
+    def results(self, inputs: Sequence[Symbol]) -> Sequence[Symbol]:
         values = {port.name: x.astype(port.accepts(x.dtype)) for port, x in zip(self.ports, inputs)}
         return self.network.trace(values | dict(zip(self.params, inputs[len(self.ports) :])))
 
@@ -162,6 +175,8 @@ class Function(Network):
 
         def parameter(leaf: Node) -> Any:
             array = self._held(leaf.data)
+            if not array.ndim and array is not leaf.data:
+                return array.to_numpy()  # a number, which becomes a literal
             if is_first and array.ndim and id(array) not in names:
                 names[id(array)] = f"param{len(names)}"
                 self.params[names[id(array)]] = array
@@ -177,10 +192,10 @@ class Function(Network):
         key = value.ctypes.data, value.shape, value.strides, value.dtype
         if key not in self._copies or self._copies[key][0]() is None:
             owner = value.base if isinstance(value.base, np.ndarray) else value
-            copies = weakref.ref(self)
+            myself = weakref.ref(self)
 
             def forget(_: object) -> None:
-                if (function := copies()) is not None:
+                if (function := myself()) is not None:
                     function._copies.pop(key, None)
 
             self._copies[key] = weakref.ref(owner, forget), held(value)

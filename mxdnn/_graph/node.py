@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .._compile.op import Op, Spec
+from .._native.errors import blame
 
 if TYPE_CHECKING:
     from .symbol import Symbol
@@ -38,6 +39,13 @@ class Macro(Op):
 
     def expand(self, *inputs: "Symbol") -> Sequence["Symbol"]:
         raise NotImplementedError
+
+
+def blame_node(error: Any, op: Op, name: str | None) -> None:
+    """Starts the message of one of mxdnn's errors, or of an IndexError, with where it arose."""
+    blame(error, op.name)
+    if name:
+        blame(error, f"node {name!r}")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -13,12 +14,14 @@ from .._compile import dtypes
 from .._compile.eager import apply
 from .._compile.op import DType, Op, Shape, Spec, several
 from .._native import indexing
-from .._native.array import as_array, element_type
+from .._native.array import Array, as_array, element_type
 from .._native.dispatch import Traced
 from .._native.errors import ParameterError, ShapeError, UnsupportedError
 from .._ops import arithmetic, matmul, reduce
 from .._ops.activation import activation
+from .._ops.concat import concat
 from .._ops.copy import Cast
+from .._ops.fused import Fused
 from .._ops.views import Index, Pick, Reshape, Transpose, frozen
 from .node import Macro, Node
 
@@ -40,6 +43,17 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
         getattr(np, name): partial(activation, act_type=name)
         for name in ("abs", "exp", "log", "sqrt", "square", "tanh")
     },
+}
+
+_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.sum: reduce.sum,
+    np.mean: reduce.mean,
+    np.max: reduce.max,
+    np.min: reduce.min,
+    np.concatenate: lambda arrays, axis=0: concat(arrays, axis),
+    np.reshape: lambda x, shape: x.reshape(shape),
+    np.transpose: lambda x, axes=None: x.transpose(axes),
+    **{getattr(np, name): attrgetter(name) for name in ("shape", "ndim")},
 }
 
 
@@ -135,23 +149,29 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         element = element_type(dtype)
         return self if self._spec and self.dtype == element else self._through(Cast(element))
 
+    def copy(self) -> "Symbol":
+        """Itself, since a symbol never changes."""
+        return self
+
     sum, mean, max, min = reduce.sum, reduce.mean, reduce.max, reduce.min
 
     def __getitem__(self, index: Any) -> "Symbol":
         if self._output is None and isinstance(index, int):
             return self._parts[index]
-        items = [
-            part
-            for item in (index if isinstance(index, tuple) else [index])
-            for part in _unmasked(item)
-        ]
+        entries = index if isinstance(index, tuple) else [index]
+        pairs = [pair for entry in entries for pair in _unmasked(entry)]
+        items = [item for item, _ in pairs]
         places = tuple(place for place, item in enumerate(items) if not indexing.is_basic(item))
         if not places:
             return self._through(Index.parse(items))
         template = tuple(
             None if place in places else frozen(item) for place, item in enumerate(items)
         )
-        return self._through(Pick(template, places), *(items[place] for place in places))
+        masked = tuple(pairs[place][1] for place in places)
+        return self._through(Pick(template, places, masked), *(items[place] for place in places))
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise UnsupportedError("a symbol cannot be assigned to; build the result with concat")
 
     def _through(self, op: Op, *others: Any) -> "Symbol":
         result: Symbol = apply(op, self, *others)
@@ -175,6 +195,15 @@ class Symbol(Traced, NDArrayOperatorsMixin):
                 f"np.{ufunc.__name__} cannot be traced like this; use an operator or a CustomOp"
             )
         return _UFUNCS[ufunc](*inputs)
+
+    def __array_function__(
+        self, function: Callable[..., Any], _: Any, args: Any, kwargs: Any
+    ) -> Any:
+        if function not in _FUNCTIONS:
+            raise UnsupportedError(
+                f"np.{function.__name__} cannot be traced; use an operator or a CustomOp"
+            )
+        return _FUNCTIONS[function](*args, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UnsupportedError(
@@ -200,18 +229,19 @@ class Symbol(Traced, NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         node, spec = self._node, self._spec
         what = node.name or (node.op.name if node.op else "array")
-        return (
-            f"<Symbol {what}>"
-            if spec is None
-            else f"<Symbol {what}: {spec.dtype}{list(spec.shape)}>"
-        )
+        known = "" if spec is None else f": {spec.dtype}{list(spec.shape)}"
+        return f"<Symbol {what}{known}>"
 
     def _trace(self, op: Op, inputs: tuple[Any, ...], out: object, req: object) -> Any:
         if out is not None or req != "write":
             raise ParameterError(
                 "out and req do not apply to symbols, whose graph plans the memory"
             )
-        results = trace(op, [lift(item) for item in inputs])
+        symbols = [lift(item) for item in inputs]
+        # One node for each operator is what gradients, passes and exporters expect.
+        results: list[Symbol] = []
+        for part, others in op.parts(symbols) if isinstance(op, Fused) else [(op, symbols)]:
+            results = trace(part, [*results, *others])
         return results[0] if len(results) == 1 else tuple(results)
 
     def _weak(self, scalar: complex) -> "Symbol":
@@ -273,9 +303,15 @@ def outputs_of(node: Node) -> list[Symbol]:
     return [Symbol(node, output) for output in range(node.op.output_count if node.op else 1)]
 
 
-def _unmasked(item: Any) -> Sequence[Any]:
-    """An entry of an index, with a mask turned into the positions that it selects."""
+def _unmasked(item: Any) -> Sequence[tuple[Any, int | None]]:
+    """An entry of an index. A mask becomes, for each axis, its positions and the axis's size."""
     if indexing.is_basic(item) or isinstance(item, Symbol):
-        return [item]
+        return [(item, None)]
+    if isinstance(item, Array) and item.dtype != bool:
+        return [(item, None)]
     array = np.asarray(item)
-    return array.nonzero() if array.dtype == bool else [array if array.size else array.astype(int)]
+    if array.dtype != bool:
+        return [(array if array.size else array.astype(int), None)]
+    if not array.ndim:
+        raise UnsupportedError("a symbol cannot be indexed by a bool; None adds an axis")
+    return list(zip(array.nonzero(), array.shape))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from .._compile.op import Spec
 from .._native.array import as_array
 from .._native.errors import ParameterError, ShapeError
 from .._native.layout import Desc
@@ -11,7 +12,7 @@ from .._native.runtime import conditions
 from .gradients import gradients
 from .node import Node
 from .program import Program
-from .symbol import Symbol, placeholder, spec_of
+from .symbol import Symbol, outputs_of, placeholder, spec_of
 from .walk import ordered, rewrite
 
 _LAYOUT_MIXES = 8
@@ -40,10 +41,8 @@ class Tape:
         def cut(node: Node, _: list[Symbol]) -> list[Symbol] | None:
             if node not in forward_nodes or not (node.op or node.is_variable):
                 return None
-            symbols = [Symbol(node, output) for output in range(len(node.specs or ()))]
-            return [
-                stand_ins.setdefault(symbol, placeholder(spec_of(symbol))) for symbol in symbols
-            ]
+            stand_ins.update({symbol: placeholder(spec_of(symbol)) for symbol in outputs_of(node)})
+            return [stand_ins[symbol] for symbol in outputs_of(node)]
 
         self._gradients = rewrite(gradients(outputs, self._seeds, sources), cut)
         used = set(ordered(self._gradients))
@@ -63,9 +62,9 @@ class Tape:
         results, count = self._forward.run(arrays), len(self.specs)
         return results[:count], results[count:] + [arrays[slot] for slot in self._reread]
 
-    def backward(self, saved: list[Any], out_grads: Any, name: str) -> list[Any]:
-        """One gradient for each source. `name` is what the caller calls `out_grads`."""
-        arrays = saved + self._checked(out_grads, name)
+    def backward(self, saved: list[Any], seeds: list[Any]) -> list[Any]:
+        """One gradient for each source, given what `as_seeds` returns."""
+        arrays = saved + seeds
         descs = tuple(array._operand_desc() for array in arrays)
         key = descs, conditions()
         program = self._backward.get(key) or self._backward.put(
@@ -74,21 +73,19 @@ class Tape:
         results: list[Any] = program.run(arrays)
         return results
 
-    def _checked(self, out_grads: Any, name: str) -> list[Any]:
-        listed = isinstance(out_grads, list | tuple) and (
-            len(self.specs) > 1 or any(hasattr(item, "shape") for item in out_grads)
+
+def as_seeds(items: Sequence[Any], specs: Sequence[Spec], name: str) -> list[Any]:
+    """The outputs' gradients, as arrays or symbols of the outputs' shapes and types."""
+    if len(items) != len(specs):
+        raise ParameterError(
+            f"{name} has {len(items)} arrays, expected {len(specs)}: one for each output"
         )
-        seeds = [as_array(item) for item in (out_grads if listed else [out_grads])]
-        if len(seeds) != len(self.specs):
-            raise ParameterError(
-                f"{name} has {len(seeds)} arrays, expected {len(self.specs)}: one for each output"
+    seeds = []
+    for position, (item, spec) in enumerate(zip(items, specs)):
+        seed = item if isinstance(item, Symbol) else as_array(item)
+        if seed.shape != spec.shape:
+            raise ShapeError(
+                f"{name} has shape {seed.shape} for output {position}, expected {spec.shape}"
             )
-        for position, (seed, spec) in enumerate(zip(seeds, self.specs)):
-            if seed.shape != spec.shape:
-                raise ShapeError(
-                    f"{name} has shape {seed.shape} for output {position}, expected {spec.shape}"
-                )
-        return [
-            seed if seed.dtype == s.dtype else seed.astype(s.dtype)
-            for seed, s in zip(seeds, self.specs)
-        ]
+        seeds.append(seed if seed.dtype == spec.dtype else seed.astype(spec.dtype))
+    return seeds

@@ -5,7 +5,8 @@ shapes. Planning is what costs, and plans are found again by the structure of th
 """
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._compile import dtypes
@@ -15,12 +16,11 @@ from .._native.layout import Desc
 from .._native.plan import Cache
 from .._native.runtime import conditions
 from .._ops.copy import Copy
-from .fusion import unfuse
 from .gradients import filled, gradients
 from .node import Node
 from .program import Program, canonical, updates
 from .symbol import Symbol, lift, placeholder, spec_of, trace
-from .tape import Tape
+from .tape import Tape, as_seeds
 from .walk import ordered, rewrite
 
 _PLAN_LIMIT = 32
@@ -28,17 +28,28 @@ _planned = Cache(_PLAN_LIMIT)
 
 
 def _flatten(tree: Any) -> list[Any]:
-    if isinstance(tree, dict | list | tuple):
-        return [
-            leaf
-            for part in (tree.values() if isinstance(tree, dict) else tree)
-            for leaf in _flatten(part)
-        ]
+    if isinstance(tree, Mapping):
+        return _flatten(list(tree.values()))
+    if isinstance(tree, list | tuple):
+        return [leaf for part in tree for leaf in _flatten(part)]
     return [] if tree is None else [tree]
 
 
+def _flatten_as(model: Any, tree: Any) -> list[Any]:
+    """What `tree` holds in the place of each leaf of `model`, in the same order."""
+    if isinstance(model, Mapping):
+        if not isinstance(tree, Mapping) or tree.keys() != model.keys():
+            raise ParameterError(f"pullback: dy must have a dict of {list(model)}, like the result")
+        return _flatten_as(list(model.values()), [tree[key] for key in model])
+    if isinstance(model, list | tuple):
+        if not isinstance(tree, list | tuple) or len(tree) != len(model):
+            raise ParameterError(f"pullback: dy must have a list of {len(model)}, like the result")
+        return [leaf for pair in zip(model, tree) for leaf in _flatten_as(*pair)]
+    return [] if model is None else [tree]
+
+
 def _unflatten(tree: Any, leaves: Iterator[Any]) -> Any:
-    if isinstance(tree, dict):
+    if isinstance(tree, Mapping):
         return {key: _unflatten(part, leaves) for key, part in tree.items()}
     if isinstance(tree, list | tuple):
         parts = [_unflatten(part, leaves) for part in tree]
@@ -60,26 +71,32 @@ class _Trace:
         if not self.outputs:
             raise ParameterError(f"{name}: fn returned {self.returned!r}, expected arrays")
         self._nodes = ordered([*self.sources, *self.outputs])
-        self.is_nested = any(node.op is None and node.data is None for node in self._nodes)
+        own = {symbol._node for symbol in self.sources}
+        self.is_nested = any(node.op for node in own) or any(
+            node.is_variable and node not in own for node in self._nodes
+        )
+        """Whether it is part of a graph that someone else is tracing."""
 
         # Each array is a variable of the plan, so that the next call may bring another.
-        own = {symbol._node for symbol in self.sources}
         slots: dict[Hashable, int] = {}
         self._slots: dict[Node, int] = {}
         self.arrays: list[Any] = []
         for node in self._nodes:
             if node.op is None and node.data is not None:
-                self._slots[node] = slots.setdefault(
-                    node if node in own else id(node.data), len(slots)
-                )
-                if len(slots) > len(self.arrays):
+                identity = node if node in own else id(node.data)
+                if identity not in slots:
+                    slots[identity] = len(self.arrays)
                     self.arrays.append(as_array(node.data))
+                self._slots[node] = slots[identity]
         self.descs: tuple[Desc, ...] = tuple(array._operand_desc() for array in self.arrays)
 
     @staticmethod
     def _source(name: str, item: Any) -> Symbol:
-        # A copy has a node of its own, apart from any other use of the same symbol.
-        source = trace(Copy(), [item])[0] if isinstance(item, Symbol) else lift(item)
+        if isinstance(item, Symbol):
+            (source,) = trace(Copy(), [item])  # a node apart from any other use of the symbol
+        else:
+            array = as_array(item)
+            source = placeholder(spec_of(array), data=array)
         if not dtypes.is_floating(source.dtype):
             raise ParameterError(
                 f"{name}: an argument has dtype {source.dtype}, which has no gradient"
@@ -101,16 +118,8 @@ class _Trace:
         outputs = rewrite(
             self.outputs, lambda node, _: None if node.op else [variables[self._slots[node]]]
         )
-        return (
-            canonical(outputs),
-            variables,
-            [variables[self._slots[s._node]] for s in self.sources],
-        )
-
-    def symbolic(self) -> tuple[list[Symbol], list[Symbol]]:
-        """The outputs and the sources, as part of a graph that someone else is tracing."""
-        both = unfuse([*self.outputs, *self.sources])
-        return both[: len(self.outputs)], both[len(self.outputs) :]
+        sources = [variables[self._slots[symbol._node]] for symbol in self.sources]
+        return canonical(outputs), variables, sources
 
 
 def vjp(fn: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
@@ -120,31 +129,27 @@ def vjp(fn: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[
     """
     traced = _Trace("vjp", fn, args)
     if traced.is_nested:
-        outputs, sources = traced.symbolic()
-
-        def pull(seeds: list[Any]) -> list[Any]:
-            return gradients(outputs, [lift(seed) for seed in seeds], sources)
-
-        results: list[Any] = traced.outputs
+        results, pull = traced.outputs, functools.partial(_pull_symbols, traced)
     else:
         key = vjp, traced.key()
         tape: Tape = _planned.get(key) or _planned.put(key, _record(traced))
         results, saved = tape.forward(traced.arrays)
+        pull = functools.partial(tape.backward, saved)
 
-        def pull(seeds: list[Any]) -> list[Any]:
-            return tape.backward(saved, seeds, "pullback: dy")
-
-    is_tree = isinstance(traced.returned, dict | list | tuple)
-    shapes = _unflatten(args, iter(traced.sources))
-    order = list(traced.returned) if isinstance(traced.returned, dict) else None
+    # Only the forms are kept, so that the pullback holds on to no array that it does not need.
+    argument_form = _unflatten(args, itertools.count())
+    result_form = _unflatten(traced.returned, itertools.count())
+    specs = [spec_of(symbol) for symbol in traced.outputs]
 
     def pullback(dy: Any) -> tuple[Any, ...]:
-        if order is not None and isinstance(dy, dict):
-            dy = [dy[key] for key in order]
-        seeds = _flatten(dy) if is_tree else [dy if isinstance(dy, Symbol) else as_array(dy)]
-        return tuple(_unflatten(shapes, iter(pull(seeds))))
+        seeds = as_seeds(_flatten_as(result_form, dy), specs, "pullback: dy")
+        return tuple(_unflatten(argument_form, iter(pull(seeds))))
 
-    return _unflatten(traced.returned, iter(results)), pullback
+    return _unflatten(result_form, iter(results)), pullback
+
+
+def _pull_symbols(traced: _Trace, seeds: list[Any]) -> list[Symbol]:
+    return gradients(traced.outputs, [lift(seed) for seed in seeds], traced.sources)
 
 
 def _record(traced: _Trace) -> Tape:
@@ -170,12 +175,11 @@ def value_and_grad(fn: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
             shapes = ", ".join(str(symbol.shape) for symbol in traced.outputs)
             raise ShapeError(f"value_and_grad: fn returned shape {shapes}, expected one scalar")
         if traced.is_nested:
-            loss, *grads = _with_gradients(*traced.symbolic())
+            loss, *grads = _with_gradients(traced.outputs, traced.sources)
         else:
             key = value_and_grad, traced.key()
-            loss, *grads = (_planned.get(key) or _planned.put(key, _plan_step(traced))).run(
-                traced.arrays
-            )
+            step: Program = _planned.get(key) or _planned.put(key, _plan_step(traced))
+            loss, *grads = step.run(traced.arrays)
         return loss, _unflatten(params, iter(grads))
 
     return differentiated

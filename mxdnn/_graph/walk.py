@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 
-from .._native.errors import Error, blame
-from .node import Node, named
+from .._native.errors import Error
+from .node import Node, blame_node, named
 from .symbol import Symbol, outputs_of, trace
 
 Rule = Callable[[Node, list[Symbol]], Sequence[Symbol] | None]
@@ -42,9 +42,10 @@ def labels(nodes: Iterable[Node]) -> dict[Node, str]:
             stem = node.name or node.op.name
             number = counts[stem]
             counts[stem] += 1
-            result[node] = (
-                f"{stem}{number}" if not node.name else f"{stem}#{number}" if number else stem
-            )
+            if node.name:
+                result[node] = f"{stem}#{number}" if number else stem
+            else:
+                result[node] = f"{stem}{number}"
     return result
 
 
@@ -61,9 +62,9 @@ def rewrite(
                 results = rule(node, inputs)
                 if results is None:
                     results = outputs_of(node) if node.op is None else trace(node.op, inputs)
-        except Error as error:
+        except (Error, IndexError) as error:
             if node.op is not None and not node.op.names_its_errors:
-                blame(blame(error, node.op.name), f"node {name!r}")
+                blame_node(error, node.op, name)
             raise
         rebuilt[node] = results
     return [rebuilt[symbol._node][symbol._output or 0] for symbol in outputs]

@@ -137,6 +137,8 @@ class Pick(Op):
     items: tuple[Item, ...]
     places: tuple[int, ...]
     """Where in the index each array goes. `items` holds None there."""
+    masked: tuple[int | None, ...] = ()
+    """For each array that came from a mask, the size that its axis must have."""
 
     def index(self, arrays: Sequence[Data]) -> tuple[Any, ...]:
         given = dict(zip(self.places, arrays))
@@ -148,6 +150,8 @@ class Pick(Op):
                 raise ParameterError(f"an index has dtype {spec.dtype}, expected integers")
         nothing = np.empty(x.shape, np.dtype([]))  # elements without bytes
         zeros = [np.broadcast_to(0, spec.shape) for spec in indices]
+        if any(self.masked):  # NumPy raises if a mask does not fit
+            nothing[self.index([np.arange(n) == 0 if n else np.array(0) for n in self.masked])]
         return Spec(np.shape(nothing[self.index(zeros)]), x.dtype)
 
     def reference(self, x: Data, *indices: Data) -> Data:
