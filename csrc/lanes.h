@@ -3,6 +3,7 @@
 #define MX_LANES_H
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -38,9 +39,19 @@ MX_INLINE mx_floats mx_select(mx_ints mask, mx_floats if_set, mx_floats if_clear
     return (mx_floats)((mask & (mx_ints)if_set) | (~mask & (mx_ints)if_clear));
 }
 
-/* As in NumPy, a NaN on either side wins. */
-MX_INLINE mx_floats mx_max(mx_floats a, mx_floats b) { return mx_select((a > b) | (a != a), a, b); }
-MX_INLINE mx_floats mx_min(mx_floats a, mx_floats b) { return mx_select((a < b) | (a != a), a, b); }
+/* As in NumPy, a NaN on either side wins: the loop, which becomes one instruction, lets `b`'s
+ * through, and a mask of all ones is a NaN. */
+MX_INLINE mx_floats mx_extreme(bool larger, mx_floats a, mx_floats b) {
+    float left[MX_LANES], right[MX_LANES];
+    mx_store(left, a), mx_store(right, b);
+#pragma GCC unroll 1
+    for (int i = 0; i < MX_LANES; i++)
+        left[i] = (larger ? left[i] > right[i] : left[i] < right[i]) ? left[i] : right[i];
+    return (mx_floats)((mx_ints)mx_load(left, 1) | (a != a));
+}
+
+MX_INLINE mx_floats mx_max(mx_floats a, mx_floats b) { return mx_extreme(true, a, b); }
+MX_INLINE mx_floats mx_min(mx_floats a, mx_floats b) { return mx_extreme(false, a, b); }
 
 MX_INLINE mx_floats mx_sqrt(mx_floats x) {
 #ifdef __SSE__ /* sqrtf may set errno, which keeps it from being vectorised */

@@ -16,6 +16,7 @@ from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import ParameterError
 from .._native.kernel import Role
+from .._native.layout import channels_last
 from .arguments import is_sequence, number, require_shape
 from .arithmetic import Arithmetic, preferred
 
@@ -55,6 +56,8 @@ class AddN(Op):
         if len(arrays) > 1 and self.scales is None:  # adding in place beats oneDNN's sum
             add = functools.partial(Arithmetic("add").lower, plan)
             return functools.reduce(add, (plan.convert(array, desc) for array in arrays))
+        if desc.has_padding:  # for which oneDNN has only its reference kernel
+            desc = channels_last(desc.shape, desc.dtype)
         pending = list(zip(arrays, self.scales or [1.0] * len(arrays)))
         while True:
             values, scales = zip(*pending[:_MOST_AT_ONCE])

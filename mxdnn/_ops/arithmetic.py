@@ -15,7 +15,7 @@ from .._compile.emitter import dense_desc
 from .._compile.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
-from .._native.array import Array, as_array
+from .._native.array import as_array
 from .._native.dispatch import Traced
 from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
@@ -141,7 +141,7 @@ def _weak(scalar: complex, other: Any) -> Any:
 
 
 @functools.lru_cache(256, typed=True)
-def _scalar_array(partner: DType, scalar: complex, _sign_of_zero: object) -> Array:
+def _scalar_array(partner: DType, scalar: complex, _sign_of_zero: object) -> Any:
     try:
         return as_array(np.array(scalar, dtypes.with_scalar(partner, scalar)))
     except OverflowError as error:
