@@ -21,9 +21,7 @@ STYLE = {"font.size": 9, "svg.hashsalt": "mxdnn"}
 def draw(results: Sequence[dict], conditions: str, path: Path) -> None:
     """One panel for each batch size. A bar is a speed, and its label the time for an image."""
     batches = list(dict.fromkeys(row["batch"] for row in results))
-    figure = Figure(
-        (4.5 * len(batches), 1.2 + 0.7 * len(results) / len(batches)), layout="constrained"
-    )
+    figure = Figure((9, 1.2 + 0.7 * len(results) / len(batches)), layout="constrained")
     panels = figure.subplots(1, len(batches), sharex=True, sharey=True, squeeze=False)[0]
     legend = {}
     for panel, batch in zip(panels, batches):

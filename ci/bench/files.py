@@ -73,15 +73,11 @@ def job(name: str, batch: int) -> Job:
 
 def quantised(job: Job) -> Job:
     """The job at int8. The peers get a QDQ file from ONNX Runtime's static quantiser."""
-    if job.name in TRAINED:
-        batches = job.images[None, :, :, ::-1].copy()
-    else:
-        batches = networks.sample_input(job.name, CALIBRATION_IMAGES, seed=2)[:, None]
+    batches = list(networks.sample_input(job.name, CALIBRATION_IMAGES, seed=2)[:, None])
 
     def write(path: Path) -> None:
         logging.disable(logging.WARNING)
-        name = onnx.load(job.onnx).graph.input[0].name
-        feeds = ({name: batch} for batch in batches)
+        feeds = ({"images": batch} for batch in batches)
         quantization.quantize_static(
             job.onnx,
             path,
@@ -90,7 +86,7 @@ def quantised(job: Job) -> Job:
             activation_type=quantization.QuantType.QUInt8,
         )
 
-    path = cached(f"{job.onnx.stem}-int8.onnx", write, renew=job.name in TRAINED)
+    path = cached(f"{job.name}-int8.onnx", write)
     return job._replace(onnx=path, calibration=batches)
 
 

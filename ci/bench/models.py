@@ -16,7 +16,7 @@ from report import LABELS, print_summary, print_table, relative_error, require_c
 from timing import alternate
 from worker import Worker
 
-TOLERANCES = {"float32": 1e-4, "bfloat16": 1e-1, "int8": 4e-1}
+TOLERANCES = {"float32": 1e-4, "bfloat16": 5e-2, "int8": 2e-1}
 """For the largest difference from ONNX Runtime's float32 outputs, relative to the largest."""
 TURN_SECONDS = 0.3
 PACKAGES = {"pytorch": "torch"}
@@ -101,7 +101,9 @@ def show(rows: Sequence[dict], title: str, peak_flops: float) -> None:
 
 def run(options: Namespace) -> dict:
     names = list(networks.NETWORKS)
-    if "MXDNN_CORPUS" in os.environ:
+    if options.precision == "int8":
+        print("\nThe trained MXNet models are left out, as they have no images to calibrate on.")
+    elif "MXDNN_CORPUS" in os.environ:
         names += files.TRAINED
     else:
         print("\nThe trained MXNet models are left out, as MXDNN_CORPUS is unset.")

@@ -22,7 +22,7 @@ class Job(NamedTuple):
     state: Path | None = None
     """For PyTorch, where it takes part."""
     precision: str = "float32"
-    calibration: np.ndarray | None = None
+    calibration: list[np.ndarray] | None = None
 
 
 def load_mxdnn(job: Job, threads: int) -> Callable:
