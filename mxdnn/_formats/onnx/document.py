@@ -1,121 +1,62 @@
-"""Reads an ONNX file into plain data. Of the importer's modules, only this one needs onnx."""
+"""Reads an ONNX file into plain data."""
 
-import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
-
-from ..._array.creation import array, empty
-from ..._array.layout_array import LayoutArray
-from ..._compile.op import Data, DType, Shape
+from ..._compile.op import DType
 from ..._native.errors import ModelError, UnsupportedError
-from .graph import Operation
+from .graph import Condition, Operation
+from .package import messages, require_onnx
+from .stored import Stored, text
 from .translation import element_type
-from .wire import Extent, without_weights
+from .wire import without_weights
+
+if TYPE_CHECKING:
+    from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 _OWN_DOMAINS = ("", "ai.onnx")
-_LITERALS = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
-
-
-class Stored:
-    """A tensor of the file, which is read only if it is needed."""
-
-    def __init__(self, proto: onnx.TensorProto, path: Path, extent: Extent | None = None) -> None:
-        self._proto, self._path, self._extent = proto, path, extent
-        self.shape: Shape = tuple(proto.dims)
-
-    @property
-    def dtype(self) -> DType:
-        return element_type(self._proto.data_type, f"tensor {self._proto.name!r}")
-
-    def to_numpy(self) -> Data:
-        return self.read().to_numpy()
-
-    def read(self) -> LayoutArray:
-        name, dtype = self._proto.name, self.dtype
-        if min(self.shape, default=0) < 0:
-            raise ModelError(f"tensor {name!r} has shape {self.shape}")
-        nbytes = math.prod(self.shape) * dtype.itemsize
-        if self._proto.data_location == onnx.TensorProto.EXTERNAL:
-            path, extent = self._external(nbytes)
-        elif self._extent is not None:
-            path, extent = self._path, self._extent
-        else:
-            try:
-                return array(onnx.numpy_helper.to_array(self._proto))
-            except ValueError as error:
-                raise ModelError(f"tensor {name!r} is damaged: {error}") from None
-        if extent.stop - extent.start != nbytes:
-            raise ModelError(
-                f"tensor {name!r} of shape {self.shape} and dtype {dtype} needs {nbytes} bytes, "
-                f"but has {extent.stop - extent.start}"
-            )
-        result = empty(self.shape, dtype)
-        with path.open("rb") as file:
-            file.seek(extent.start)
-            if file.readinto(np.asarray(result).reshape(-1).view(np.uint8).data) != nbytes:
-                raise ModelError(f"{path.name} ends within tensor {name!r}")
-        return result
-
-    def _external(self, nbytes: int) -> tuple[Path, Extent]:
-        entries = {entry.key: entry.value for entry in self._proto.external_data}
-        location = _text(entries.get("location", ""))
-        whereabouts = f"tensor {self._proto.name!r} is stored in {location!r}"
-        try:
-            start, length = int(entries.get("offset", 0)), int(entries.get("length", nbytes))
-            path = (self._path.parent / location.replace("\\", "/")).resolve()
-        except (ValueError, RuntimeError) as error:  # the latter is a loop of links
-            raise ModelError(f"{whereabouts}, at a place that is not valid: {error}") from None
-        # In a cache of downloads, the model and its data are both links into one other folder.
-        folders = self._path.parent.resolve(), self._path.resolve().parent
-        if not any(map(path.is_relative_to, folders)):
-            raise ModelError(f"{whereabouts}, which is outside the model's folder")
-        if not path.is_file():
-            raise ModelError(f"{whereabouts}, which is missing. Put that file beside the model")
-        if not 0 <= start <= start + length <= path.stat().st_size:
-            raise ModelError(
-                f"{whereabouts}, which is cut short: it should reach from byte {start} to "
-                f"{start + length}"
-            )
-        return path, Extent(start, start + length)
+_NEWEST_OPSET = 2**31
+_BRANCHES = {"then_branch": True, "else_branch": False}
+_FLOAT, _INT64 = 1, 7
+_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}
 
 
 class Document:
     """Constant nodes count among its tensors, since some exporters keep the weights in them."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        model = messages().ModelProto()
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
         with path.open("rb") as file:
             skeleton, extents = without_weights(file)
         try:
-            model = onnx.ModelProto.FromString(skeleton)
+            model.ParseFromString(skeleton)
         except DecodeError:
             raise ModelError("it is damaged, or is not an ONNX file") from None
         if not model.graph.output:
             raise ModelError("it has no graph with outputs, so it is damaged or not an ONNX model")
         if not model.opset_import:
             raise ModelError("it names no opset, so it is cut short or damaged")
-        if model.graph.sparse_initializer:
-            raise UnsupportedError("sparse initializers are not supported")
         own = (entry.version for entry in model.opset_import if entry.domain in _OWN_DOMAINS)
-        self.opset: int = next(own, onnx.defs.onnx_opset_version())
+        self._path = path
+        self.opset: int = next(own, _NEWEST_OPSET)
         self.tensors = {
-            _text(proto.name): Stored(proto, path, extent)
+            text(proto.name): Stored(proto, path, extent)
             for proto, extent in zip(model.graph.initializer, extents)
         }
         graph = _inlined(model).graph if model.functions else model.graph
-        self.inputs = {_text(v.name): v.type for v in graph.input if v.name not in self.tensors}
-        self.outputs = tuple(_text(value.name) for value in graph.output)
+        self.inputs = {text(v.name): v.type for v in graph.input if v.name not in self.tensors}
+        self.outputs = tuple(text(value.name) for value in graph.output)
         self.output_types = {v.name: v.type.tensor_type.elem_type for v in graph.output}
         self.operations: list[Operation] = []
-        for node in graph.node:
-            if (literal := _literal(node)) is None:
-                self.operations.append(self._operation(node))
-            else:
-                self.tensors[_text(node.output[0])] = Stored(literal, path)
+        self._add_nodes(graph, text, ())
+
+    @property
+    def internals(self) -> tuple[str, ...]:
+        unconditional = (operation for operation in self.operations if not operation.conditions)
+        return tuple(name for operation in unconditional for name in operation.outputs if name)
 
     def declared(self, name: str) -> tuple[DType, tuple[int | None, ...] | None]:
         """An input's type and shape."""
@@ -126,61 +67,93 @@ class Document:
         dtype = element_type(tensor.elem_type, f"input {name!r}")
         return dtype, shape if tensor.HasField("shape") else None
 
-    def _operation(self, node: onnx.NodeProto) -> Operation:
-        kind = _text(node.op_type)
-        inputs, outputs = _names(node.input), _names(node.output)
-        return Operation(
-            kind if node.domain in _OWN_DOMAINS else f"{_text(node.domain)}.{kind}",
-            _text(node.name) or next(filter(None, outputs), kind),
-            inputs,
-            outputs,
-            {_text(attribute.name): self._attribute(attribute) for attribute in node.attribute},
-        )
+    def _add_nodes(
+        self, graph: "GraphProto", rename: Callable[[str], str], conditions: tuple[Condition, ...]
+    ) -> None:
+        if graph.sparse_initializer:
+            raise UnsupportedError("sparse initializers are not supported")
+        for node in graph.node:
+            if not (kind := text(node.op_type)):
+                raise ModelError(f"it is damaged: node {node.name!r} has no operator")
+            kind = kind if node.domain in _OWN_DOMAINS else f"{text(node.domain)}.{kind}"
+            inputs, outputs = (_trimmed([*map(rename, n)]) for n in (node.input, node.output))
+            name = text(node.name) or next(filter(None, outputs), kind)
+            if kind == "Constant" and len(outputs) == 1 and (tensor := _literal(node)) is not None:
+                self.tensors[outputs[0]] = Stored(tensor, self._path)
+                continue
+            attributes = {text(each.name): self._attribute(each) for each in node.attribute}
+            if kind == "If" and len(inputs) == 1 and attributes.keys() == _BRANCHES.keys():
+                graphs, attributes = {each.name: each.g for each in node.attribute}, {}
+                for key, truth in _BRANCHES.items():
+                    within = (*conditions, (inputs[0], truth))
+                    prefix = f"{name}#{len(self.operations)}/{key}/"
+                    inputs += self._add_branch(graphs[key], prefix, rename, within)
+            self.operations.append(Operation(kind, name, inputs, outputs, attributes, conditions))
 
-    def _attribute(self, attribute: onnx.AttributeProto) -> Any:
-        """Numbers, strings, arrays and lists of them. Graphs and types have no plain form."""
+    def _add_branch(
+        self,
+        graph: "GraphProto",
+        prefix: str,
+        outer: Callable[[str], str],
+        conditions: tuple[Condition, ...],
+    ) -> tuple[str, ...]:
+        """Merges a branch into the one graph, and returns what its outputs are called there."""
+        own = {name for node in graph.node for name in node.output if name}
+        own |= {tensor.name for tensor in graph.initializer}
 
-        def plain(value: Any) -> Any:
-            if isinstance(value, onnx.TensorProto):
-                return Stored(value, self._path).to_numpy()
-            if isinstance(value, bytes):
-                return value.decode(errors="replace")
-            return value if isinstance(value, int | float) else None
+        def rename(name: str) -> str:
+            return prefix + text(name) if name in own else outer(name)
 
+        self.tensors |= {rename(t.name): Stored(t, self._path) for t in graph.initializer}
+        self._add_nodes(graph, rename, conditions)
+        return tuple(rename(value.name) for value in graph.output)
+
+    def _attribute(self, attribute: "AttributeProto") -> Any:
+        """A number, a string, a list of those, or an array. Graphs and the like give None."""
         if attribute.type == attribute.UNDEFINED or attribute.ref_attr_name:
             raise ModelError(f"attribute {attribute.name!r} has no value")
-        value = onnx.helper.get_attribute_value(attribute)
-        return list(map(plain, value)) if isinstance(value, list) else plain(value)
+        match _ATTRIBUTE_FIELDS.get(attribute.type):
+            case "f" | "i" as field:
+                return getattr(attribute, field)
+            case "floats" | "ints" as field:
+                return list(getattr(attribute, field))
+            case "s":
+                return attribute.s.decode(errors="replace")
+            case "strings":
+                return [string.decode(errors="replace") for string in attribute.strings]
+            case "t":
+                return Stored(attribute.t, self._path).to_numpy()
+        return None
 
 
-def _text(value: str | bytes) -> str:
-    if isinstance(value, bytes):  # as protobuf hands over a string that is not UTF-8
-        raise ModelError(f"it is damaged: the name {value!r:.60} is not text")
-    return value
-
-
-def _names(listed: Any) -> tuple[str, ...]:
-    names = list(map(_text, listed))
+def _trimmed(names: list[str]) -> tuple[str, ...]:
     while names and not names[-1]:
         names.pop()
     return tuple(names)
 
 
-def _literal(node: onnx.NodeProto) -> onnx.TensorProto | None:
-    is_constant = node.op_type == "Constant" and node.domain in _OWN_DOMAINS
-    if not is_constant or not len(node.attribute) == len(node.output) == 1:
-        return None
-    (attribute,) = node.attribute
-    if attribute.name in _LITERALS:
-        value = onnx.helper.get_attribute_value(attribute)
-        return onnx.numpy_helper.from_array(np.array(value, _LITERALS[attribute.name]))
-    return attribute.t if attribute.name == "value" else None
+def _literal(node: "NodeProto") -> "TensorProto | None":
+    """A Constant node's value, unless that is sparse or made of strings."""
+    tensor: Callable[..., TensorProto] = messages().TensorProto
+    match [(each.name, each) for each in node.attribute]:
+        case [("value", given)]:
+            return cast("TensorProto", given.t)
+        case [("value_float", given)]:
+            return tensor(data_type=_FLOAT, float_data=[given.f])
+        case [("value_floats", given)]:
+            return tensor(data_type=_FLOAT, float_data=given.floats, dims=[len(given.floats)])
+        case [("value_int", given)]:
+            return tensor(data_type=_INT64, int64_data=[given.i])
+        case [("value_ints", given)]:
+            return tensor(data_type=_INT64, int64_data=given.ints, dims=[len(given.ints)])
+    return None
 
 
-def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
+def _inlined(model: "ModelProto") -> "ModelProto":
+    refusals = RuntimeError, ValueError, require_onnx().checker.ValidationError
     from onnx.inliner import inline_local_functions
 
     try:
         return inline_local_functions(model)
-    except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+    except refusals as error:
         raise ModelError(f"its functions cannot be inlined: {error}") from None

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from ..._native.errors import ModelError
 
+Condition = tuple[str, bool]
+
 
 class Operation(NamedTuple):
     """A node of the file. An empty name stands for an input or output that is left out."""
@@ -15,6 +17,12 @@ class Operation(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
+    conditions: tuple[Condition, ...] = ()
+    """In a branch of an If: the values that must be true or false for it to run."""
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return (*self.inputs, *(name for name, _ in self.conditions))
 
 
 def needed(
@@ -37,7 +45,7 @@ def needed(
     pending = sources(list(outputs))
     while pending:
         if (position := pending.pop()) not in earlier:
-            earlier[position] = sources(operations[position].inputs)
+            earlier[position] = sources(operations[position].reads)
             pending += earlier[position]
 
     done: dict[int, Operation] = {}

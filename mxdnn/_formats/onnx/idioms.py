@@ -23,6 +23,8 @@ def as_activation(product: Symbol) -> Symbol:
                     return _of(Activation("hard_swish"), x, product)
                 if not others:
                     return _of(Activation("hard_sigmoid", (1 / 6, 0.5)), x, product)
+            if number == 1 and len(others) == 1 and _is_mish_gate(gate, others[0]):
+                return _of(Activation("mish"), others[0], product)
             if _is(number, 0.5) and len(others) == 1 and _is_gelu_gate(gate, others[0]):
                 return _of(Activation("gelu"), others[0], product)
     return product
@@ -65,6 +67,14 @@ def _less(y: Symbol, number: float) -> Symbol | None:
 def _shifted_relu6(y: Symbol) -> Symbol | None:
     """`x`, if `y` is `clip(x + 3, 0, 6)`."""
     return _less(y._node.inputs[0], 3) if y._node.op == Activation("clip", (0, 6)) else None
+
+
+def _is_mish_gate(y: Symbol, x: Symbol) -> bool:
+    """Whether `y` is `tanh(softplus(x))`."""
+    if y._node.op != Activation("tanh"):
+        return False
+    inner = y._node.inputs[0]._node
+    return inner.op == Activation("softrelu") and inner.inputs == (x,)
 
 
 def _is_gelu_gate(y: Symbol, x: Symbol) -> bool:

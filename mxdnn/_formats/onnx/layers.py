@@ -23,7 +23,7 @@ from ..._ops.prelu import prelu
 from ..._ops.quantize import Dequantize, Grid, Quantize
 from ..._ops.softmax import log_softmax, softmax
 from ..._ops.window import Window
-from .translation import Constant, element_type, listed, one_of, scalar, translates
+from .translation import Constant, element_type, listed, one_of, translates
 
 Sizes = list[int] | None
 
@@ -113,6 +113,9 @@ def _pool(
     storage_order: int = 0,  # concerns only the indices, which are refused
     strides: Sizes = None,
 ) -> Tensor:
+    if ceil_mode and count_include_pad and max(dilations or [1]) > 1:
+        # ONNX's test cases and its runtime disagree on what a last, short window is divided by.
+        raise UnsupportedError("ceil_mode with count_include_pad and dilations is not supported")
     return pooling(
         abs(x) if pool_type == "lp" else x,
         pool_type,
@@ -143,12 +146,14 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    rows, weight = a.T if transA else a, b if transB else b.T
+    if transA and a.ndim > 1:
+        a = a.transpose(*range(a.ndim - 2), -1, -2)
+    weight, flatten = b if transB else b.T, a.ndim == 2
     if c is not None and beta != 1:
         c = c * beta if beta else None
     if alpha == 1 and (c is None or c.shape == weight.shape[:1]):
-        return fully_connected(rows, weight, c).astype(a.dtype)
-    y = fully_connected(rows, weight)
+        return fully_connected(a, weight, c, flatten=flatten).astype(a.dtype)
+    y = fully_connected(a, weight, flatten=flatten)
     y = y if alpha == 1 else y * alpha
     return (y if c is None else y + c).astype(a.dtype)
 
@@ -224,6 +229,14 @@ def _group_normalization(
     return y * gamma.reshape(along(1, x.ndim)) + beta.reshape(along(1, x.ndim))
 
 
+@translates("LpNormalization")
+def _lp_normalization(x: Symbol, *, axis: int = -1, p: int = 2) -> Tensor:
+    one_of("p", p, 1, 2)
+    total = (abs(x) if p == 1 else x**2).sum(axis, keepdims=True)
+    norm = total if p == 1 else activation(total, "sqrt")
+    return x / np.maximum(norm, float(np.finfo(x.dtype).tiny))
+
+
 @translates("LRN")
 def _lrn(
     x: Symbol, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
@@ -258,8 +271,7 @@ for _kind, _function in {"Softmax": softmax, "LogSoftmax": log_softmax}.items():
 
 @translates("Dropout", static="training_mode", outputs=2)
 def _dropout(x: Symbol, ratio: Any = 0.5, training_mode: Any = False, *, seed: int = 0) -> Tensor:
-    if training_mode and scalar(ratio) != 0:
-        raise UnsupportedError("training_mode=True is not supported")
+    one_of("training_mode", bool(training_mode), False)
     return [x, apply(Broadcast(x.shape), Constant(np.array(True)))]
 
 

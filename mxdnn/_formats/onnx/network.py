@@ -43,7 +43,11 @@ class OnnxNetwork(Network):
             if port.is_static:
                 known[port.name] = Constant(value_of(known[port.name]), port.name)
         for position, operation in enumerate(self.operations):
-            inputs = [known[name] if name else None for name in operation.inputs]
+            if not all(
+                value_of(known[name]).all() == truth for name, truth in operation.conditions
+            ):
+                continue
+            inputs = [known.get(name) for name in operation.inputs]
             try:
                 with named(operation.name):
                     if position in self.custom:
@@ -67,7 +71,7 @@ class OnnxNetwork(Network):
             returned = translation.function(*arguments, **translation.keywords(operation))
             results = returned if isinstance(returned, list) else [returned]
             if all(x is None or isinstance(x, Constant) for x in inputs):
-                return [Constant(value_of(y)) if y.size <= _LARGEST_FOLDED else y for y in results]
+                return list(map(_folded, results))
         except Error:
             raise
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -86,6 +90,10 @@ class OnnxNetwork(Network):
             "output_types": self.output_types,
             "custom": self.custom,
         }
+
+
+def _folded(y: Symbol) -> Symbol:
+    return y if isinstance(y, Constant) or y.size > _LARGEST_FOLDED else Constant(value_of(y))
 
 
 def _customized(

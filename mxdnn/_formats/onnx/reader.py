@@ -1,11 +1,9 @@
 """ONNX files as networks."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,22 +12,18 @@ from ..._array.layout_array import LayoutArray
 from ..._compile import dtypes
 from ..._graph.network import Network, Port
 from ..._native.errors import (
-    Error,
     ModelError,
     ParameterError,
     ShapeError,
     UnsupportedError,
-    blame,
 )
 from ..._ops.custom import CustomOp
+from ..files import reading
 from ..survey import Survey
+from .document import Document
 from .graph import Operation, needed
 from .network import OnnxNetwork, static_values
-from .package import require_onnx
 from .translation import OLDEST_OPSET, translation_of
-
-if TYPE_CHECKING:
-    from .document import Document
 
 CustomOps = Mapping[str, Callable[[dict[str, Any]], CustomOp]]
 
@@ -37,35 +31,28 @@ _FLOAT16 = 10
 
 
 def read(
-    path: str | os.PathLike[str],
+    path: Path,
     params: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     custom_ops: CustomOps | None = None,
 ) -> Network:
     """`params` replace initializers, and `outputs` names the inner values to stop at."""
-    with _opened(path) as document:
+    with reading(path):
+        document = Document(path)
         if document.opset < OLDEST_OPSET:
             raise UnsupportedError(
                 f"it uses opset {document.opset}, and the oldest supported is {OLDEST_OPSET}. "
                 "onnx.version_converter can update it"
             )
-        internals = tuple(name for op in document.operations for name in op.outputs if name)
-        if outputs is None:
-            outputs = document.outputs
-        elif unknown := set(outputs) - {*internals, *document.inputs, *document.tensors}:
-            raise ParameterError(
-                f"outputs={sorted(unknown)} are not in the model. Its last inner values are "
-                f"{list(internals[-5:])}"
-            )
+        outputs = _chosen(document, outputs)
         operations = _leading_to(document, outputs)
         custom = _custom(operations, custom_ops or {})
         standard = [op for position, op in enumerate(operations) if position not in custom]
         _require_supported(standard, document.opset)
 
-        used = {*outputs, *(name for operation in operations for name in operation.inputs)}
+        used = _used(operations, outputs)
         static = static_values(standard, document.opset)
-        # An input that the file's own outputs ignore is still one that callers pass.
-        inputs = [n for n in document.inputs if n in used or outputs is document.outputs]
+        inputs = _inputs(document, outputs, used)
         ports = tuple(_port(document, name, static.get(name)) for name in inputs)
         tensors = _tensors(document, used, params or {})
         weights = _weights(standard, document.opset, tensors).difference(static)
@@ -76,22 +63,25 @@ def read(
             {name: value.to_numpy() for name, value in tensors.items() if name not in weights},
             {name: value for name, value in tensors.items() if name in weights},
             ports,
-            tuple(outputs),
-            internals,
+            outputs,
+            document.internals,
             dict.fromkeys(halves, np.dtype(np.float16)),
             custom,
         )
 
 
-def survey(path: str | os.PathLike[str]) -> Survey:
-    with _opened(path) as document:
-        operations = _leading_to(document, document.outputs)
-        refused = (op.kind for op in operations if _objection(op, document.opset))
+def survey(path: Path, outputs: Sequence[str] | None = None) -> Survey:
+    with reading(path):
+        document = Document(path)
+        outputs = _chosen(document, outputs)
+        operations = _leading_to(document, outputs)
+        inputs = _inputs(document, outputs, _used(operations, outputs))
         return Survey(
-            tuple(_port(document, name, None) for name in document.inputs),
-            document.outputs,
-            Counter(operation.kind for operation in document.operations),
-            tuple(sorted(set(refused))),
+            tuple(_port(document, name, None) for name in inputs),
+            outputs,
+            Counter(operation.kind for operation in operations),
+            tuple(sorted({op.kind for op in operations if _objection(op, document.opset)})),
+            document.internals,
         )
 
 
@@ -104,25 +94,23 @@ def restore(state: Mapping[str, Any], params: dict[str, LayoutArray]) -> Network
     return OnnxNetwork(**{**state, **typed}, params=params)
 
 
-@contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator["Document"]:
-    """The file's contents. Errors in the block get its name."""
-    require_onnx()
-    from .document import Document
-
-    try:
-        yield Document(Path(path))
-    except Error as error:
-        blame(error, os.fspath(path))
-        raise
+def _chosen(document: Document, outputs: Sequence[str] | None) -> tuple[str, ...]:
+    if outputs is None:
+        return document.outputs
+    if unknown := set(outputs) - {*document.internals, *document.inputs, *document.tensors}:
+        raise ParameterError(
+            f"outputs={sorted(unknown)} are not in the model. Its last inner values are "
+            f"{list(document.internals[-5:])}"
+        )
+    return tuple(outputs)
 
 
-def _leading_to(document: "Document", outputs: Sequence[str]) -> list[Operation]:
-    """The operations that are needed, without the last outputs of theirs that nothing uses."""
+def _leading_to(document: Document, outputs: Sequence[str]) -> list[Operation]:
+    """The operations that are needed, without any indices of maxima that nothing uses."""
     if "" in outputs:
         raise ModelError("one of its outputs has no name")
     operations = needed(document.operations, {*document.inputs, *document.tensors}, outputs)
-    used = {*outputs, *(name for operation in operations for name in operation.inputs if name)}
+    used = _used(operations, outputs)
     return [
         op._replace(outputs=op.outputs[:1])
         if op.kind == "MaxPool" and used.isdisjoint(op.outputs[1:])
@@ -131,12 +119,22 @@ def _leading_to(document: "Document", outputs: Sequence[str]) -> list[Operation]
     ]
 
 
+def _used(operations: list[Operation], outputs: Sequence[str]) -> set[str]:
+    return {*outputs, *(name for operation in operations for name in operation.reads)}
+
+
+def _inputs(document: Document, outputs: tuple[str, ...], used: set[str]) -> list[str]:
+    """An input that the file's own outputs ignore is still one that its callers pass."""
+    return [name for name in document.inputs if name in used or outputs == document.outputs]
+
+
 def _custom(operations: list[Operation], custom_ops: CustomOps) -> dict[int, CustomOp]:
     """An operator of another domain is found with or without the domain's name."""
     custom = {}
-    for position, (kind, _, _, _, attributes) in enumerate(operations):
+    for position, operation in enumerate(operations):
+        kind = operation.kind
         if make := custom_ops.get(kind) or custom_ops.get(kind.rpartition(".")[2]):
-            custom[position] = op = make(dict(attributes))
+            custom[position] = op = make(dict(operation.attributes))
             if not isinstance(op, CustomOp):
                 raise ParameterError(f"custom_ops gave {op!r:.60} for {kind}, expected a CustomOp")
     return custom
@@ -166,7 +164,7 @@ def _require_supported(operations: list[Operation], opset: int) -> None:
             translation.check(operation)
 
 
-def _port(document: "Document", name: str, static_for: str | None) -> Port:
+def _port(document: Document, name: str, static_for: str | None) -> Port:
     dtype, shape = document.declared(name)
     if static_for is not None and len(shape or ()) > 1:
         raise UnsupportedError(
@@ -177,7 +175,7 @@ def _port(document: "Document", name: str, static_for: str | None) -> Port:
 
 
 def _tensors(
-    document: "Document", used: set[str], replacements: Mapping[str, Any]
+    document: Document, used: set[str], replacements: Mapping[str, Any]
 ) -> dict[str, LayoutArray]:
     if unknown := sorted(replacements.keys() - document.tensors.keys()):
         raise ParameterError(f"params has {unknown!s:.200}, which are not among its initializers")

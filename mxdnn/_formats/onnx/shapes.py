@@ -9,7 +9,7 @@ from ..._compile import dtypes
 from ..._compile.eager import apply
 from ..._compile.op import Data, Tensor
 from ..._graph.symbol import Symbol
-from ..._native.errors import ParameterError, ShapeError, UnsupportedError
+from ..._native.errors import ModelError, ParameterError, ShapeError, UnsupportedError
 from ..._ops.arguments import LARGEST, axis_of
 from ..._ops.broadcast import Broadcast
 from ..._ops.concat import concat
@@ -33,6 +33,16 @@ def _shape(x: Symbol, *, start: int = 0, end: int | None = None) -> Tensor:
 @translates("Size")
 def _size(x: Symbol) -> Tensor:
     return Constant(np.array(x.size, np.int64))
+
+
+@translates("If", static="condition", outputs=None)
+def _if(condition: Data, *results: Symbol | None, output_count: int) -> Tensor:
+    """Its other inputs are the outputs of each branch in turn, of which one has run."""
+    half = len(results) // 2
+    chosen = results[:half] if condition.item() else results[half:]
+    if len(chosen) < output_count or None in chosen:
+        raise ModelError(f"its branch does not give {output_count} outputs")
+    return list(chosen)
 
 
 @translates("ConstantOfShape", static="shape")
@@ -115,7 +125,7 @@ def _split(
 
 
 def _along(x: Symbol, items: dict[int, Any]) -> Tensor:
-    return x[tuple(items.get(axis, slice(None)) for axis in range(max(items, default=-1) + 1))]
+    return x[tuple(items.get(axis, slice(None)) for axis in range(max(items) + 1))] if items else x
 
 
 @translates("Slice", static="starts ends axes steps")
@@ -167,15 +177,18 @@ def _pad(
     if len(pads) != 2 * len(axes):
         raise ParameterError(f"pads={pads}, expected {2 * len(axes)} entries")
     pairs = dict(zip(axes, zip(pads, pads[len(axes) :])))
-    if crops := {
-        a: slice(max(-b, 0), min(e, 0) or None) for a, (b, e) in pairs.items() if min(b, e) < 0
-    }:
-        x = _along(x, crops)
+    crops = {a: slice(max(-b, 0), min(e, 0) or None) for a, (b, e) in pairs.items()}
+    crops = {axis: crop for axis, crop in crops.items() if crop != slice(0, None)}
     width = [[max(n, 0) for n in pairs.get(axis, (0, 0))] for axis in range(x.ndim)]
-    if mode == "wrap":
-        spans = enumerate(zip(x.shape, width))
-        return _remapped(x, {a: np.arange(-b, n + e) % n for a, (n, (b, e)) in spans if b or e})
-    return pad(x, width, mode, *listed(value)[:1]) if any(map(any, width)) else x
+    if not any(map(any, width)):
+        return _along(x, crops)
+    if mode == "constant":  # a crop may reach through `x` into the padding of its other end
+        return _along(pad(x, width, mode, *listed(value)[:1]), crops)
+    x = _along(x, crops)
+    if mode != "wrap":
+        return pad(x, width, mode)
+    spans = enumerate(zip(x.shape, width))
+    return _remapped(x, {a: np.arange(-b, n + e) % n for a, (n, (b, e)) in spans if b or e})
 
 
 @translates("DepthToSpace")

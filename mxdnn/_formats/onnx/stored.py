@@ -1,0 +1,104 @@
+"""The tensors of an ONNX file, wherever it keeps them."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..._array.creation import array, empty
+from ..._array.layout_array import LayoutArray
+from ..._compile.op import Data, DType, Shape
+from ..._native.errors import ModelError
+from .translation import element_type
+from .wire import Extent
+
+if TYPE_CHECKING:
+    from onnx import TensorProto
+
+_LISTS = {
+    "float32": "float_data",
+    "float64": "double_data",
+    "int64": "int64_data",
+    "uint32": "uint64_data",
+    "uint64": "uint64_data",
+}
+
+
+class Stored:
+    """A tensor of the file, which is read only if it is needed."""
+
+    def __init__(self, proto: "TensorProto", path: Path, extent: Extent | None = None) -> None:
+        self._proto, self._path, self._extent = proto, path, extent
+        self.shape: Shape = tuple(proto.dims)
+
+    @property
+    def dtype(self) -> DType:
+        return element_type(self._proto.data_type, f"tensor {self._proto.name!r}")
+
+    def to_numpy(self) -> Data:
+        return self.read().to_numpy()
+
+    def read(self) -> LayoutArray:
+        dtype = self.dtype
+        if min(self.shape, default=0) < 0:
+            raise ModelError(f"tensor {self._proto.name!r} has shape {self.shape}")
+        nbytes = math.prod(self.shape) * dtype.itemsize
+        if self._proto.data_location == self._proto.EXTERNAL:
+            path, extent = self._external(nbytes)
+        elif self._extent is not None:
+            path, extent = self._path, self._extent
+        else:
+            content = self._embedded()
+            self._require_size(content.nbytes, nbytes)
+            return array(content.view(dtype).reshape(self.shape))
+        self._require_size(extent.stop - extent.start, nbytes)
+        result = empty(self.shape, dtype)
+        with path.open("rb") as file:
+            file.seek(extent.start)
+            count = file.readinto(np.asarray(result).reshape(-1).view(np.uint8).data)
+        self._require_size(count, nbytes)
+        return result
+
+    def _require_size(self, found: int, expected: int) -> None:
+        if found != expected:
+            raise ModelError(
+                f"tensor {self._proto.name!r} of shape {self.shape} and dtype {self.dtype} needs "
+                f"{expected} bytes, but has {found}"
+            )
+
+    def _embedded(self) -> Data:
+        if self._proto.HasField("raw_data"):
+            return np.frombuffer(self._proto.raw_data, np.uint8)
+        if field := _LISTS.get(self.dtype.name):
+            return np.asarray(getattr(self._proto, field)).astype(self.dtype, copy=False)
+        # The narrow types, float16 among them, are listed as the integers that have their bits.
+        return np.asarray(self._proto.int32_data, np.int32).astype(f"u{self.dtype.itemsize}")
+
+    def _external(self, nbytes: int) -> tuple[Path, Extent]:
+        entries = {entry.key: entry.value for entry in self._proto.external_data}
+        location = text(entries.get("location", ""))
+        whereabouts = f"tensor {self._proto.name!r} is stored in {location!r}"
+        try:
+            start, length = int(entries.get("offset", 0)), int(entries.get("length", nbytes))
+            path = (self._path.parent / location.replace("\\", "/")).resolve()
+        except (ValueError, RuntimeError) as error:  # the latter is a loop of links
+            raise ModelError(f"{whereabouts}, at a place that is not valid: {error}") from None
+        # In a cache of downloads, the model and its data are both links into one other folder.
+        folders = self._path.parent.resolve(), self._path.resolve().parent
+        if not any(map(path.is_relative_to, folders)):
+            raise ModelError(f"{whereabouts}, which is outside the model's folder")
+        if not path.is_file():
+            raise ModelError(f"{whereabouts}, which is missing. Put that file beside the model")
+        if not 0 <= start <= start + length <= path.stat().st_size:
+            raise ModelError(
+                f"{whereabouts}, which is cut short: it should reach from byte {start} to "
+                f"{start + length}"
+            )
+        return path, Extent(start, start + length)
+
+
+def text(value: str | bytes) -> str:
+    if isinstance(value, bytes):  # as protobuf hands over a string that is not UTF-8
+        raise ModelError(f"it is damaged: the name {value!r:.60} is not text")
+    return value
