@@ -1,0 +1,231 @@
+"""ONNX for the element-wise operators, products, reductions and normalisations."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._compile import dtypes
+from ..._compile.op import FLOAT32
+from ..._native.errors import UnsupportedError
+from ..._ops.activation import Activation
+from ..._ops.add_n import AddN
+from ..._ops.arguments import all_but, along
+from ..._ops.arithmetic import Arithmetic
+from ..._ops.batch_norm import BatchNorm, BatchNormTraining
+from ..._ops.instance_norm import InstanceNorm
+from ..._ops.lrn import Lrn
+from ..._ops.matmul import FullyConnected, MatMul
+from ..._ops.pointwise import ArgExtreme, Pointwise, Product
+from ..._ops.prelu import PRelu
+from ..._ops.quantize import Dequantize, Quantize
+from ..._ops.reduce import Reduce
+from ..._ops.softmax import Softmax
+from .elementwise import POINTWISE
+from .writer_graph import Graph, Operand, Tensor, fixed
+
+_ARITHMETIC = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "maximum": "Max",
+    "minimum": "Min",
+    "power": "Pow",
+}
+_FUNCTIONS = {
+    "abs": "Abs",
+    "elu": "Elu",
+    "exp": "Exp",
+    "hard_sigmoid": "HardSigmoid",
+    "hard_swish": "HardSwish",
+    "leaky_relu": "LeakyRelu",
+    "log": "Log",
+    "relu": "Relu",
+    "selu": "Selu",
+    "sigmoid": "Sigmoid",
+    "softrelu": "Softplus",
+    "softsign": "Softsign",
+    "sqrt": "Sqrt",
+    "tanh": "Tanh",
+}
+_POINTWISE = {kind: op_type for op_type, kind in POINTWISE.items()}
+_POINTWISE |= {"mod": "Mod", "fmod": "Mod", "truncated_divide": "Div"}
+
+
+def _times(graph: Graph, x: Operand, factor: Any) -> Operand:
+    return x if factor == 1 else graph.add("Mul", x, graph.constant(factor))
+
+
+def _clip(graph: Graph, x: Tensor, low: float, high: float) -> str:
+    return graph.add("Clip", x, graph.constant(low), graph.constant(high))
+
+
+def _gated(graph: Graph, x: Tensor, odd: str) -> str:
+    """`x * (1 + odd) / 2`."""
+    gate = graph.add("Add", odd, graph.constant(1))
+    return graph.add("Mul", graph.add("Mul", x, gate), graph.constant(0.5))
+
+
+def _gelu_tanh(graph: Graph, x: Tensor) -> str:
+    cubic = _times(graph, graph.add("Mul", graph.add("Mul", x, x), x), 0.044715)
+    inner = _times(graph, graph.add("Add", x, cubic), math.sqrt(2 / math.pi))
+    return _gated(graph, x, graph.add("Tanh", inner))
+
+
+_COMPOSED: dict[str, Callable[..., str]] = {
+    "clip": _clip,
+    "gelu": lambda g, x: _gated(g, x, g.add("Erf", g.add("Div", x, g.constant(math.sqrt(2))))),
+    "gelu_tanh": _gelu_tanh,
+    "log_sigmoid": lambda g, x: g.add("Neg", g.add("Softplus", g.add("Neg", x))),
+    "mish": lambda g, x: g.add("Mul", x, g.add("Tanh", g.add("Softplus", x))),
+    "relu6": lambda g, x: _clip(g, x, 0, 6),
+    "square": lambda g, x: g.add("Mul", x, x),
+    "swish": lambda g, x, alpha: g.add("Mul", x, g.add("Sigmoid", _times(g, x, alpha))),
+}
+
+
+def _activation(graph: Graph, op: Activation, x: Tensor) -> str:
+    if op.act_type in _COMPOSED:
+        return _COMPOSED[op.act_type](graph, x, *op.parameters)
+    if op.act_type not in _FUNCTIONS:
+        raise UnsupportedError(f"act_type={op.act_type!r} cannot be written as ONNX")
+    attributes = dict(zip(("alpha", "beta"), map(float, fixed(op.parameters))))
+    return graph.add(_FUNCTIONS[op.act_type], x, **attributes)
+
+
+def _prelu(graph: Graph, op: PRelu, x: Tensor, slope: Tensor) -> str:
+    # ONNX lines the slopes up with the last axes.
+    return graph.add("PRelu", x, graph.reshape(slope, along(0, x.ndim - 1) if x.ndim > 1 else ()))
+
+
+def _arithmetic(graph: Graph, op: Arithmetic, a: Tensor, b: Tensor) -> str:
+    return graph.add(_ARITHMETIC[op.kind], a, b)
+
+
+def _pointwise(graph: Graph, op: Pointwise, *inputs: Tensor) -> str:
+    dtype = graph.result.dtype
+    if dtype.kind == "b" and not op.kind.startswith("logical_"):
+        dtype = np.result_type(*(x.dtype for x in inputs))
+    types = [np.dtype(bool) if op.kind == "where" else dtype, dtype, dtype]
+    operands = list(map(graph.cast, inputs, types))
+    if op.kind == "mod" and dtypes.is_floating(dtype):  # ONNX has it only for integers
+        multiples = graph.add("Floor", graph.add("Div", *operands))
+        return graph.add("Sub", operands[0], graph.add("Mul", multiples, operands[1]))
+    return graph.add(_POINTWISE[op.kind], *operands, **({"fmod": 1} if op.kind == "fmod" else {}))
+
+
+def _add_n(graph: Graph, op: AddN, *arrays: Tensor) -> Operand:
+    total, *rest = (_times(graph, x, s) for x, s in zip(arrays, op.scales or [1] * len(arrays)))
+    for term in rest:
+        total = graph.add("Add", total, term)
+    return total
+
+
+def _matmul(graph: Graph, op: MatMul, a: Tensor, b: Tensor) -> str:
+    return graph.add("MatMul", a, b)
+
+
+def _fully_connected(
+    graph: Graph, op: FullyConnected, x: Tensor, weight: Tensor, *bias: Tensor
+) -> str:
+    if op.flatten or x.ndim == 2:
+        rows = x if x.ndim == 2 else graph.reshape(x, (x.shape[0], weight.shape[1]))
+        return graph.add("Gemm", rows, weight, *bias, transB=1)
+    y = graph.add("MatMul", x, graph.add("Transpose", weight, perm=(1, 0)))
+    return graph.add("Add", y, *bias) if bias else y
+
+
+def _reduce(graph: Graph, op: Reduce, x: Tensor) -> str:
+    axes = [axis % x.ndim for axis in (range(x.ndim) if op.axes is None else op.axes)]
+    if not axes:
+        return x.name
+    if op.kind == "sum":
+        return graph.add("ReduceSum", x, graph.integers(axes), keepdims=int(op.keepdims))
+    return graph.add(f"Reduce{op.kind.title()}", x, axes=axes, keepdims=int(op.keepdims))
+
+
+def _product(graph: Graph, op: Product, x: Tensor) -> str:
+    return _reduce(graph, Reduce("prod", op.axes, op.keepdims), x)
+
+
+def _arg_extreme(graph: Graph, op: ArgExtreme, x: Tensor) -> str:
+    return graph.add(f"Arg{op.kind.title()}", x, axis=op.axis, keepdims=int(op.keepdims))
+
+
+def _softmax(graph: Graph, op: Softmax, x: Tensor) -> str:
+    cooled = x if op.temperature == 1 else graph.add("Div", x, graph.constant(op.temperature))
+    return graph.add("LogSoftmax" if op.logarithmic else "Softmax", cooled, axis=op.axis)
+
+
+def _batch_norm(graph: Graph, op: BatchNorm, x: Tensor, *vectors: Operand) -> str:
+    if op.axis % x.ndim == 1:
+        return graph.add("BatchNormalization", x, *vectors, epsilon=op.eps)
+    gamma, beta, mean, var = (graph.reshape(v, along(op.axis % x.ndim, x.ndim)) for v in vectors)
+    deviation = graph.add("Sqrt", graph.add("Add", var, graph.constant(op.eps)))
+    scaled = graph.add("Mul", graph.add("Sub", x, mean), graph.add("Div", gamma, deviation))
+    return graph.add("Add", scaled, beta)
+
+
+def _batch_norm_training(
+    graph: Graph, op: BatchNormTraining, x: Tensor, gamma: Tensor, beta: Tensor, *_: Tensor
+) -> list[str]:
+    others = all_but(op.norm.axis % x.ndim, x.ndim)
+    mean = _reduce(graph, Reduce("mean", others, True), x)
+    centred = graph.add("Sub", x, mean)
+    squares = x._replace(name=graph.add("Mul", centred, centred))
+    statistics = graph.reshape(mean, [-1]), _reduce(graph, Reduce("mean", others), squares)
+    return [_batch_norm(graph, op.norm, x, gamma, beta, *statistics), *statistics]
+
+
+def _instance_norm(graph: Graph, op: InstanceNorm, *inputs: Tensor) -> str:
+    return graph.add("InstanceNormalization", *inputs, epsilon=op.eps)
+
+
+def _lrn(graph: Graph, op: Lrn, x: Tensor) -> str:
+    size, alpha, beta, k = fixed([op.size, op.alpha, op.beta, op.k])
+    if x.ndim == 4 and size % 2 and min(alpha, beta) > 0:  # ONNX Runtime takes no other
+        return graph.add("LRN", x, size=size, alpha=alpha, beta=beta, bias=k)
+    squares = graph.reshape(graph.add("Mul", x, x), (x.shape[0], 1, x.shape[1], -1))
+    pads = (size - 1) // 2, 0, size // 2, 0
+    means = graph.add(
+        "AveragePool", squares, kernel_shape=(size, 1), pads=pads, count_include_pad=1
+    )
+    base = graph.add("Add", _times(graph, graph.reshape(means, x.shape), alpha), graph.constant(k))
+    return graph.add("Div", x, graph.add("Pow", base, graph.constant(beta)))
+
+
+def _requantize(graph: Graph, op: Quantize | Dequantize, x: Tensor) -> str:
+    grid = op.grid
+    scales, zero_points = np.broadcast_arrays(grid.scales, grid.zero_points)
+    along_axis = {} if grid.axis is None or scales.size == 1 else {"axis": grid.axis}
+    shape = (-1,) if along_axis else ()
+    return graph.add(
+        "QuantizeLinear" if isinstance(op, Quantize) else "DequantizeLinear",
+        graph.cast(x, FLOAT32) if isinstance(op, Quantize) else x,
+        graph.constant(scales.reshape(shape), FLOAT32),
+        graph.constant(zero_points.reshape(shape), np.dtype(grid.dtype)),
+        **along_axis,
+    )
+
+
+TRANSLATIONS = {
+    Activation: _activation,
+    AddN: _add_n,
+    ArgExtreme: _arg_extreme,
+    Arithmetic: _arithmetic,
+    BatchNorm: _batch_norm,
+    BatchNormTraining: _batch_norm_training,
+    Dequantize: _requantize,
+    FullyConnected: _fully_connected,
+    InstanceNorm: _instance_norm,
+    Lrn: _lrn,
+    MatMul: _matmul,
+    Pointwise: _pointwise,
+    PRelu: _prelu,
+    Product: _product,
+    Quantize: _requantize,
+    Reduce: _reduce,
+    Softmax: _softmax,
+}
