@@ -1,0 +1,97 @@
+"""What a pickle of a Model or a Symbol holds. Every later release must read what this one writes.
+
+docs/saving.md describes the format.
+"""
+
+from inspect import Parameter
+from typing import TYPE_CHECKING, Any
+
+from .._array.creation import array
+from .._array.layout_array import LayoutArray
+from .._array.protocols import require_version
+from .._graph.fusion import unfuse
+from .._graph.network import Function, Network
+from .._graph.recorded import Recorded, Variant
+from .._graph.symbol import Symbol, variable
+from .._graph.template import Named, record
+from .._graph.walk import variables
+from .mxnet import reader as mxnet_reader
+from .onnx import reader as onnx_reader
+from .onnx.network import OnnxNetwork
+from .plain import plain_template, restored_template
+
+if TYPE_CHECKING:
+    from .._model import Model
+
+VERSION = 1
+
+
+def state_of(model: "Model") -> dict[str, Any]:
+    network = model._network
+    if isinstance(network, Function):
+        history = [dict(signature) for signature in model._runner.signatures]
+        source, graph = "function", _plain_function(Recorded.of(network, history))
+    else:
+        assert isinstance(network, OnnxNetwork | mxnet_reader.Checkpoint)
+        source, graph = "onnx" if isinstance(network, OnnxNetwork) else "mxnet", network.state()
+    return {
+        "source": source,
+        "graph": graph,
+        "params": {name: values.to_numpy() for name, values in network.params.items()},
+        "precision": model._precision,
+        "calibration": model._calibration,
+    }
+
+
+def restore(version: int, state: dict[str, Any]) -> tuple[Network, str, Any]:
+    """The arguments of Model."""
+    require_version("model", version, VERSION)
+    params = {name: array(values) for name, values in state["params"].items()}
+    network = _RESTORERS[state["source"]](state["graph"], params)
+    return network, state["precision"], state["calibration"]
+
+
+def _plain_function(function: Recorded) -> dict[str, Any]:
+    return {
+        "parameters": [
+            (p.name, p.kind.name, p.default is not p.empty) for p in function.parameters
+        ],
+        "variants": [
+            variant._asdict() | {"template": plain_template(variant.template)}
+            for variant in function.variants
+        ],
+    }
+
+
+def _restored_function(graph: dict[str, Any], params: dict[str, LayoutArray]) -> Network:
+    parameters = [
+        Parameter(name, getattr(Parameter, kind), default=None if is_optional else Parameter.empty)
+        for name, kind, is_optional in graph["parameters"]
+    ]
+    variants = [
+        Variant(**plain | {"template": restored_template(plain["template"])})
+        for plain in graph["variants"]
+    ]
+    function = Recorded(parameters, variants)
+    function.params = params
+    return function
+
+
+_RESTORERS: dict[str, Any] = {
+    "function": _restored_function,
+    "mxnet": mxnet_reader.restore,
+    "onnx": onnx_reader.restore,
+}
+
+
+def state_of_symbol(symbol: Symbol) -> dict[str, Any]:
+    outputs = unfuse(symbol._parts)
+    inputs = {name: Symbol(node) for name, node in variables(outputs).items()}
+    return plain_template(record(outputs, inputs, {}).template)
+
+
+def restore_symbol(version: int, state: dict[str, Any]) -> Symbol:
+    require_version("symbol", version, VERSION)
+    template = restored_template(state)
+    names = [step.what.name for step in template.steps if isinstance(step.what, Named)]
+    return template.build({name: variable(name) for name in names}).outputs[0]
