@@ -72,7 +72,7 @@ class Runner:
     def _plan(self, arrays: dict[Port, Any]) -> tuple[Program, Reads]:
         symbols = symbols_for(arrays)
         ports = [port for port in arrays if not port.is_static]
-        # A function may compute on its weights eagerly, and so may `finish`, out of the plan's sight.
+        # A function or `finish` may compute on the weights eagerly, out of the plan's sight.
         with Reads() as reads:
             outputs = graph_of(self.network, symbols)
             program = Program(
