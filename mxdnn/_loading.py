@@ -57,7 +57,7 @@ def survey(path: PathLike, params: PathLike | None, outputs: list[str] | None) -
     if is_onnx:
         from ._formats.onnx.reader import survey as survey_onnx
 
-        return survey_onnx(file)
+        return survey_onnx(file, outputs)
     from ._formats.mxnet.reader import survey as survey_mxnet
 
     return survey_mxnet(file, source, outputs)

@@ -103,6 +103,12 @@ def test_run_shows_the_best_classes_and_saves(command, tmp_path):
         assert_matches(saved["softmax_output"], [SCORES])
 
 
+def test_labels_that_the_terminal_cannot_show(run_python, tmp_path):
+    (labels := tmp_path / "labels.txt").write_text("é\n" * SCORES.shape[1], "utf-16")
+    arguments = "-m", "mxdnn", "run", MODEL, CASE, "--labels", labels
+    assert r"\xe9" in run_python(*arguments, PYTHONIOENCODING="ascii").stdout
+
+
 def test_inputs_by_order_or_by_name(command):
     model, (inputs, expected) = symbol_of("made-float16-siamese"), case_of("made-float16-siamese")
     for name, array in inputs.items():
@@ -177,6 +183,14 @@ def test_convert(command, tmp_path, flags):
     assert [path.name for path in tmp_path.iterdir()] == ["out.onnx"]
     assert_runs_like_mxnet(mxdnn.load("out.onnx"), NAME)
     assert "Conv" in command("info", "out.onnx")
+
+
+def test_convert_never_keeps_a_guessed_image_size(command, tmp_path):
+    model, (inputs, _) = symbol_of("made-inception-lrn"), case_of("made-inception-lrn")
+    assert "trained size with --shape" in command("convert", model, "out.onnx", fails=True)
+    assert not list(tmp_path.iterdir())
+    command("convert", model, "out.onnx", "--shape", inputs["data"].shape)
+    assert_runs_like_mxnet(mxdnn.load("out.onnx"), "made-inception-lrn")
 
 
 def test_a_failed_check_keeps_the_old_file(command, tmp_path, monkeypatch):

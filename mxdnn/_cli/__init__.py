@@ -1,5 +1,6 @@
 """The `mxdnn` command."""
 
+import io
 import os
 import sys
 import warnings
@@ -20,6 +21,8 @@ _AS_FLAGS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names and labels may not fit its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

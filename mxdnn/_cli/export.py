@@ -3,18 +3,18 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
+from itertools import repeat
 
 import numpy as np
 
-import mxdnn
-
 from .._compile.op import Data
+from .._graph.network import Port
 from .._loading import load
 from .._model import Model
+from .._model import quantize as quantize_model
 from .._native.errors import CheckError, ParameterError
 from .destination import staged
-from .models import model_files, open_model, random_inputs, results_of, shape_text
+from .models import model_files, open_model, random_inputs, results_of, shape_text, with_shapes
 from .progress import Progress
 from .run import call
 from .samples import Samples
@@ -26,31 +26,31 @@ _INT8_TOLERANCE = 0.05
 
 def convert(options: Namespace) -> None:
     """write a model as ONNX, then load that back and compare the outputs"""
-    _require_onnx_name(options.out)
-    with staged(options.out, model_files(options)) as scratch:
+    with staged(options.out, [".onnx"], model_files(options)) as scratch:
         model = open_model(options)
         inputs = random_inputs(model, options)
         shapes = {name: x.shape for name, x in inputs.items()} if options.fixed else None
         expected = results_of(model, inputs)
         model.save(scratch, shapes=shapes)
-        report = _check(scratch, inputs, expected, _TOLERANCE)
+        written = load(scratch)
+        _refuse_fixed_guesses(with_shapes(model._network.inputs, options), written)
+        report = _check(written, inputs, expected, _TOLERANCE)
     print(f"wrote {options.out}\n{report}")
 
 
 def quantize(options: Namespace) -> None:
     """calibrate on typical inputs, and write an int8 model as ONNX"""
-    _require_onnx_name(options.out)
     model = open_model(options)
     samples = Samples(model._network.inputs, options)
-    with staged(options.out, [*samples.paths, *model_files(options)]) as scratch:
+    with staged(options.out, [".onnx"], [*samples.paths, *model_files(options)]) as scratch:
         first = next(iter(samples))
         call(model, first)  # its errors name the file
         with closing(Progress("calibrating", len(samples.paths))) as progress:
             batches = _batches(model, samples, progress)
-            quantized = mxdnn.quantize(model, batches, exclude=options.exclude)
+            quantized = quantize_model(model, batches, exclude=options.exclude)
         expected = call(quantized, first)
         quantized.save(scratch)
-        report = _check(scratch, first.arrays, expected, _INT8_TOLERANCE)
+        report = _check(load(scratch), first.arrays, expected, _INT8_TOLERANCE)
     print(f"{quantized.report}\n\nwrote {options.out}\n{report}")
 
 
@@ -63,14 +63,20 @@ def _batches(
         progress.show(samples.files_read)
 
 
-def _require_onnx_name(path: Path) -> None:
-    """With the output left out, the next file on the line would be overwritten."""
-    if path.suffix.lower() != ".onnx" and path.is_file():
-        raise ParameterError(f"{path} exists and is not a .onnx file; name the model to write")
+def _refuse_fixed_guesses(ports: list[Port], written: Model) -> None:
+    """Several image sizes may fit a graph that takes only one, so a guess must not be kept."""
+    given = {port.name: port.shape for port in ports}
+    for port in written._network.inputs:
+        name, shape = port.name, port.shape
+        sizes = zip(given[name] or repeat(None), shape or ())
+        if any(told is None and kept is not None for told, kept in list(sizes)[2:]):
+            raise ParameterError(
+                f"the size of input {name!r} cannot be left free, and the file does not store it; "
+                f"give the trained size with --shape. One that fits is {shape_text(shape)}"
+            )
 
 
-def _check(path: Path, inputs: dict[str, Data], expected: list[Data], tolerance: float) -> str:
-    written = load(path)
+def _check(written: Model, inputs: dict[str, Data], expected: list[Data], tolerance: float) -> str:
     results = results_of(written, {name: inputs[name] for name in written.inputs})
     differences = [_difference(*pair) for pair in zip(results, expected, strict=True)]
     for name, difference in zip(written.outputs, differences):

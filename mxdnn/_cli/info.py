@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from .._compile.op import FLOAT32, Spec
-from .._control import show_config
+from .._control import set_num_threads, show_config
 from .._graph.network import Port
 from .._graph.runner import graph_of
 from .._graph.symbol import placeholder
@@ -13,6 +13,8 @@ from .models import open_model, shape_text, with_shapes
 
 def info(options: Namespace) -> None:
     """show a model's inputs, outputs and operators, or with no model the build and the CPU"""
+    if options.threads:
+        set_num_threads(options.threads)
     if options.model is None:
         show_config()
         return

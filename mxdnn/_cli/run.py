@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
     is_npy = options.out.suffix == ".npy"
     if is_npy and len(model.outputs) > 1:
         raise ParameterError(f"a .npy file holds one array; use .npz for {model.outputs}")
-    with staged(options.out, [*samples.paths, *model_files(options)]) as scratch:
+    with staged(options.out, [".npz", ".npy"], [*samples.paths, *model_files(options)]) as scratch:
         arrays = _joined(model.outputs, list(results))
         if is_npy and len(arrays) > 1:
             raise ParameterError("a .npy file holds one array, but the results differ in shape")

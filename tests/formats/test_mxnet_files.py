@@ -44,6 +44,7 @@ UNTIDY = {
     "utf-16-be": TEXT.encode("utf-16-be"),
     "reformatted": b"\n " + json.dumps(json.loads(TEXT), sort_keys=True, indent="\t").encode(),
     "unquoted": unquoted(TEXT).encode(),
+    "floats": json.dumps(json.loads(TEXT, parse_int=float)).encode(),
     "python-2": re.sub(r'"\((\d+), (\d+)\)"', r'"(\1L,\2L)"', TEXT).encode(),
 }
 

@@ -23,8 +23,8 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else repr(value)
 
 
-def _integer(text: str) -> int:
-    value = int(re.sub(r"(L|\.0*)$", "", text.strip()))
+def parse_integer(text: str) -> int:
+    value = int(text.strip().removesuffix("L").removesuffix(".0"))
     if abs(value) > _LARGEST:
         raise ValueError
     return value
@@ -32,7 +32,9 @@ def _integer(text: str) -> int:
 
 def _bounds(text: str) -> tuple[int | None, ...]:
     items = re.sub(r"^[(\[]|,?\s*[)\]]$", "", text).strip()
-    return tuple(None if i.strip() == "None" else _integer(i) for i in items.split(",") if items)
+    return tuple(
+        None if i.strip() == "None" else parse_integer(i) for i in items.split(",") if items
+    )
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -68,7 +70,7 @@ class Attributes:
     @overload
     def integer(self, key: str, default: None, *, least: int = ...) -> int | None: ...
     def integer(self, key: str, default: Any = _REQUIRED, *, least: int = -_LARGEST) -> Any:
-        value = self._get(key, default, _integer, "an integer")
+        value = self._get(key, default, parse_integer, "an integer")
         if value is not None and value < least:
             raise ModelError(f"{key}={value}, expected at least {least}")
         return value

@@ -4,12 +4,13 @@ import graphlib
 import json
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from ..._native.errors import ModelError, ParameterError
 from ..files import opened
-from .attributes import Attributes, as_text
+from .attributes import Attributes, as_text, parse_integer
 
 LARGEST_FILE = 256 << 20
 MOST_OUTPUTS = 1 << 16
@@ -157,8 +158,9 @@ def _node(entry: Any, node_count: int) -> Node:
 
 def _edges(entries: Any, node_count: int, owner: str) -> tuple[Edge, ...]:
     def edge(entry: Any) -> Edge:
-        match entry:
-            case [int(at), int(output), *_] if 0 <= at < node_count and 0 <= output < MOST_OUTPUTS:
+        with suppress(ValueError):
+            at, output = map(parse_integer, map(as_text, entry[:2] if type(entry) is list else ()))
+            if 0 <= at < node_count and 0 <= output < MOST_OUTPUTS:
                 return at, output
         raise ModelError(f"{owner} refers to {entry!r:.40}, which is not an output of any node")
 
