@@ -14,7 +14,8 @@ from setuptools.errors import PlatformError
 onednn = runpy.run_path("ci/packaging/onednn.py")
 
 NATIVE = Path("mxdnn/_native")
-C_FLAGS = ["-std=c11", "-O2", "-fvisibility=hidden"]
+GENERATED = Path("build/cython")
+C_FLAGS = ["-std=c11", "-O2", "-fvisibility=hidden", "-Wno-psabi"]
 if "CFLAGS" not in os.environ:
     C_FLAGS.append("-g0")  # Python's own flags ask for debugging data, which is large and slow
 
@@ -24,6 +25,12 @@ def record(file: Path, *settings: object) -> Path:
     if not file.exists() or file.read_text() != repr(settings):
         file.write_text(repr(settings))
     return file
+
+
+def declarations_changed() -> bool:
+    """Cython does not follow relative cimports when it decides what is out of date."""
+    newest = max(file.stat().st_mtime for file in NATIVE.glob("*.pxd"))
+    return any(file.stat().st_mtime < newest for file in GENERATED.rglob("*.c"))
 
 
 class BuildWithOneDNN(build_ext):
@@ -76,7 +83,8 @@ setup(
     cmdclass={"build_ext": BuildWithOneDNN},
     ext_modules=cythonize(
         modules,
-        build_dir="build/cython",
+        build_dir=str(GENERATED),
+        force=declarations_changed(),
         compiler_directives={"language_level": 3, "auto_pickle": False},
     ),
 )

@@ -16,7 +16,7 @@ from .._native.indexing import Selector, selected_shape
 from .._native.kernel import HostKernel, Kernel, Primitive, Role, create
 from .._native.layout import Desc, channels_last, packed
 from .._native.post_ops import PostOp
-from .._native.routines import LayoutRoutine, RemapRoutine
+from .._native.routines import CombineRoutine, LayoutRoutine, RemapRoutine
 from .._native.runtime import thread_count
 from . import dtypes
 from .op import FLOAT32, Data, DType, Shape
@@ -171,6 +171,10 @@ class Emitter:
         if not source.size:
             return
         task = task or self.moving(source, target)
+        if _copies_runs(source.desc, target.desc):
+            routine = CombineRoutine("first", source.desc, source.desc, target.desc)
+            self.add(routine, [source, source], [target], task)
+            return
         if can_reorder(source.desc, target.desc):
             with suppress(Declined):
                 step = self.reorder(source, target, (), task)
@@ -268,6 +272,18 @@ def can_reorder(source: Desc, target: Desc) -> bool:
     # To integers oneDNN rounds and saturates, where NumPy truncates and wraps.
     agrees = source.dtype == target.dtype or dtypes.is_floating(target.dtype)
     return agrees and all(desc.is_native and is_movable(desc.dtype) for desc in (source, target))
+
+
+def _copies_runs(source: Desc, target: Desc) -> bool:
+    """Into or out of a slice, with no change of layout, oneDNN's reorder is half as fast."""
+    plain = all(d.is_native and not (d.is_blocked or d.is_opaque) for d in (source, target))
+    has_gaps = not (source.is_dense and target.is_dense)
+    return (
+        plain
+        and has_gaps
+        and source.dtype == target.dtype == FLOAT32
+        and source.order == target.order
+    )
 
 
 def _view(x: Value, view: Array | None) -> Value | None:

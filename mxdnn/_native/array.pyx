@@ -1,7 +1,7 @@
 """Arrays: a storage whose address and layout never change, seen through a view."""
 
 cimport cython
-from cpython.object cimport PyTypeObject
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
@@ -22,6 +22,7 @@ cdef extern from "numpy/arrayobject.h":
         int flags, void *parent)
 
 cdef type array_class = Array
+cdef tuple NOTHING = ()
 cdef dict flat_storages = {}
 cdef int64_t WORTH_RELEASING_THE_GIL = 4096
 
@@ -215,7 +216,7 @@ def set_array_class(type cls):
 
 
 cdef Array new_array(Buffer buffer, char *origin, Desc storage):
-    cdef Array array = array_class.__new__(array_class)
+    cdef Array array = (<PyTypeObject *>array_class).tp_new(array_class, <PyObject *>NOTHING, NULL)
     array.buffer, array.origin, array._storage = buffer, origin, storage
     return array
 

@@ -3,6 +3,14 @@ from libc.stdint cimport uint64_t
 
 
 @cython.final
+cdef class Derived:
+    cdef object value
+    cdef bytes stamp
+    cdef size_t nbytes
+    cdef object __weakref__
+
+
+@cython.final
 @cython.no_gc
 cdef class Buffer:
     cdef char *data
@@ -17,7 +25,7 @@ cdef class Buffer:
 
     cdef bint is_steady(self) noexcept
     cdef void touch(self) noexcept
-    cdef int remember(self, key, stamp, value, size_t nbytes) except -1
+    cdef int remember(self, key, Derived entry) except -1
 
 
 cdef Buffer allocate(size_t nbytes)

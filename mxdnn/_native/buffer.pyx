@@ -25,7 +25,7 @@ cdef size_t DERIVED_FACTOR = 8, DERIVED_FLOOR = 1 << 20, DERIVED_OVERHEAD = 2048
 cdef class Buffer:
     """Memory from the pool, or lent by a NumPy array.
 
-    `derived` maps a key to (stamp, value, bytes): packed weights and folded constants. Kept here,
+    `derived` maps a key to a Derived: packed weights and folded constants. Kept here,
     they are shared by every plan and freed with their source.
     """
 
@@ -45,20 +45,25 @@ cdef class Buffer:
         self.derived = None
         self.derived_bytes = 0
 
-    cdef int remember(self, key, stamp, value, size_t nbytes) except -1:
+    cdef int remember(self, key, Derived entry) except -1:
         if self.derived is None:
             self.derived = {}
             holders_of_derived.add(self)
         cdef dict derived = self.derived
         cdef size_t limit = DERIVED_FACTOR * self.nbytes + DERIVED_FLOOR
-        nbytes += DERIVED_OVERHEAD
+        entry.nbytes += DERIVED_OVERHEAD
         if key in derived:
-            self.derived_bytes -= derived.pop(key)[2]
-        while derived and self.derived_bytes + nbytes > limit:
-            self.derived_bytes -= derived.pop(next(iter(derived)))[2]
-        derived[key] = stamp, value, nbytes
-        self.derived_bytes += nbytes
+            self.derived_bytes -= (<Derived>derived.pop(key)).nbytes
+        while derived and self.derived_bytes + entry.nbytes > limit:
+            self.derived_bytes -= (<Derived>derived.pop(next(iter(derived)))).nbytes
+        derived[key] = entry
+        self.derived_bytes += entry.nbytes
         return 0
+
+
+@cython.final
+cdef class Derived:
+    """A value, with the version and the address that each of its sources had."""
 
 
 @cython.final

@@ -7,6 +7,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from .array cimport Array, as_array
+from .layout cimport Desc
 from .plan cimport Plan, Cache
 from .runtime cimport thread_count
 
@@ -35,9 +36,9 @@ cdef object typed(value, int depth):
     """A key that tells apart what Python calls equal: 1, 1.0 and True."""
     cdef double real
     cdef int64_t bits
-    kind = type(value)
-    if kind is int or kind is str or value is None:
+    if is_its_own_key(value, depth):
         return value
+    kind = type(value)
     if (kind is tuple or kind is list) and depth < DEEPEST_PARAMETER:
         return tuple([typed(item, depth + 1) for item in value])
     if kind is bool:
@@ -49,6 +50,15 @@ cdef object typed(value, int depth):
     if isinstance(value, numpy_scalar) or kind is cnp.ndarray and not value.dtype.hasobject:
         return kind, value.dtype, value.shape, value.tobytes()
     raise Uncacheable
+
+
+cdef bint is_its_own_key(value, int depth) noexcept:
+    if type(value) is not tuple or depth >= DEEPEST_PARAMETER:
+        return type(value) is int or type(value) is str or value is None
+    for item in <tuple>value:
+        if not is_its_own_key(item, depth + 1):
+            return False
+    return True
 
 
 cpdef Array as_output(out, req, inputs):
@@ -74,6 +84,52 @@ cpdef Array as_output(out, req, inputs):
 
 def itself(op):
     return op
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Signature:
+    """All that an eager call's plan depends on. A tuple would do, but is slower to hash."""
+
+    cdef object parse, identity, out, options
+    cdef list descs
+    cdef unsigned steady
+    cdef int threads
+    cdef bint accumulate
+    cdef Py_hash_t hash
+
+    cdef int describe(self, parse, identity, list arrays, out, bint accumulate) except -1:
+        cdef Array array
+        cdef Desc desc
+        cdef Py_ssize_t index
+        cdef size_t mixed = <size_t>hash(identity) ^ <size_t>hash(parse)
+        self.parse, self.identity, self.out, self.accumulate = parse, identity, out, accumulate
+        self.threads, self.options, self.descs = thread_count(), get_value(settings), []
+        for index in range(len(arrays)):
+            array = <Array>arrays[index]
+            desc = array._desc
+            if desc is None or desc.has_padding:
+                desc = array._operand_desc()
+            self.descs.append(desc)
+            mixed = mixed * 1000003 ^ <size_t>hash(desc.key)
+            # Weights are never the first input, so whether that one is steady does not matter.
+            if 0 < index < 32 and array.buffer.is_steady() and desc is array._desc:
+                self.steady |= 1u << index
+        self.hash = (mixed if out is None else mixed ^ <size_t>hash(out)) >> 1
+        return 0
+
+    def __hash__(self):
+        return self.hash
+
+    def __eq__(self, Signature other not None):
+        return (
+            self.parse is other.parse and self.steady == other.steady
+            and self.threads == other.threads and self.accumulate == other.accumulate
+            and self.descs == other.descs and self.identity == other.identity
+            and (self.out is other.out or self.out == other.out)
+            and (self.options is other.options or self.options == other.options)
+        )
 
 
 @cython.final
@@ -109,7 +165,7 @@ cdef class Dispatcher:
             raise
 
     cdef object run(self, parse, tuple parameters, identity, tuple inputs, out, req):
-        cdef Array array, target = None
+        cdef Array target = None
         cdef list arrays = [as_array(item) for item in inputs]
         cdef bint accumulate = False
         if out is not None or type(req) is not str or <str>req != "write":
@@ -118,19 +174,12 @@ cdef class Dispatcher:
             target = as_output(out, req, inputs)
             accumulate = req == "add"
 
-        cdef list descs = [array._operand_desc() for array in arrays]
-        # Parameters are never the first input, so whether that one is steady does not matter.
-        cdef unsigned steady = 0
-        for index in range(1, min(len(arrays), 32)):
-            array = <Array>arrays[index]
-            steady |= <unsigned>(array.buffer.is_steady() and array._desc is descs[index]) << index
         out_desc = None if target is None else target._operand_desc()
-
-        key = (parse, identity, tuple(descs), steady, out_desc, accumulate, thread_count(),
-               get_value(settings))
+        cdef Signature key = Signature.__new__(Signature)
+        key.describe(parse, identity, arrays, out_desc, accumulate)
         cdef Plan plan = self.plans.get(key)
         if plan is None:
-            plan = self.planner(parse(*parameters), descs, steady, out_desc, accumulate)
+            plan = self.planner(parse(*parameters), key.descs, key.steady, out_desc, accumulate)
             if identity is not None:
                 self.plans.put(key, plan)
 

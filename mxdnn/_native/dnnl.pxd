@@ -44,8 +44,7 @@ cdef extern from "dnnl.h" nogil:
         dnnl_eltwise_square, dnnl_eltwise_swish, dnnl_eltwise_tanh
         dnnl_binary_add, dnnl_binary_sub, dnnl_binary_mul, dnnl_binary_div
         dnnl_binary_max, dnnl_binary_min
-        dnnl_reduction_sum, dnnl_reduction_mean, dnnl_reduction_max, dnnl_reduction_min
-        dnnl_resampling_nearest, dnnl_resampling_linear
+        dnnl_resampling_linear
         dnnl_softmax_accurate, dnnl_softmax_log
 
         DNNL_ARG_SRC, DNNL_ARG_SRC_1, DNNL_ARG_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS
@@ -101,8 +100,6 @@ cdef extern from "dnnl.h" nogil:
         pd_t *, dnnl_engine_t, dnnl_alg_kind_t, md_t src0, md_t src1, md_t dst, attr_t)
     dnnl_status_t dnnl_matmul_primitive_desc_create(
         pd_t *, dnnl_engine_t, md_t src, md_t weights, md_t bias, md_t dst, attr_t)
-    dnnl_status_t dnnl_reduction_primitive_desc_create(
-        pd_t *, dnnl_engine_t, dnnl_alg_kind_t, md_t src, md_t dst, float p, float eps, attr_t)
 
     dnnl_status_t dnnl_convolution_forward_primitive_desc_create(
         pd_t *, dnnl_engine_t, dnnl_prop_kind_t, dnnl_alg_kind_t, md_t src, md_t weights, md_t bias,

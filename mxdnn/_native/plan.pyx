@@ -4,17 +4,18 @@ cimport cython
 from cpython.contextvars cimport get_value
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport uint64_t
 
 from . cimport csrc
 from .array cimport allocate_array, expose
-from .buffer cimport Buffer, allocate, note_read
+from .buffer cimport Buffer, Derived, allocate, note_read
 from .dnnl cimport dnnl_status_t
 from .kernel cimport Kernel
 from .layout cimport Desc
 from .runtime cimport check, engine
 
 from time import perf_counter
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
 from . import context
 
@@ -31,6 +32,12 @@ cdef enum:
     NEVER, EXACTLY, FREELY
 
 OVERLAP_NEVER, OVERLAP_EXACTLY, OVERLAP_FREELY = NEVER, EXACTLY, FREELY
+
+
+# Lending a buffer to NumPy changes its version too, so an equal stamp means equal contents.
+cdef struct Stamp:
+    uint64_t version
+    char *address
 
 
 cdef void *zeroed(size_t count, size_t size) except NULL:
@@ -77,31 +84,49 @@ cdef class Constant:
     cdef tuple sources
     cdef Plan plan
     cdef Array literal
+    cdef object latest  # a weak reference, so that a plan never keeps a dead weight's copy alive
 
     def __init__(self, recipe, tuple sources, Plan plan not None):
         self.recipe, self.sources, self.plan = recipe, sources, plan
 
     cdef Array fetch(self, list inputs):
-        cdef Array source, value
         if not self.sources:
             if self.literal is None:
                 self.literal = self.plan.run([])[0]
             return self.literal
+        cdef Derived entry = None if self.latest is None else self.latest()
+        if entry is None or not self.is_current(entry, inputs):
+            return self.find_or_make(inputs)
+        return <Array>entry.value
 
-        cdef list sources = [inputs[index] for index in self.sources], stamp = []
+    cdef bint is_current(self, Derived entry, list inputs) except -1:
+        cdef const Stamp *stamp = <const Stamp *><const char *>entry.stamp
+        cdef Array source
+        for index in self.sources:
+            source = <Array>inputs[<Py_ssize_t>index]
+            if source.buffer.version != stamp.version or source.data != stamp.address:
+                return False
+            stamp += 1
+        return True
+
+    cdef Array find_or_make(self, list inputs):
+        cdef list sources = [inputs[index] for index in self.sources], stamps = []
+        cdef Array source, first = sources[0]
+        cdef Stamp stamp
         for source in sources:
             if not source.buffer.is_steady():
                 return self.plan.run(sources)[0]
-            stamp.append(source.buffer.version)
-            stamp.append(source.data - source.buffer.data)
-        cdef Buffer home = (<Array>sources[0]).buffer
-        key = self.recipe, stamp[1]
-        if home.derived is not None and (entry := home.derived.get(key)) is not None:
-            if entry[0] == stamp:
-                return entry[1]
-        value = self.plan.run(sources)[0]
-        home.remember(key, stamp, value, value._desc.nbytes)
-        return value
+            stamp = Stamp(source.buffer.version, source.data)
+            stamps.append((<char *>&stamp)[:sizeof(stamp)])
+        key = self.recipe, *[<size_t>source.data for source in sources]
+        cdef Derived entry = None if first.buffer.derived is None else first.buffer.derived.get(key)
+        if entry is None or not self.is_current(entry, inputs):
+            entry = Derived()
+            entry.stamp, entry.nbytes = b"".join(stamps), self.plan.outputs[0].nbytes
+            entry.value = self.plan.run(sources)[0]
+            first.buffer.remember(key, entry)
+        self.latest = ref(entry)
+        return <Array>entry.value
 
 
 @cython.final
@@ -135,7 +160,8 @@ cdef class Plan:
     cpdef list run(self, list arrays, Array out=None):
         """The outputs, of which the first goes to `out` if the plan was made for one."""
         cdef tuple profiles = get_value(recorders)
-        cdef list slots = list(arrays), results = []
+        cdef list slots = arrays[:], results = []
+        cdef Py_ssize_t index
         cdef Array array, target = None
         if len(slots) != len(self.inputs):
             raise SystemError(f"a plan for {len(self.inputs)} inputs was given {len(slots)}")
@@ -248,8 +274,10 @@ cdef int append_step(csrc.mx_program *program, step, list slot_sizes) except -1:
 
 
 cdef Array as_operand(Array array, Desc expected, tuple profiles):
-    cdef Desc desc = array._operand_desc()
     note_read(array.buffer)
+    if array._desc is expected and not array.buffer.reused:
+        return array
+    cdef Desc desc = array._operand_desc()
     if desc is not expected and desc != expected:
         raise SystemError(f"a plan for {expected} was given {desc}")
     if desc is array._desc:

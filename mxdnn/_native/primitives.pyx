@@ -160,12 +160,6 @@ def resampling(str name, Desc src, Desc dst):
         &p.pd, engine, INFERENCE, algorithm(name), NULL, md(src), md(dst), p.attr))
 
 
-def reduction(str name, Desc src, Desc dst):
-    cdef Primitive p = Primitive()
-    return p.described(dnnl.dnnl_reduction_primitive_desc_create(
-        &p.pd, engine, algorithm(name), md(src), md(dst), 0, 0, p.attr))
-
-
 def convolution_backward_weights(Desc src, Desc weights, Desc bias, Desc dst, window):
     cdef Primitive p = Primitive()
     cdef Slide s = Slide(window)

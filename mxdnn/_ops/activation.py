@@ -16,12 +16,13 @@ from .._native import primitives
 from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise
-from .._native.routines import LayoutRoutine
+from .._native.routines import CombineRoutine, LayoutRoutine
 from .arguments import choice, number
 from .functions import FUNCTIONS
 
 _PIECEWISE_LINEAR = ("relu", "leaky_relu", "relu6", "clip", "hard_sigmoid", "abs")
 _POLYNOMIAL_TERMS = 16
+_DONE_BEFORE_ONEDNN_STARTS = 1024  # elements; starting any of its kernels takes 0.4 µs
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class Activation(Op):
             return _padding_and_all(
                 plan, x, lambda y: _divide(plan, y, _one_plus_magnitude(plan, y))
             )
+        if self.act_type == "relu" and x.size <= _DONE_BEFORE_ONEDNN_STARTS and x.desc.is_dense:
+            flat = alias(x, (x.desc.nbytes // x.dtype.itemsize,))
+            y, zero = plan.new(flat.desc), plan.literal([0])
+            routine = CombineRoutine("maximum", flat.desc, zero.desc, y.desc)
+            plan.add(routine, [flat, zero], [y]).in_place = (0,)
+            return y._replace(desc=x.desc)
         return eltwise(plan, x, *self.post_ops)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:

@@ -12,7 +12,7 @@ from .._compile.builder import Builder
 from .._compile.eager import call
 from .._compile.emitter import first_accepted, layouts
 from .._compile.grid import Grid
-from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
+from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
@@ -68,7 +68,14 @@ class Concat(Op):
             primitive = plan.primitive(primitives.concat, sources, axis, layout.like(shape))
             return plan.emit(primitive, dict(enumerate(parts, Role.MULTIPLE_SRC)))
 
-        return first_accepted(layouts(preferred(parts)), join)
+        leader = preferred(parts)
+        if dtype != FLOAT32 or leader.desc.is_blocked:
+            return first_accepted(layouts(leader), join)
+        y, selectors, end = plan.new(leader.desc.like(shape)), list(map(range, shape)), 0
+        for part in parts:
+            selectors[axis] = range(end, end := end + part.shape[axis])
+            plan.copy(part, plan.index(y, selectors), plan.task)
+        return y
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         ends = list(itertools.accumulate(x.shape[self.axis] for x in call.inputs))

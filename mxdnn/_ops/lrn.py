@@ -77,6 +77,8 @@ class LrnGradient(Op):
         return np.asarray(direct - 2 * op.alpha * op.beta / op.size * x * through_sums)
 
     def lower(self, plan: Builder, x: Value, dy: Value) -> Value:
+        if self.forward.size not in (3, 5):  # for others its kernel crashes or miscomputes
+            raise Declined("oneDNN's gradient is right only for sizes 3 and 5")
         op, x, dy = self.forward, as_image(plan, x), as_image(plan, dy)
 
         def describe(data: Desc) -> tuple[Primitive, Primitive]:

@@ -11,6 +11,7 @@ from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.eager import apply, call
 from .._compile.emitter import first_accepted
+from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
@@ -53,6 +54,9 @@ class ResizeNearest(Remapping):
     def infer(self, x: Spec) -> Spec:
         return Spec(self.target.shape(x.shape), x.dtype)
 
+    def keeps(self, grid: Grid) -> bool:
+        return True
+
     def picks(self, shape: Shape) -> list[Data]:
         return [
             (2 * np.arange(m) + 1) * n // (2 * m) for n, m in zip(shape, self.target.shape(shape))
@@ -81,6 +85,8 @@ class ResizeLinear(Op):
 
     def lower(self, plan: Builder, x: Value) -> Value:
         shape = self.target.shape(x.shape)
+        if shape == x.shape:  # oneDNN would mistake the layout of one cell for a blocked one
+            return x
         # With few channels there is nothing to vectorise across, so the layout stays as it is.
         stays = x.desc.is_blocked or x.shape[1] < 8
         primitive = first_accepted(

@@ -191,3 +191,10 @@ def test_check_mode_covers_both_passes_and_names_the_node(arrays, normal, steps_
         x[0, 0, 0, 0] = np.nan
         with pytest.raises(mxdnn.CheckError, match=r"softmax0.*NaN"):
             model(x)
+
+
+def test_a_weight_that_is_folded_twice_is_kept_twice(arrays, normal, steps_of):
+    first, second = block(arrays), block(arrays | {"gamma": normal(16)})
+    model, x = mxdnn.compile(lambda x: second(first(x))), normal(1, 16, 5, 5)
+    assert_close(model(x), second(first(x)))
+    assert {step.op for step in steps_of(model, x)} <= {"convolution", "reorder"}

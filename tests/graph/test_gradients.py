@@ -143,3 +143,16 @@ def test_batch_norm_of_a_view_of_blocked_data(channels, start, layout, normal):
     assert_close(dx, (dy - mean(dy) - unit * mean(dy * unit)) * scale / deviation)
     assert_close(dgamma, (dy * unit).sum((0, 2, 3)))
     assert_close(dbeta, dy.sum((0, 2, 3)))
+
+
+@pytest.mark.parametrize("size", [3, 5, 7, 15, 1])
+@pytest.mark.parametrize("channels", [3, 17, 32])
+def test_lrn_gradients_of_every_size(channels, size, normal):
+    x, dy = normal(2, 2, channels, 3, 3)
+
+    def gradient():
+        return mxdnn.vjp(lambda x: mxdnn.lrn(x, size=size, alpha=0.5), x)[1](dy)[0]
+
+    with mxdnn.options(backend="numpy"):
+        expected = gradient()
+    assert_close(gradient(), expected)
