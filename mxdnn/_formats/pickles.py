@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from .._array.creation import array
 from .._array.layout_array import LayoutArray
 from .._array.protocols import require_version
-from .._graph.fusion import unfuse
 from .._graph.network import Function, Network
 from .._graph.recorded import Recorded, Variant
 from .._graph.symbol import Symbol, variable
@@ -85,7 +84,7 @@ _RESTORERS: dict[str, Any] = {
 
 
 def state_of_symbol(symbol: Symbol) -> dict[str, Any]:
-    outputs = unfuse(symbol._parts)
+    outputs = symbol._parts
     inputs = {name: Symbol(node) for name, node in variables(outputs).items()}
     return plain_template(record(outputs, inputs, {}).template)
 

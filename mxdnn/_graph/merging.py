@@ -78,6 +78,8 @@ def merge(recordings: Sequence[Recording], input_count: int) -> Template:
 def _merged_step(whats: list[Any], axes: dict[tuple[int, ...], Size]) -> Any:
     if isinstance(whats[0], Constant):
         arrays = [constant.values for constant in whats]
+        if not all(array.size for array in arrays):
+            raise Misfit
         is_uniform = all((array == array.flat[:1]).all() for array in arrays)
         if not is_uniform and arrays[0].size > _LONGEST_LITERAL:
             raise Misfit

@@ -136,20 +136,21 @@ class Prober:
     def _explore(self, place: Place, places: Sequence[Place]) -> _Freedom:
         """Varies an axis alone, or else with its like in other inputs, or with its equals."""
         sizes = {(n, axis): self._base[n][axis] for n, axis in places}
+        if not sizes[place]:
+            raise Misfit("it is empty")
         alike = [other for other in places if other[1] == place[1]]
         equal = [other for other in places if sizes[other] == sizes[place]]
         expected = outline(self.recording)
         for group in ([place], [other for other in alike if other in equal], alike, equal):
             size = math.gcd(*(sizes[other] for other in group))
-            freedom = _Freedom({other: sizes[other] // size if size else 1 for other in group}, [0])
-            whole = max(size, 1)
-            near = {1 - size, 2 - size, -(size // 2), -1, 1, 2, 3, 8, 32, 64, 256, 2 * whole}
-            for offset in (whole, *sorted(near - {0, whole}), -(-_LARGE // whole) * whole):
+            freedom = _Freedom({other: sizes[other] // size for other in group}, [0])
+            near = {1 - size, 2 - size, -(size // 2), -1, 1, 2, 3, 8, 32, 64, 256, 2 * size}
+            for offset in (size, *sorted(near - {0, size}), -(-_LARGE // size) * size):
                 if size + offset < 1:
                     continue
                 point = self._moved([(freedom, offset)])
                 if (recording := self._probe(point)) is None:
-                    if offset == whole and self._probe(self._moved([(freedom, 2 * whole)])) is None:
+                    if offset == size and self._probe(self._moved([(freedom, 2 * size)])) is None:
                         break
                 elif outline(recording) != expected:
                     raise Misfit(f"the graph has other operators for shapes {list(point)}")

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from .._compile.op import Data, DType
 from .._native.errors import ShapeError, UnsupportedError
 from .arrays import held
-from .fusion import unfuse
 from .guessing import workable
 from .network import Function
 from .node import Macro
@@ -121,7 +120,7 @@ def _variants(function: Function, history: Sequence[Signature]) -> list[Variant]
 def _for_any_shape(function: Function, names: Iterable[str]) -> Variant:
     """A function that never asks for a shape or a type has the same graph for all of them."""
     inputs = {name: variable(name) for name in names}
-    outputs = unfuse(function.trace(inputs))
+    outputs = function.trace(inputs)
     template = record(outputs, inputs, function.params).template
     if any(
         isinstance(s.what, Macro) and not isinstance(s.what, WeakScalar) for s in template.steps

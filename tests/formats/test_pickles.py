@@ -199,3 +199,15 @@ def test_precision_is_kept(asks_for_shapes, normal):
 def test_a_newer_format_is_refused():
     with pytest.raises(mxdnn.UnsupportedError, match="upgrade mxdnn"):
         mxdnn._unpickle_model(pickles.VERSION + 1, {})
+
+
+def test_a_symbols_graph_is_plain_data(normal):
+    weight, x, y = normal(4, 3), normal(2, 3), normal(4)
+    hidden = mxdnn.fully_connected(mxdnn.variable("x"), weight, activation="relu")
+    state = again(pickles.state_of_symbol(hidden * 2 + mxdnn.variable("y")))
+    symbol = pickles.restore_symbol(pickles.VERSION, state)
+    assert symbol.inputs == ["x", "y"]
+    (result,) = symbol.bind({"x": x, "y": y}).forward()
+    corpus.assert_close(result, np.maximum(x @ weight.T, 0) * 2 + y)
+    with pytest.raises(mxdnn.UnsupportedError, match="holds a model"):
+        pickles.state_of_symbol(mxdnn.compile(lambda x: x).symbol)

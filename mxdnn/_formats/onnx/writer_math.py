@@ -111,8 +111,10 @@ def _pointwise(graph: Graph, op: Pointwise, *inputs: Tensor) -> str:
     types = [np.dtype(bool) if op.kind == "where" else dtype, dtype, dtype]
     operands = list(map(graph.cast, inputs, types))
     if op.kind == "mod" and dtypes.is_floating(dtype):  # ONNX has it only for integers
-        multiples = graph.add("Floor", graph.add("Div", *operands))
-        return graph.add("Sub", operands[0], graph.add("Mul", multiples, operands[1]))
+        rest, divisor = graph.add("Mod", *operands, fmod=1), operands[1]
+        signed = graph.add("Mul", rest, graph.add("Sign", divisor))
+        is_opposite = graph.add("Less", signed, graph.constant(0))
+        return graph.add("Where", is_opposite, graph.add("Add", rest, divisor), rest)
     return graph.add(_POINTWISE[op.kind], *operands, **({"fmod": 1} if op.kind == "fmod" else {}))
 
 
