@@ -7,9 +7,13 @@
 
 enum { MX_OMP_PAUSE_SOFT = 1 };
 
+int omp_get_dynamic(void);
 int omp_get_max_threads(void);
+int omp_get_num_procs(void);
 int omp_get_num_threads(void);
+int omp_get_thread_limit(void);
 int omp_get_thread_num(void);
+void omp_set_dynamic(int is_dynamic);
 void omp_set_num_threads(int count);
 int omp_pause_resource_all(int kind);
 void GOMP_parallel(void (*body)(void *), void *context, unsigned threads, unsigned flags);

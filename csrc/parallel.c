@@ -24,3 +24,24 @@ void mx_parallel(int threads, int64_t count, mx_task task, const void *context) 
     else if (count > 0)
         task(context, 0, count);
 }
+
+#ifdef __SSE__
+#include <xmmintrin.h>
+
+enum { FLUSH_TO_ZERO = 1 << 15, DENORMALS_ARE_ZERO = 1 << 6 };
+enum { FLUSHING = FLUSH_TO_ZERO | DENORMALS_ARE_ZERO };
+
+static void set_flushing(const void *flush, int64_t begin, int64_t end) {
+    (void)begin, (void)end;
+    _mm_setcsr(*(const bool *)flush ? _mm_getcsr() | FLUSHING : _mm_getcsr() & ~(unsigned)FLUSHING);
+}
+
+bool mx_flushes_denormals(void) { return _mm_getcsr() & FLUSHING; }
+
+void mx_flush_denormals(int threads, bool flush) {
+    mx_parallel(threads, threads, set_flushing, &flush);
+}
+#else
+bool mx_flushes_denormals(void) { return false; }
+void mx_flush_denormals(int threads, bool flush) { (void)threads, (void)flush; }
+#endif

@@ -2,11 +2,18 @@
 #ifndef MX_PARALLEL_H
 #define MX_PARALLEL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef void (*mx_task)(const void *context, int64_t begin, int64_t end);
 
 /* Gives each thread one stretch of [0, count). */
 void mx_parallel(int threads, int64_t count, mx_task task, const void *context);
+
+/* Whether the calling thread treats denormal inputs and results as zero. */
+bool mx_flushes_denormals(void);
+
+/* Sets that for the calling thread and the rest of its team. It does nothing except on x86. */
+void mx_flush_denormals(int threads, bool flush);
 
 #endif

@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 /* ASan must be told which bytes of a pooled buffer are in use. Without it these do nothing. */
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -23,9 +26,17 @@ static int class_of(size_t size) {
 
 static size_t capacity_of(int size_class) { return (size_t)(size_class % 4 + 5) << size_class / 4; }
 
+static bool has_room(size_t bytes) {
+    if (bytes == 0) return true;
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
 /* Large buffers bypass malloc, which might never hand them back to the system. */
-static void *allocate(size_t capacity) {
+static void *allocate(size_t capacity, size_t headroom) {
     if (capacity < MAPPED_FROM) return aligned_alloc(MX_POOL_ALIGNMENT, capacity);
+    if (!has_room(capacity + headroom)) return NULL;
     size_t slack = capacity >= HUGE_PAGE ? HUGE_PAGE : 0;
     char *mapped =
         mmap(NULL, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -66,10 +77,11 @@ void *mx_pool_take(mx_pool *pool, size_t size) {
     if (size > SIZE_MAX / 4) return NULL;
     int size_class = class_of(size);
     size_t capacity = capacity_of(size_class);
-    void *buffer = pool->idle[size_class] ? pop(pool, size_class) : allocate(capacity);
+    void *buffer =
+        pool->idle[size_class] ? pop(pool, size_class) : allocate(capacity, pool->headroom);
     if (!buffer) {
         mx_pool_clear(pool);
-        if (!(buffer = allocate(capacity))) return NULL;
+        if (!(buffer = allocate(capacity, pool->headroom))) return NULL;
     }
     ASAN_POISON_MEMORY_REGION(buffer, capacity);
     ASAN_UNPOISON_MEMORY_REGION(buffer, size);
@@ -92,4 +104,15 @@ void mx_pool_give(mx_pool *pool, void *buffer, size_t size) {
     pool->last_used[size_class] = ++pool->clock;
 }
 
-void mx_pool_clear(mx_pool *pool) { shrink_to(pool, 0); }
+void mx_pool_clear(mx_pool *pool) {
+    shrink_to(pool, 0);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+bool mx_pool_make_room(mx_pool *pool) {
+    if (has_room(pool->headroom)) return true;
+    mx_pool_clear(pool);
+    return has_room(pool->headroom);
+}

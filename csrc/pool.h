@@ -5,6 +5,7 @@
 #ifndef MX_POOL_H
 #define MX_POOL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,7 +13,8 @@ enum { MX_POOL_ALIGNMENT = 64, MX_POOL_CLASSES = 4 * 64 };
 
 /* Zero it and set `limit` to start. */
 typedef struct {
-    size_t limit; /* the most bytes kept idle */
+    size_t limit;    /* the most bytes kept idle */
+    size_t headroom; /* bytes of address space that a large buffer must leave to others */
     size_t idle_bytes;
     uint64_t clock;
     void *idle[MX_POOL_CLASSES]; /* lists linked through the buffers' first bytes */
@@ -26,6 +28,10 @@ void *mx_pool_take(mx_pool *pool, size_t size);
  * pool first frees the sizes that were used longest ago. */
 void mx_pool_give(mx_pool *pool, void *buffer, size_t size);
 
+/* Hands the idle buffers back to the system, and whatever else malloc has to spare. */
 void mx_pool_clear(mx_pool *pool);
+
+/* Whether `headroom` more bytes could be had, if need be after clearing the pool. */
+bool mx_pool_make_room(mx_pool *pool);
 
 #endif

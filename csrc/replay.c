@@ -1,15 +1,16 @@
 #define _POSIX_C_SOURCE 200809L
 #include "replay.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "openmp.h"
+#include "parallel.h"
 
 struct mx_runner {
     const mx_program *program;
     int operand_count; /* a copy, as the program may be freed first */
+    int team;
     dnnl_stream_t stream;
     dnnl_exec_arg_t *arguments;
     char **addresses;
@@ -33,11 +34,19 @@ static dnnl_status_t create_handles(mx_runner *runner, dnnl_engine_t engine) {
     return status;
 }
 
+static int most_threads(const mx_program *program) {
+    int most = 1;
+    for (int i = 0; i < program->step_count; i++)
+        if (program->steps[i].threads > most) most = program->steps[i].threads;
+    return most;
+}
+
 dnnl_status_t mx_runner_create(const mx_program *program, dnnl_engine_t engine,
                                mx_runner **runner) {
     *runner = calloc(1, sizeof **runner);
     if (!*runner) return dnnl_out_of_memory;
     (*runner)->program = program;
+    (*runner)->team = most_threads(program);
     dnnl_status_t status = create_handles(*runner, engine);
     if (status != dnnl_success) {
         mx_runner_destroy(*runner);
@@ -85,11 +94,17 @@ dnnl_status_t mx_replay(mx_runner *runner, char *const *slots, int *next, double
                         double *seconds) {
     const mx_program *program = runner->program;
     const int callers_threads = omp_get_max_threads();
+    const bool callers_dynamic = omp_get_dynamic();
     const bool timed = seconds || patience > 0;
     const double start = timed ? now() : 0;
     double latest = start;
     int threads = callers_threads;
     dnnl_status_t status = dnnl_success;
+
+    /* A primitive has divided its work among an exact number of threads. */
+    if (callers_dynamic) omp_set_dynamic(false);
+    const bool callers_flushing = mx_flushes_denormals();
+    if (program->flushes_denormals) mx_flush_denormals(runner->team, true);
 
     while (*next < program->step_count && (patience <= 0 || latest - start < patience)) {
         const mx_step *step = &program->steps[*next];
@@ -104,6 +119,9 @@ dnnl_status_t mx_replay(mx_runner *runner, char *const *slots, int *next, double
         }
         ++*next;
     }
+
+    if (program->flushes_denormals) mx_flush_denormals(runner->team, callers_flushing);
+    if (callers_dynamic) omp_set_dynamic(true);
     if (threads != callers_threads) omp_set_num_threads(callers_threads);
     return status;
 }

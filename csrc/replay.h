@@ -3,6 +3,7 @@
 #define MX_REPLAY_H
 
 #include <dnnl.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* One of our own kernels. Returns a dnnl_status_t. */
@@ -29,6 +30,7 @@ typedef struct {
     int step_count, operand_count;
     mx_step *steps;
     mx_operand *operands;
+    bool flushes_denormals; /* they count as zero, since many CPUs take 100 times longer on them */
 } mx_program;
 
 /* The stream and memory objects of one running call. */
@@ -39,8 +41,8 @@ void mx_runner_destroy(mx_runner *runner);
 
 /* Runs from step `*next` and advances it: to the end, to a step that belongs to
  * the caller, to one that fails, or until `patience` seconds have passed (0 for
- * no limit). `seconds`, if given, receives each step's time. The calling
- * thread's OpenMP setting is left as it was. */
+ * no limit). `seconds`, if given, receives each step's time. OpenMP's settings and
+ * the treatment of denormals are left as they were. */
 dnnl_status_t mx_replay(mx_runner *runner, char *const *slots, int *next, double patience,
                         double *seconds);
 

@@ -1,5 +1,6 @@
 """Options, profiles, threads and caches."""
 
+import gc
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ._compile import fallback
-from ._native import buffer, context, plan, runtime
+from ._native import buffer, context, layout, plan, runtime
 from ._native.errors import ParameterError
 from ._ops.arguments import choice, flag, integer
 from ._version import __version__
@@ -87,7 +88,9 @@ def get_num_threads() -> int:
 def clear_caches() -> None:
     """Frees every plan, kernel, packed weight and idle buffer. They are made again when needed."""
     plan.clear_plans()
+    gc.collect()  # planning leaves cycles, which hold kernels
     runtime.clear_kernel_cache()
+    layout.forget_descs()
     buffer.release_memory()
     fallback.forget_warnings()
 

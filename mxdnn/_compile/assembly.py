@@ -31,6 +31,7 @@ def assemble(
     inputs: Sequence[Value],
     outputs: Sequence[Value],
     accumulates: bool = False,
+    flushes_denormals: bool = False,
 ) -> Plan:
     """Each output has a block to itself, which is not constant and not an input."""
     running, folded = constants.fold(memory.live_steps(steps, (v.block for v in outputs)))
@@ -39,9 +40,9 @@ def assemble(
     for constant in folded:
         sources = tuple(position[block] for block in constant.sources)
         raw = Value(constant.block, 0, packed((constant.block.nbytes,), np.uint8))
-        maker = _link(constant.steps, [inputs[index] for index in sources], {}, [raw], False)
+        maker = _link(constant.steps, [inputs[index] for index in sources], {}, [raw])
         kept[constant.block] = Constant(constant.recipe, sources, maker)
-    return _link(running, inputs, kept, outputs, accumulates)
+    return _link(running, inputs, kept, outputs, accumulates, flushes_denormals)
 
 
 def _link(
@@ -49,7 +50,8 @@ def _link(
     inputs: Sequence[Value],
     kept: dict[Block, Constant],
     outputs: Sequence[Value],
-    accumulates: bool,
+    accumulates: bool = False,
+    flushes_denormals: bool = False,
 ) -> Plan:
     results = [value.block for value in outputs]
     made = {value.block for step in steps for value in step.writes.values()}
@@ -86,6 +88,7 @@ def _link(
         arena_bytes,
         _overlap_rules(steps, inputs, results[0] if results else None),
         accumulates,
+        flushes_denormals,
     )
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from .._native import context
+from .._native.buffer import require_headroom
 from .._native.errors import Declined, UnsupportedError
 from .._native.kernel import HostKernel
 from .._native.layout import MAX_ONEDNN_AXES, Desc, packed
@@ -21,8 +22,9 @@ from .steps import Block, Value
 
 
 class Builder(Emitter):
-    def __init__(self) -> None:
+    def __init__(self, *, flushes_denormals: bool = False) -> None:
         super().__init__()
+        self._flushes_denormals = flushes_denormals
         self.settings = context.settings.get()
         self.precision = Precision(self)
         self._inputs: list[Value] = []
@@ -41,6 +43,7 @@ class Builder(Emitter):
         if op.is_pure and not any(desc.nbytes for desc in descs):
             return [self.new(desc) for desc in descs]
 
+        require_headroom()
         terms = op.terms(*given)
         nbytes = sum(spec.size * spec.dtype.itemsize for spec in (*given, *specs))
         work = nbytes / BYTES_PER_NANOSECOND + specs[0].size * terms / TERMS_PER_NANOSECOND
@@ -153,7 +156,8 @@ class Builder(Emitter):
                 (self._add_onto if adds else self.copy)(value, target)
                 value = target
             outputs[value.block] = value
-        return assemble(self.steps, self._inputs, list(outputs.values()), accumulate)
+        values = list(outputs.values())
+        return assemble(self.steps, self._inputs, values, accumulate, self._flushes_denormals)
 
     def _add_onto(self, value: Value, target: Value) -> None:
         if not value.size:

@@ -130,7 +130,7 @@ def _own_arrays(outputs: Sequence[Symbol], given: Collection[Node]) -> dict[Node
 
 
 def _plan(outputs: Sequence[Symbol], leaves: dict[Node, Desc], constants: Collection[Node]) -> Plan:
-    plan = Builder()
+    plan = Builder(flushes_denormals=True)
     values: dict[Node, Sequence[Value]] = {
         leaf: [plan.input(desc, is_constant=leaf in constants or not leaf.is_variable)]
         for leaf, desc in leaves.items()

@@ -29,5 +29,6 @@ cdef class Buffer:
 
 
 cdef Buffer allocate(size_t nbytes)
+cpdef int require_headroom() except -1
 cdef Buffer lent_by(lender, bint writable)
 cdef int note_read(Buffer buffer) except -1

@@ -2,18 +2,20 @@
 
 cimport cython
 
-from .csrc cimport mx_pool, mx_pool_clear, mx_pool_give, mx_pool_take
+from .csrc cimport mx_pool, mx_pool_clear, mx_pool_give, mx_pool_make_room, mx_pool_take
+from .runtime cimport thread_count
 
 from contextvars import ContextVar
-from weakref import WeakSet
+from weakref import ref
 
 cdef mx_pool pool  # guarded by the GIL
 pool.limit = 512 << 20
+pool.headroom = <size_t>(32 + 8 * thread_count()) << 20  # for kernels, and each worker's stack
 
 cdef uint64_t last_version = 0
 cdef int watchers = 0
 cdef object watching = ContextVar("mxdnn.watching", default=None)
-cdef object holders_of_derived = WeakSet()
+cdef set holders_of_derived = set()  # of weak references: a WeakSet is not thread-safe
 
 # Room for Winograd's form of a weight, which is four times its size, beside a few direct ones.
 cdef size_t DERIVED_FACTOR = 8, DERIVED_FLOOR = 1 << 20, DERIVED_OVERHEAD = 2048
@@ -48,7 +50,7 @@ cdef class Buffer:
     cdef int remember(self, key, Derived entry) except -1:
         if self.derived is None:
             self.derived = {}
-            holders_of_derived.add(self)
+            holders_of_derived.add(ref(self, holders_of_derived.discard))
         cdef dict derived = self.derived
         cdef size_t limit = DERIVED_FACTOR * self.nbytes + DERIVED_FLOOR
         entry.nbytes += DERIVED_OVERHEAD
@@ -113,15 +115,26 @@ cdef Buffer allocate(size_t nbytes):
     return buffer
 
 
+cpdef int require_headroom() except -1:
+    """Comes before oneDNN and OpenMP allocate, since they end the process if they cannot."""
+    if not mx_pool_make_room(&pool):
+        raise MemoryError(f"mxdnn needs {pool.headroom:,} bytes to spare for kernels and threads")
+    return 0
+
+
 cdef Buffer lent_by(lender, bint writable):
     cdef Buffer buffer = Buffer.__new__(Buffer)
     buffer.lender, buffer.writable = lender, writable
     return buffer
 
 
+cdef list holders():
+    return [buffer for weak in list(holders_of_derived) if (buffer := weak()) is not None]
+
+
 def release_memory():
     """Frees what was derived from any buffer, then everything idle in the pool."""
-    for buffer in list(holders_of_derived):
+    for buffer in holders():
         (<Buffer>buffer).touch()
     holders_of_derived.clear()
     mx_pool_clear(&pool)
@@ -129,4 +142,4 @@ def release_memory():
 
 def held_bytes():
     """Bytes idle in the pool, and bytes of derived values."""
-    return pool.idle_bytes, sum([(<Buffer>held).derived_bytes for held in list(holders_of_derived)])
+    return pool.idle_bytes, sum([(<Buffer>held).derived_bytes for held in holders()])

@@ -1,7 +1,6 @@
 """How many threads to use when nobody has said."""
 
 import math
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -15,10 +14,6 @@ def openmp_default(environ: Mapping[str, str]) -> int | None:
 def default_threads(environ: Mapping[str, str], visible: int, root: Path = Path("/")) -> int:
     """`OMP_NUM_THREADS`, or else the visible CPUs that the tightest cgroup quota can keep busy."""
     return openmp_default(environ) or min([visible, *_quotas(root)])
-
-
-def visible_cpus() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 def _quotas(root: Path) -> Iterator[int]:

@@ -62,6 +62,7 @@ cdef extern from "replay.h" nogil:
         int step_count, operand_count
         mx_step *steps
         mx_operand *operands
+        bint flushes_denormals
 
     ctypedef struct mx_runner:
         pass
@@ -124,16 +125,19 @@ cdef extern from "normalize.h" nogil:
 
 cdef extern from "pool.h" nogil:
     ctypedef struct mx_pool:
-        size_t limit, idle_bytes
+        size_t limit, headroom, idle_bytes
 
     void *mx_pool_take(mx_pool *, size_t size)
     void mx_pool_give(mx_pool *, void *buffer, size_t size)
     void mx_pool_clear(mx_pool *)
+    bint mx_pool_make_room(mx_pool *)
 
 cdef extern from "openmp.h" nogil:
     enum:
         MX_OMP_PAUSE_SOFT
 
     int omp_get_max_threads()
+    int omp_get_num_procs()
+    int omp_get_thread_limit()
     void omp_set_num_threads(int)
     int omp_pause_resource_all(int)

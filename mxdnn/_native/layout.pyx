@@ -188,6 +188,10 @@ cdef Desc desc_of_layout(const mx_layout *layout, cnp.dtype dtype):
     return desc
 
 
+def forget_descs():
+    interned.clear()
+
+
 cdef int attach_md(Desc desc, dnnl.dnnl_data_type_t element) except -1:
     """Leaves `desc.md` NULL where oneDNN has no descriptor for exactly this memory."""
     cdef const mx_layout *layout = &desc.layout

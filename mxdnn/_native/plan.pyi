@@ -27,6 +27,7 @@ class Plan:
         arena_bytes: int,
         overlap_rules: Sequence[int],
         accumulates: bool,
+        flushes_denormals: bool,
     ) -> None: ...
     def run(self, arrays: list[Any], out: Array | None = None) -> list[Any]: ...
 

@@ -8,19 +8,19 @@ from libc.stdint cimport uint64_t
 
 from . cimport csrc
 from .array cimport allocate_array, expose
-from .buffer cimport Buffer, Derived, allocate, note_read
+from .buffer cimport Buffer, Derived, allocate, note_read, require_headroom
 from .dnnl cimport dnnl_status_t
 from .kernel cimport Kernel
 from .layout cimport Desc
 from .runtime cimport check, engine
 
 from time import perf_counter
-from weakref import WeakSet, ref
+from weakref import ref
 
 from . import context
 
 cdef object recorders = context.recorders
-cdef object all_caches = WeakSet()
+cdef set all_caches = set()  # of weak references: a WeakSet is not thread-safe
 
 # Taking the GIL back can mean a wait of milliseconds, which brief work would never repay.
 cdef double WORTH_RELEASING_THE_GIL = 10_000
@@ -62,6 +62,7 @@ cdef class Runner:
     cdef double *seconds
 
     def __cinit__(self, Plan plan not None, size_t slot_count):
+        require_headroom()
         self.addresses = <char **>zeroed(slot_count, sizeof(char *))
         self.seconds = <double *>zeroed(plan.program.step_count, sizeof(double))
         check(csrc.mx_runner_create(&plan.program, engine, &self.handles))
@@ -137,12 +138,13 @@ cdef class Plan:
     """
 
     def __init__(self, steps, inputs, constants, outputs, size_t arena_bytes, overlap_rules,
-                 bint accumulates):
+                 bint accumulates, bint flushes_denormals):
         self.steps, self.inputs, self.outputs = tuple(steps), tuple(inputs), tuple(outputs)
         self.constants, self.overlap_rules = tuple(constants), tuple(overlap_rules)
         self.arena_bytes, self.accumulates = arena_bytes, accumulates
         self.nanoseconds = sum([step.nanoseconds for step in steps])
         self.idle_runners = []
+        self.program.flushes_denormals = flushes_denormals
 
         cdef Constant constant
         made = [constant.plan.outputs[0] for constant in self.constants]
@@ -255,6 +257,7 @@ cdef class Plan:
 cdef int append_step(csrc.mx_program *program, step, list slot_sizes) except -1:
     cdef Kernel kernel = <Kernel?>step.kernel
     cdef Desc desc
+    require_headroom()
     kernel.compile()
     cdef csrc.mx_step *compiled = &program.steps[program.step_count]
     program.step_count += 1
@@ -308,13 +311,15 @@ cdef class Cache:
 
     def __init__(self, Py_ssize_t limit):
         self.entries, self.limit = {}, limit
-        all_caches.add(self)
+        all_caches.add(ref(self, all_caches.discard))
 
     def __len__(self):
         return len(self.entries)
 
     cpdef object get(self, key):
-        cdef Entry entry = self.entries.get(key)
+        # Comparing keys may let in another thread, which may replace `self.entries`.
+        cdef dict entries = self.entries
+        cdef Entry entry = entries.get(key)
         if entry is None:
             return None
         self.clock += 1
@@ -325,10 +330,12 @@ cdef class Cache:
         cdef Entry entry = Entry()
         self.clock += 1
         entry.value, entry.last_used = value, self.clock
-        if len(self.entries) >= self.limit:
-            by_age = sorted(list(self.entries.items()), key=last_use)
-            self.entries = dict(by_age[(self.limit + 1) // 2:])
-        self.entries[key] = entry
+        cdef dict entries = self.entries
+        if len(entries) >= self.limit:
+            by_age = sorted(list(entries.copy().items()), key=last_use)
+            entries = dict(by_age[(self.limit + 1) // 2:])
+            self.entries = entries
+        entries[key] = entry
         return value
 
 
@@ -337,5 +344,6 @@ def last_use(item):
 
 
 def clear_plans():
-    for cache in list(all_caches):
-        (<Cache>cache).entries = {}
+    for weak in list(all_caches):
+        if (cache := weak()) is not None:
+            (<Cache>cache).entries = {}

@@ -1,7 +1,6 @@
 """What the whole process shares: oneDNN's engine, its statuses, and the thread count."""
 
-from .csrc cimport MX_OMP_PAUSE_SOFT, omp_get_max_threads, omp_pause_resource_all
-from . cimport dnnl
+from . cimport csrc, dnnl
 
 import os
 
@@ -21,14 +20,16 @@ cdef int check(dnnl_status_t status) except -1:
 
 check(dnnl.dnnl_engine_create(&engine, dnnl.dnnl_cpu, 0))
 
-cdef int chosen_threads = cpus.default_threads(os.environ, cpus.visible_cpus())
-cdef int openmp_threads = cpus.openmp_default(os.environ) or cpus.visible_cpus()
+# Not this thread's affinity, which under OMP_PROC_BIND has just been narrowed to one CPU.
+cdef int visible_cpus = csrc.omp_get_num_procs()
+cdef int openmp_threads = cpus.openmp_default(os.environ) or visible_cpus
+cdef int chosen_threads
 
 
 cpdef int thread_count() noexcept:
     # OpenMP's own setting is per thread, so ours is kept apart. Where someone has lowered it on
     # this thread, as threadpoolctl does, it is a limit.
-    cdef int limit = omp_get_max_threads()
+    cdef int limit = csrc.omp_get_max_threads()
     return min(limit, chosen_threads) if limit < openmp_threads else chosen_threads
 
 
@@ -39,7 +40,10 @@ def conditions():
 
 def set_thread_count(int count):
     global chosen_threads
-    chosen_threads = count
+    chosen_threads = min(count, csrc.omp_get_thread_limit())
+
+
+set_thread_count(cpus.default_threads(os.environ, visible_cpus))
 
 
 def onednn_version():
@@ -67,7 +71,7 @@ def clear_kernel_cache():
 
 
 def dismiss_workers():
-    omp_pause_resource_all(MX_OMP_PAUSE_SOFT)
+    csrc.omp_pause_resource_all(csrc.MX_OMP_PAUSE_SOFT)
 
 
 # A child would wait for ever on workers that the fork did not copy. oneDNN's own locks are safe:

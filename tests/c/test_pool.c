@@ -88,6 +88,17 @@ TEST(impossible_sizes_give_null) {
     CHECK_EQUAL(pool.idle_bytes, 0); /* given up, in the hope of making room */
 }
 
+TEST(a_large_buffer_must_leave_the_headroom) {
+    mx_pool pool = {.limit = 8 * MB, .headroom = MB};
+    mx_pool_give(&pool, mx_pool_take(&pool, MB), MB);
+    CHECK(mx_pool_make_room(&pool));
+    CHECK_EQUAL(pool.idle_bytes, MB);
+    pool.headroom = SIZE_MAX / 2;
+    CHECK(!mx_pool_make_room(&pool));
+    CHECK_EQUAL(pool.idle_bytes, 0);
+    CHECK(!mx_pool_take(&pool, MB));
+}
+
 TEST(the_sanitizer_sees_overruns_and_stale_pointers) {
     mx_pool pool = {.limit = 8 * MB};
     for (size_t size = 100; size < 4 * MB; size *= 10) {

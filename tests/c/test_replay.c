@@ -1,10 +1,12 @@
 #define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "check.h"
 #include "openmp.h"
+#include "parallel.h"
 #include "replay.h"
 
 static dnnl_engine_t engine;
@@ -47,7 +49,7 @@ typedef struct {
 /* Replays the step `middle` between one that appends 1 and one that appends 3. */
 static dnnl_status_t replay_around(mx_step middle, double patience, progress *made) {
     mx_step steps[] = {appending("1", 5), middle, appending("3", 1)};
-    mx_program program = {3, 1, steps, &(mx_operand){0}};
+    mx_program program = {3, 1, steps, &(mx_operand){0}, false};
     mx_runner *runner = runner_for(&program);
     omp_set_num_threads(7);
     char *slots[] = {(char *)&made->number};
@@ -105,6 +107,52 @@ TEST(an_empty_program_runs_and_may_be_freed_before_its_runner) {
     mx_runner_destroy(NULL);
 }
 
+static void count_flushing(const void *count, int64_t begin, int64_t end) {
+    (void)begin, (void)end;
+    volatile float tiny = 1e-40f;
+    if (2 * tiny == 0) atomic_fetch_add((atomic_int *)count, 1);
+}
+
+static int threads_that_flush(int threads) {
+    atomic_int count = 0;
+    mx_parallel(threads, threads, count_flushing, &count);
+    return count;
+}
+
+static int note_flushing(const void *parameters, char *const *operands, int threads) {
+    (void)parameters;
+    CHECK(!omp_get_dynamic());
+    *(int *)operands[0] = threads_that_flush(threads);
+    return dnnl_success;
+}
+
+static int threads_that_flush_in_a_replay(bool flushes_denormals) {
+    mx_step step = {.routine = note_flushing, .threads = 3, .operand_count = 1};
+    mx_program program = {1, 1, &step, &(mx_operand){0}, flushes_denormals};
+    mx_runner *runner = runner_for(&program);
+    int next = 0, count = -1;
+    CHECK(!mx_replay(runner, (char *[]){(char *)&count}, &next, 0, NULL));
+    mx_runner_destroy(runner);
+    return count;
+}
+
+TEST(denormals_are_flushed_on_the_whole_team_and_only_during_the_replay) {
+    CHECK_EQUAL(threads_that_flush_in_a_replay(false), 0);
+#ifdef __SSE__
+    CHECK_EQUAL(threads_that_flush_in_a_replay(true), 3);
+    CHECK_EQUAL(threads_that_flush(3), 0);
+    mx_flush_denormals(1, true);
+    CHECK_EQUAL(threads_that_flush_in_a_replay(true), 3);
+    CHECK(mx_flushes_denormals());
+#endif
+}
+
+TEST(a_dynamic_team_size_is_suspended_during_the_replay) {
+    omp_set_dynamic(true);
+    threads_that_flush_in_a_replay(false);
+    CHECK(omp_get_dynamic());
+}
+
 enum { LENGTH = 40 };
 
 /* The program squares slot 0 into the second half of slot 1, then that into the first half. */
@@ -140,7 +188,7 @@ TEST(threads_replay_one_program_of_primitives_over_changing_memory) {
                              {DNNL_ARG_SRC, 1, half, desc}, {DNNL_ARG_DST, 1, 0, desc}};
     mx_step steps[] = {{.primitive = square, .threads = 1, .first_operand = 0, .operand_count = 2},
                        {.primitive = square, .threads = 1, .first_operand = 2, .operand_count = 2}};
-    mx_program program = {2, 4, steps, operands};
+    mx_program program = {2, 4, steps, operands, false};
     pthread_t threads[3];
     for (int i = 0; i < 3; i++)
         CHECK(!pthread_create(&threads[i], NULL, raise_to_the_fourth, &program));

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from mxdnn._native import cpus
@@ -57,10 +55,6 @@ def test_omp_num_threads_overrides_quota_and_cpus(tmp_path):
     assert cpus.default_threads({"OMP_NUM_THREADS": "16"}, 8, root) == 16
 
 
-def test_visible_cpus_follow_the_affinity_mask():
-    allowed = os.sched_getaffinity(0)
-    try:
-        os.sched_setaffinity(0, {min(allowed)})
-        assert cpus.visible_cpus() == 1
-    finally:
-        os.sched_setaffinity(0, allowed)
+@pytest.mark.parametrize("limits", [{"cpu.max": "200000 100000"}, legacy("", 200000)])
+def test_a_small_container_on_a_large_host(tmp_path, limits):
+    assert cpus.default_threads({}, 64, make_root(tmp_path, "4:cpu:/\n0::/", limits)) == 2
