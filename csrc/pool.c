@@ -73,6 +73,12 @@ static void shrink_to(mx_pool *pool, size_t bytes) {
     }
 }
 
+static void release_stale(mx_pool *pool) {
+    for (int i = 0; i < MX_POOL_CLASSES; i++)
+        while (pool->idle[i] && pool->clock - pool->last_used[i] > MX_POOL_PATIENCE)
+            release(pop(pool, i), capacity_of(i));
+}
+
 void *mx_pool_take(mx_pool *pool, size_t size) {
     if (size > SIZE_MAX / 4) return NULL;
     int size_class = class_of(size);
@@ -102,6 +108,7 @@ void mx_pool_give(mx_pool *pool, void *buffer, size_t size) {
     pool->idle[size_class] = buffer;
     pool->idle_bytes += capacity;
     pool->last_used[size_class] = ++pool->clock;
+    if (pool->clock % (MX_POOL_PATIENCE / 8) == 0) release_stale(pool);
 }
 
 void mx_pool_clear(mx_pool *pool) {

@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MX_POOL_ALIGNMENT = 64, MX_POOL_CLASSES = 4 * 64 };
+enum { MX_POOL_ALIGNMENT = 64, MX_POOL_CLASSES = 4 * 64, MX_POOL_PATIENCE = 1 << 15 };
 
 /* Zero it and set `limit` to start. */
 typedef struct {
@@ -25,7 +25,8 @@ typedef struct {
 void *mx_pool_take(mx_pool *pool, size_t size);
 
 /* Returns a buffer, with the size it was asked for. To stay within its limit the
- * pool first frees the sizes that were used longest ago. */
+ * pool first frees the sizes that were used longest ago. It also frees a size that
+ * was not among the last MX_POOL_PATIENCE returns, so one odd call leaves no mark. */
 void mx_pool_give(mx_pool *pool, void *buffer, size_t size);
 
 /* Hands the idle buffers back to the system, and whatever else malloc has to spare. */

@@ -40,12 +40,12 @@ def assemble(
     for constant in folded:
         sources = tuple(position[block] for block in constant.sources)
         raw = Value(constant.block, 0, packed((constant.block.nbytes,), np.uint8))
-        maker = _link(constant.steps, [inputs[index] for index in sources], {}, [raw])
+        maker = link(constant.steps, [inputs[index] for index in sources], {}, [raw])
         kept[constant.block] = Constant(constant.recipe, sources, maker)
-    return _link(running, inputs, kept, outputs, accumulates, flushes_denormals)
+    return link(running, inputs, kept, outputs, accumulates, flushes_denormals)
 
 
-def _link(
+def link(
     steps: Sequence[Step],
     inputs: Sequence[Value],
     kept: dict[Block, Constant],

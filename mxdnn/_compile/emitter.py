@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -43,10 +43,6 @@ class Task:
     nanoseconds: float = 0
     accepts_slow_kernels: bool = False
 
-    @property
-    def threads(self) -> int:
-        return thread_count() if self.nanoseconds > _WORTH_MORE_THREADS else 1
-
 
 class Emitter:
     """Collects steps. One that nothing reads is dropped later, so a lowering may give up midway."""
@@ -54,7 +50,19 @@ class Emitter:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.task = Task("reorder")
+        self._most_threads = thread_count()
         self._converted: dict[tuple[Value, Desc], Value] = {}
+
+    def threads(self, task: Task | None = None) -> int:
+        return self._most_threads if (task or self.task).nanoseconds > _WORTH_MORE_THREADS else 1
+
+    @contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        most, self._most_threads = self._most_threads, 1
+        try:
+            yield
+        finally:
+            self._most_threads = most
 
     def new(self, desc: Desc) -> Value:
         # Constant until a step writes it from something that is not.
@@ -73,7 +81,7 @@ class Emitter:
         if not all(value.block.is_constant for value in reads.values()):
             for value in writes.values():
                 value.block.is_constant = False
-        step = Step(kernel, reads, writes, task.op, task.nanoseconds, task.threads, task.node)
+        step = Step(kernel, reads, writes, task.op, task.nanoseconds, self.threads(task), task.node)
         self.steps.append(step)
         return step
 
@@ -81,7 +89,7 @@ class Emitter:
         self, describe: Callable[[*_Arguments], Primitive], *arguments: *_Arguments
     ) -> Primitive:
         """Declines oneDNN's reference kernels, which are slower than NumPy."""
-        primitive = create(self.task.threads, describe, *arguments)
+        primitive = create(self.threads(), describe, *arguments)
         if re.search(r"(?<![a-z])ref", primitive.impl) and not self.task.accepts_slow_kernels:
             raise Declined(f"oneDNN has only a slow kernel for this case, {primitive.impl}")
         return primitive
@@ -195,7 +203,9 @@ class Emitter:
     def reorder(
         self, source: Value, target: Value, post_ops: tuple[PostOp, ...], task: Task
     ) -> Step:
-        primitive = create(task.threads, primitives.reorder, source.desc, target.desc, post_ops)
+        primitive = create(
+            self.threads(task), primitives.reorder, source.desc, target.desc, post_ops
+        )
         writes: dict[int, Value] = {Role.DST: target}
         if (scratch := primitive.desc(Role.SCRATCHPAD)) is not None:
             writes[Role.SCRATCHPAD] = self.new(scratch)

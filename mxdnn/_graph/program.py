@@ -13,6 +13,7 @@ from .._native.errors import Error, ParameterError
 from .._native.layout import Desc
 from .._native.plan import Plan
 from .arrays import held
+from .chaining import chain
 from .folding import Constants, fold_affine, simplify
 from .fusion import fuse
 from .node import Node, blame_node, named
@@ -94,6 +95,7 @@ class Program:
         )
         constants = {leaf for leaf in constants if leaf not in changes}
         results = fuse(settle(finish(optimize(results, constants))))
+        results = chain(results, Constants(constants))
 
         given = [symbol._node for symbol in variables]
         own = _own_arrays(results, set(given))

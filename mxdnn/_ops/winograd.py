@@ -67,7 +67,7 @@ def lower(
     flips: bool = False,
 ) -> Value:
     x, bias, ramps = given.x, given.bias, _ramps(given.post_ops)
-    weight, workers = plan.unblocked(given.weight), plan.task.threads
+    weight, workers = plan.unblocked(given.weight), plan.threads()
     transform = FilterTransform(weight.desc, tile, _slice_width(shape[1]), flips)
     filters = plan.new(transform.result)
     plan.add(transform, [weight], [filters], plan.moving(filters, filters))

@@ -1,0 +1,119 @@
+"""Lowers a function once for each shape of piece, and runs it on every piece in one step."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._native.array import phantom
+from .._native.errors import Declined
+from .._native.kernel import HostKernel
+from .._native.layout import Desc, channels_last, packed
+from .._native.pieces import Pieces
+from . import memory
+from .assembly import link
+from .builder import Builder
+from .grid import Grid
+from .op import Shape
+from .steps import Block, Step, Value
+
+
+class Part(NamedTuple):
+    """Some rows of some images."""
+
+    images: range
+    rows: range
+
+    def of(self, desc: Desc) -> tuple[Desc, int]:
+        """Its descriptor and offset within an unblocked array."""
+        view = phantom(desc)._index(
+            [self.images, range(desc.shape[1]), self.rows, range(desc.shape[3])]
+        )
+        assert view._desc is not None
+        return view._desc, view._offset
+
+
+class Piece(NamedTuple):
+    form: Hashable
+    """Pieces of one form have parts of the same shapes, and run the same steps."""
+    sources: Sequence[Part]
+    result: Part
+
+
+class _Program(NamedTuple):
+    steps: list[Step]
+    sources: list[Value]
+    result: Value
+    grid: Grid | None
+
+
+Lowering = Callable[[Piece, list[Value]], Value]
+
+
+def piecewise(
+    plan: Builder, sources: Sequence[Value], shape: Shape, pieces: Sequence[Piece], lower: Lowering
+) -> Value:
+    """The result of `shape`, of which `lower` computes one piece from its parts of `sources`."""
+    stored, grids = zip(*(_as_stored(plan, source) for source in sources))
+    examples = {piece.form: piece for piece in pieces}
+    programs = [_lower_piece(plan, piece, stored, grids, lower) for piece in examples.values()]
+    if len({program.grid for program in programs}) > 1:
+        raise Declined("the pieces' results differ in type")
+
+    y = plan.new(channels_last(shape, programs[0].result.dtype))
+    steps = [step for program in programs for step in program.steps]
+    shared = dict.fromkeys(v.block for step in steps for v in step.reads.values() if v.is_constant)
+    constants = [Value(block, 0, packed((block.nbytes,), np.uint8)) for block in shared]
+    forms = {form: number for number, form in enumerate(examples)}
+    table = [
+        [
+            forms[piece.form],
+            *(part.of(source.desc)[1] for part, source in zip(piece.sources, stored)),
+            *(0 for _ in constants),
+            piece.result.of(y.desc)[1],
+        ]
+        for piece in pieces
+    ]
+    kernels = dict.fromkeys(step.kernel.impl for step in steps if step.op == plan.task.op)
+    kernel = Pieces(
+        [link(p.steps, [*p.sources, *constants], {}, [p.result]) for p in programs],
+        table,
+        [value.desc.nbytes for value in (*stored, *constants, y)],
+        plan.threads(),
+        f"pieces:{'+'.join(kernels)}",
+    )
+    plan.add(
+        kernel, [*stored, *constants], [y, plan.new(packed((kernel.scratch_bytes,), np.uint8))]
+    )
+    return y if programs[0].grid is None else plan.precision.widen(y, programs[0].grid)
+
+
+def _as_stored(plan: Builder, x: Value) -> tuple[Value, Grid | None]:
+    known = plan.precision.source(x)
+    value, grid = known if known and known.grid.is_uniform else (x, None)
+    return plan.unblocked(value), grid
+
+
+def _lower_piece(
+    plan: Builder,
+    piece: Piece,
+    stored: Sequence[Value],
+    grids: Sequence[Grid | None],
+    lower: Lowering,
+) -> _Program:
+    """Takes the piece's steps out of `plan`, but for the constant ones, which it folds as ever."""
+    descs = [part.of(source.desc)[0] for part, source in zip(piece.sources, stored)]
+    sources = [Value(Block(desc.nbytes, is_given=True), 0, desc) for desc in descs]
+    first = len(plan.steps)
+    with plan.on_one_thread():
+        wide = [
+            x if grid is None else plan.precision.widen(x, grid) for x, grid in zip(sources, grids)
+        ]
+        y, grid = _as_stored(plan, lower(piece, wide))
+        y = plan.convert(y, channels_last(*y.spec))
+    made = plan.steps[first:]
+    plan.steps[first:] = [step for step in made if step.is_constant]
+    steps = memory.live_steps([step for step in made if not step.is_constant], [y.block])
+    if not y.fills_block or any(isinstance(step.kernel, HostKernel) for step in steps):
+        raise Declined("a piece does not run natively")
+    return _Program(steps, sources, y, grid)

@@ -1,0 +1,125 @@
+"""Convolutions in a row, run strip by strip so that the values between them stay in the cache."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from .._compile.builder import Builder
+from .._compile.op import Data, Op, Shape, Spec
+from .._compile.pieces import Part, Piece, piecewise
+from .._compile.steps import Value
+from .._native.errors import Declined
+from .convolution import Convolution
+from .fused import Fused
+from .window import Axes, Window
+
+_Array = TypeVar("_Array")
+_BYTES_IN_A_PIECE = 600_000  # of the widest value, so that two of them about fill a core's cache
+_FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
+
+
+@dataclass(frozen=True)
+class Chain(Op):
+    """Each link takes the result of the one before, then its own `counts` of the inputs."""
+
+    name = "convolution"
+    is_approximate = True
+
+    links: tuple[Fused, ...]
+    counts: tuple[int, ...]
+
+    def _parts(self, others: Sequence[_Array]) -> Iterator[tuple[Fused, Sequence[_Array]]]:
+        ends = itertools.accumulate(self.counts)
+        return ((op, others[end - n : end]) for op, n, end in zip(self.links, self.counts, ends))
+
+    def _specs(self, x: Spec, others: Sequence[Spec]) -> list[Spec]:
+        """The input, and each link's result."""
+        specs = [x]
+        for op, own in self._parts(others):
+            specs.append(op.infer(specs[-1], *own))
+        return specs
+
+    def infer(self, x: Spec, *others: Spec) -> Spec:
+        return self._specs(x, others)[-1]
+
+    def terms(self, x: Spec, *others: Spec) -> int:
+        specs = self._specs(x, others)
+        each = zip(self._parts(others), specs, specs[1:])
+        return sum(op.terms(x, *own) * y.size for (op, own), x, y in each) // specs[-1].size
+
+    def reference(self, x: Data, *others: Data) -> Data:
+        for op, own in self._parts(others):
+            x = op.reference(x, *own)
+        return x
+
+    def lower(self, plan: Builder, x: Value, *others: Value) -> Value:
+        shapes = [spec.shape for spec in self._specs(x.spec, [value.spec for value in others])]
+        windows = [
+            convolution_of(op).geometry(shape, own[0].shape)[0]
+            for (op, own), shape in zip(self._parts(others), shapes)
+        ]
+        addend = others[-1:] if self.links[-1].has_addend else ()
+
+        def lower_piece(piece: Piece, sources: list[Value]) -> Value:
+            y, *addends = sources
+            inputs = (*others[: len(others) - len(addend)], *addends)
+            assert isinstance(piece.form, tuple)
+            for (op, own), (axes, _) in zip(self._parts(inputs), piece.form):
+                cut = replace(convolution_of(op), window=Window.of(axes))
+                y = plan.apply(replace(op, head=cut), y, *own)
+            return y
+
+        with suppress(Declined):
+            pieces = [
+                _piece(windows, shapes, part, len(addend))
+                for part in _parts_of_result(shapes, plan.threads(), stored_itemsize(self.links[0]))
+            ]
+            return piecewise(plan, [x, *addend], shapes[-1], pieces, lower_piece)
+        for op, own in self._parts(others):
+            x = plan.apply(op, x, *own)
+        return x
+
+
+def stored_itemsize(link: Fused) -> int:
+    return link.result_grid.dtype.itemsize if link.result_grid else 4
+
+
+def convolution_of(link: Fused) -> Convolution:
+    assert isinstance(link.head, Convolution)
+    return link.head
+
+
+def _piece(windows: Sequence[Axes], shapes: Sequence[Shape], result: Part, addends: int) -> Piece:
+    """Works back from the result's rows to the input's. Padding stays only at the image's edge."""
+    rows, form = result.rows, []
+    for (down, across), shape in zip(windows[::-1], shapes[-2::-1]):
+        start = rows.start * down.stride - down.before
+        stop = (rows.stop - 1) * down.stride - down.before + down.reach
+        rows = range(max(start, 0), min(stop, shape[2]))
+        if not rows:
+            raise Declined("a strip lies wholly in the padding")
+        cut = down._replace(before=rows.start - start, after=stop - rows.stop)
+        form.append(((cut, across), (len(result.images), len(rows))))
+    return Piece(tuple(form[::-1]), [Part(result.images, rows), *[result] * addends], result)
+
+
+def _parts_of_result(shapes: Sequence[Shape], threads: int, itemsize: int) -> list[Part]:
+    """Strips of one image, or several whole images, in a number that the threads can share."""
+    batch, _, height, _ = shapes[-1]
+    widest = max(math.prod(shape[1:]) for shape in shapes[1:-1]) * itemsize
+    most = max(height // _FEWEST_ROWS, 1)
+    strips = min(-(-widest // _BYTES_IN_A_PIECE), most)
+    while batch * strips % threads and strips < most:
+        strips += 1
+    if batch * strips < threads:
+        raise Declined("the images are too small to share out")
+    rows, fitting = -(-height // strips), min(_BYTES_IN_A_PIECE // widest, batch // threads)
+    images = max((n for n in range(1, fitting + 1) if batch % (n * threads) == 0), default=1)
+    return [
+        Part(range(image, image + images), range(row, min(row + rows, height)))
+        for image in range(0, batch, images)
+        for row in range(0, height, rows)
+    ]
