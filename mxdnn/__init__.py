@@ -1,15 +1,10 @@
 """oneDNN's CPU speed for NumPy arrays. Everything public is reached as `mxdnn.<name>`."""
 
-from ._array.creation import array, asarray, empty, empty_like, from_dlpack, zeros
-from ._array.layout_array import LayoutArray
-from ._array.layout_array import _unpickle_array as _unpickle_array
-from ._control import clear_caches, get_num_threads, options, profile, set_num_threads, show_config
-from ._graph.executor import Executor
-from ._graph.symbol import Symbol, variable
-from ._graph.transforms import value_and_grad, vjp
-from ._loading import load, load_params
-from ._model import Model, compile, quantize
-from ._model import _unpickle_model as _unpickle_model
+import os as _os
+from importlib import import_module as _import_module
+from threading import RLock as _RLock
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from ._native.errors import (
     CheckError,
     Error,
@@ -20,24 +15,33 @@ from ._native.errors import (
     UnsupportedError,
 )
 from ._native.tags import Layout
-from ._ops.activation import activation, relu, sigmoid, tanh
-from ._ops.add_n import add_n
-from ._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
-from ._ops.batch_norm import batch_norm
-from ._ops.concat import concat, split
-from ._ops.convolution import convolution, deconvolution
-from ._ops.copy import copy
-from ._ops.custom import CustomOp
-from ._ops.instance_norm import instance_norm
-from ._ops.lrn import lrn
-from ._ops.matmul import fully_connected, matmul
-from ._ops.pooling import pooling
-from ._ops.prelu import prelu
-from ._ops.rearrange import depth_to_space, pad
-from ._ops.reduce import max, mean, min, sum
-from ._ops.resize import resize
-from ._ops.softmax import log_softmax, softmax
 from ._version import __version__
+
+if _TYPE_CHECKING:
+    from ._api.arrays import *  # noqa: F403
+    from ._api.graphs import *  # noqa: F403
+else:
+    # A child that was forked in the middle of an import would wait for ever on its lock.
+    _importing = _RLock()
+    _os.register_at_fork(
+        before=_importing.acquire,
+        after_in_parent=_importing.release,
+        after_in_child=_importing.release,
+    )
+
+    def __getattr__(name: str) -> object:
+        if name in __all__ or name.startswith("_unpickle_"):
+            for group in ("arrays", "graphs"):
+                with _importing:
+                    module = _import_module(f"._api.{group}", __name__)
+                globals().update({key: getattr(module, key) for key in module.__all__})
+                if name in module.__all__:
+                    return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "CheckError",

@@ -1,5 +1,6 @@
 """Models: what `compile`, `load` and `quantize` return."""
 
+import copyreg
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -139,7 +140,10 @@ def quantize(model: Model, batches: Iterable[Any], *, exclude: Iterable[str] = (
             "such as [images]"
         )
     names = [exclude] if isinstance(exclude, str) else list(exclude)
-    return Model(model._network, "int8", calibrate(model._network, batches, names))
+    calibration, signatures = calibrate(model._network, batches, names)
+    result = Model(model._network, "int8", calibration)
+    result._runner.signatures = signatures  # so that `save` need not guess a shape
+    return result
 
 
 def _unpickle_model(version: int, state: dict[str, Any]) -> Model:
@@ -149,4 +153,18 @@ def _unpickle_model(version: int, state: dict[str, Any]) -> Model:
     return Model(*pickles.restore(version, state))
 
 
-_unpickle_model.__module__ = "mxdnn"
+def _pickle_symbol(symbol: Symbol) -> tuple[Any, ...]:
+    from ._formats import pickles
+
+    return _unpickle_symbol, (pickles.VERSION, pickles.state_of_symbol(symbol))
+
+
+def _unpickle_symbol(version: int, state: dict[str, Any]) -> Symbol:
+    """Pickles name this function as `mxdnn._unpickle_symbol`, so it stays there for good."""
+    from ._formats import pickles
+
+    return pickles.restore_symbol(version, state)
+
+
+_unpickle_model.__module__ = _unpickle_symbol.__module__ = "mxdnn"
+copyreg.pickle(Symbol, _pickle_symbol)

@@ -12,6 +12,7 @@ LAYERS = [
     ["__main__"],
     ["_cli"],
     ["__init__"],
+    ["_api"],
     ["_loading", "_model", "_control"],
     ["_formats"],
     ["_graph"],

@@ -64,8 +64,10 @@ class _Observe(Op):
         return np.zeros((), FLOAT32)
 
 
-def calibrate(network: Network, batches: Iterable[Any], exclude: Sequence[str]) -> dict[str, Any]:
-    """All that an int8 model needs besides its network, as plain data."""
+def calibrate(
+    network: Network, batches: Iterable[Any], exclude: Sequence[str]
+) -> tuple[dict[str, Any], Any]:
+    """What an int8 model needs besides its network, as plain data, and the inputs' shapes."""
     histograms: dict[str, Histogram] = {}
 
     def observed(outputs: list[Symbol]) -> list[Symbol]:
@@ -107,7 +109,8 @@ def calibrate(network: Network, batches: Iterable[Any], exclude: Sequence[str]) 
 
     ranges = {name: histogram.range() for name, histogram in histograms.items()}
     report = _report(network, Int8(ranges, exclude), first)
-    return {"ranges": ranges, "exclude": list(exclude), "report": [tuple(row) for row in report]}
+    rows = [tuple(row) for row in report]
+    return {"ranges": ranges, "exclude": list(exclude), "report": rows}, runner.signatures
 
 
 def _arguments(network: Network, batch: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:

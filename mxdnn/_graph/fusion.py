@@ -52,7 +52,7 @@ def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
 
 
 def unfuse(outputs: Sequence[Symbol]) -> list[Symbol]:
-    """One node for each operator, which is what gradients, other passes and exporters expect."""
+    """One node for each operator, which is what other passes and exporters expect."""
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
         if not isinstance(node.op, Fused):

@@ -12,12 +12,12 @@ from .._compile.builder import Builder
 from .._compile.eager import call
 from .._compile.emitter import first_accepted, layouts
 from .._compile.grid import Grid
-from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor, several
+from .._compile.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor, several
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import Role
-from .._native.layout import Desc
+from .._native.layout import Desc, packed
 from .arguments import axis_of, integer, is_sequence
 from .arithmetic import preferred
 from .copy import require_movable, store
@@ -69,6 +69,16 @@ class Concat(Op):
             return plan.emit(primitive, dict(enumerate(parts, Role.MULTIPLE_SRC)))
 
         leader = preferred(parts)
+        if dtype != FLOAT32 and not leader.desc.is_blocked:
+            runs = (p.shape[leader.desc.order[-1]] * dtype.itemsize | p.offset for p in parts)
+            if not any(part.block.is_given for part in parts) and all(n % 4 == 0 for n in runs):
+                words = [
+                    _as(plan.convert(p, leader.desc.like(p.shape)), FLOAT32, leader) for p in parts
+                ]
+                joined = self.lower(plan, *words)
+                return _as(
+                    plan.convert(joined, leader.desc.like(joined.shape, FLOAT32)), dtype, leader
+                )
         if dtype != FLOAT32 or leader.desc.is_blocked:
             return first_accepted(layouts(leader), join)
         y, selectors, end = plan.new(leader.desc.like(shape)), list(map(range, shape)), 0
@@ -130,6 +140,13 @@ class Split(Op):
         if sum(map(len, self.pieces(shape))) != shape[self.axis]:
             raise ParameterError(f"sections={self.sections} has no gradient, as its pieces overlap")
         return [concat(dys, self.axis)]
+
+
+def _as(x: Value, dtype: DType, like: Value) -> Value:
+    """The same bytes in another type, so that narrow values can take float32's faster copy."""
+    order = like.desc.order
+    size = x.shape[order[-1]] * x.dtype.itemsize // dtype.itemsize
+    return x._replace(desc=packed(_resized(x.shape, order[-1], size), dtype, order))
 
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:

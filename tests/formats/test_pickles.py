@@ -44,12 +44,14 @@ def test_samples_open(file):
     sample = PublicOnly(io.BytesIO(file.read_bytes())).load()
     with np.load(file.with_suffix(".npz")) as arrays:
         x, *expected = arrays.values()
+    if isinstance(sample, mxdnn.Symbol):
+        (sample,) = sample.bind({"x": x}).forward()
     results = sample(x) if isinstance(sample, mxdnn.Model) else sample
     checkpoints.assert_matches(results, expected, TOLERANCES.get(file.stem.split("-")[0], 1e-4))
 
 
 def test_the_current_format_has_a_sample_of_each_kind():
-    for kind in ("array", "compiled", "compiled-sized", "mxnet", "onnx", "bfloat16", "int8"):
+    for kind in ("array", "compiled", "compiled-sized", "mxnet", "onnx", "bfloat16", "int8", "symbol"):
         assert (SAMPLES / f"{kind}-{pickles.VERSION}.pickle").is_file()
 
 
@@ -71,7 +73,7 @@ def test_every_operator_has_a_name_in_the_format():
         return {leaf for sub in cls.__subclasses__() for leaf in concrete(sub)} or {cls}
 
     operators = {cls for cls in concrete(Op) if cls.__module__.startswith("mxdnn._ops.")}
-    made_by_passes = {"Fused", "OnNarrow", "Round"}
+    made_by_passes = {"Chain", "Fused", "OnNarrow", "Round"}
     assert {cls.__name__ for cls in operators - set(plain.CLASSES.values())} <= made_by_passes
 
 
@@ -204,10 +206,9 @@ def test_a_newer_format_is_refused():
 def test_a_symbols_graph_is_plain_data(normal):
     weight, x, y = normal(4, 3), normal(2, 3), normal(4)
     hidden = mxdnn.fully_connected(mxdnn.variable("x"), weight, activation="relu")
-    state = again(pickles.state_of_symbol(hidden * 2 + mxdnn.variable("y")))
-    symbol = pickles.restore_symbol(pickles.VERSION, state)
+    symbol = again(hidden * 2 + mxdnn.variable("y"))
     assert symbol.inputs == ["x", "y"]
     (result,) = symbol.bind({"x": x, "y": y}).forward()
     corpus.assert_close(result, np.maximum(x @ weight.T, 0) * 2 + y)
     with pytest.raises(mxdnn.UnsupportedError, match="holds a model"):
-        pickles.state_of_symbol(mxdnn.compile(lambda x: x).symbol)
+        pickle.dumps(mxdnn.compile(lambda x: x).symbol)

@@ -11,7 +11,7 @@ import pytest
 WORK = {
     "mxdnn": """
 import mxdnn, numpy as np
-with mxdnn.options(backend="onednn"):
+with mxdnn.options(backend="onednn", winograd=False):  # whose sums of ones are exact
     y = mxdnn.convolution(np.ones((2, 32, 40, 40), "float32"), np.ones((32, 32, 3, 3), "float32"))
 assert (np.asarray(y) == 288).all()
 """,

@@ -63,6 +63,7 @@ def samples(folder):
     exact = [classifier(image)]
     yield "bfloat16", mxdnn.compile(classifier, precision="bfloat16"), image, exact
     yield "int8", mxdnn.quantize(mxdnn.compile(classifier), [image]), image, exact
+    yield "symbol", classifier(mxdnn.variable("x")), image, exact
 
 
 if __name__ == "__main__":
