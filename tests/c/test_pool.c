@@ -72,6 +72,17 @@ TEST(the_size_used_longest_ago_is_freed_first) {
     mx_pool_clear(&pool);
 }
 
+TEST(a_size_that_is_no_longer_used_is_freed) {
+    mx_pool pool = {.limit = 8 * MB};
+    mx_pool_give(&pool, mx_pool_take(&pool, MB), MB);
+    for (int i = 0; i < 2 * MX_POOL_PATIENCE; i++) {
+        mx_pool_give(&pool, mx_pool_take(&pool, KB), KB);
+        if (i < MX_POOL_PATIENCE) CHECK_EQUAL(pool.idle_bytes, MB + KB);
+    }
+    CHECK_EQUAL(pool.idle_bytes, KB);
+    mx_pool_clear(&pool);
+}
+
 TEST(a_buffer_over_the_limit_evicts_nothing) {
     mx_pool pool = {.limit = 4 * KB};
     mx_pool_give(&pool, mx_pool_take(&pool, KB), KB);
