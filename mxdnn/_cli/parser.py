@@ -29,7 +29,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see `{self.prog} --help`)\n")
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+def build() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="mxdnn",
         description="Runs MXNet checkpoints and ONNX models on the CPU, and converts them to ONNX.",
@@ -52,7 +52,11 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     _add_bench(command(bench.bench))
     _add_convert(command(export.convert))
     _add_quantize(command(export.quantize))
+    return parser
 
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = build()
     # argparse leaves over the files that follow an option, as in `run MODEL a.jpg --bgr b.jpg`.
     options, rest = parser.parse_known_args(arguments)
     if rest and ("inputs" not in options or any(item.startswith("-") for item in rest)):
