@@ -1,5 +1,6 @@
 """For tests of whole processes: their memory and threads, and a small network to keep them busy."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import mxdnn
 
 MB = 1 << 20
+UNDER_ASAN = "asan" in os.environ.get("LD_PRELOAD", "")
 
 
 def status(field):

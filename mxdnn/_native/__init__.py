@@ -11,6 +11,7 @@ _SPIN_COUNT = 10_000
 def _load_openmp() -> None:
     """libgomp reads its settings once, as it loads, so ours is in the environment for just then."""
     if os.environ.keys() & {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}:
+        import_module(".runtime", __name__)
         return
     os.putenv("GOMP_SPINCOUNT", str(_SPIN_COUNT))
     try:

@@ -8,7 +8,7 @@ import traceback
 import corpus
 import numpy as np
 import pytest
-from processes import Network, normal, status
+from processes import UNDER_ASAN, Network, normal, status
 
 import mxdnn
 
@@ -55,6 +55,8 @@ def fork_repeatedly(parents_work):
 
 @pytest.mark.parametrize("parents_work", ["idle", "running", "planning"])
 def test_a_child_computes_on_two_threads(parents_work, alone):
+    if UNDER_ASAN and parents_work != "idle":
+        pytest.skip("ASan's allocator is not safe to fork while another thread uses it")
     alone(fork_repeatedly, parents_work, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="1")
 
 

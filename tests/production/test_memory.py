@@ -1,19 +1,16 @@
-import os
 import resource
 import threading
 
 import corpus
 import numpy as np
 import pytest
-from processes import MB, Network, normal, resident, status
+from processes import MB, UNDER_ASAN, Network, normal, resident, status
 
 import mxdnn
 from mxdnn._compile.eager import PLAN_LIMIT
 from mxdnn._native.buffer import held_bytes
 
-unsanitized = pytest.mark.skipif(
-    "asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan has an allocator of its own"
-)
+unsanitized = pytest.mark.skipif(UNDER_ASAN, reason="ASan has an allocator of its own")
 
 
 def convolve_at_many_widths():

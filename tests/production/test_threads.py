@@ -150,38 +150,33 @@ def test_workers_spin_briefly_unless_the_user_has_chosen(variables, spins, run_p
 
 
 class Marker(mxdnn.CustomOp):
-    def __init__(self, action):
-        self.action = action
-
     def forward(self, x):
-        self.action()
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
         return x
 
 
+def press_ctrl_c_soon(*_):
+    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+
 def interrupt_a_long_model():
-    """Ctrl-C comes just after the marker, which seconds of native steps follow."""
-    weight, alarm = mxdnn.array(normal(128, 128, 7, 7) / 80), threading.Event()
-    threading.Thread(target=interrupt_after, args=[alarm]).start()
+    """Ctrl-C follows an earlier signal's handler, so the model must have paused and gone on."""
+    weight = mxdnn.array(normal(128, 128, 7, 7) / 80)
 
     def network(x):
-        x = Marker(alarm.set)(x)
+        x = Marker()(x)
         for _ in range(100):
             x = mxdnn.convolution(x, weight, pad=3, activation="tanh")
         return x
 
-    model = mxdnn.compile(network)
+    model, x = mxdnn.compile(network), normal(1, 128, 128, 128)
+    signal.signal(signal.SIGALRM, press_ctrl_c_soon)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with mxdnn.profile() as ran, pytest.raises(KeyboardInterrupt):
-        model(normal(1, 128, 256, 256))
-    assert not [step for step in ran.steps if step.op == "convolution"]  # it never finished
-    assert model(normal(1, 128, 4, 4)).shape == (1, 128, 4, 4)
-
-
-def interrupt_after(event):
-    event.wait()
-    time.sleep(0.1)
-    os.kill(os.getpid(), signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        model(x)
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
+    assert not np.asarray(model(np.zeros((1, 128, 2, 2), np.float32))).any()
 
 
 def test_ctrl_c_stops_a_model_between_steps(alone):
-    alone(interrupt_a_long_model)
+    alone(interrupt_a_long_model, OMP_NUM_THREADS="2")
