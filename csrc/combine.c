@@ -58,6 +58,20 @@ MX_INLINE void combine_row(int kind, const float *a, int64_t a_step, const float
         target[i] = apply(kind, mx_load(a + i * a_step, 0), mx_load(b + i * b_step, 0))[0];
 }
 
+MX_INLINE void combine_any_row(int kind, const float *a, int64_t a_step, const float *b,
+                               int64_t b_step, float *target, int64_t count) {
+    if (kind == MX_COMBINE_POWER)
+        mx_power(a, a_step, b, b_step, target, count);
+    else if (a_step == 1 && b_step == 1)
+        combine_row(kind, a, 1, b, 1, target, count);
+    else if (a_step == 1 && b_step == 0)
+        combine_row(kind, a, 1, b, 0, target, count);
+    else if (a_step == 0 && b_step == 1)
+        combine_row(kind, a, 0, b, 1, target, count);
+    else
+        combine_row(kind, a, a_step, b, b_step, target, count);
+}
+
 typedef struct {
     const mx_combine *combine;
     int kind;
@@ -79,24 +93,26 @@ MX_INLINE void combine_as(int kind, const job *work, int64_t begin, int64_t end)
         a_row += index[axis] * a_strides[axis], b_row += index[axis] * b_strides[axis];
         target_row += index[axis] * target_strides[axis];
     }
-    for (int64_t count; begin < end; begin += count, column = 0) {
+    while (begin < end) {
         const float *a = work->a + a_row + column * a_step, *b = work->b + b_row + column * b_step;
         float *target = work->target + target_row + column;
-        count = length - column < end - begin ? length - column : end - begin;
-        if (kind == MX_COMBINE_POWER)
-            mx_power(a, a_step, b, b_step, target, count);
-        else if (a_step == 1 && b_step == 1)
-            combine_row(kind, a, 1, b, 1, target, count);
-        else if (a_step == 1 && b_step == 0)
-            combine_row(kind, a, 1, b, 0, target, count);
-        else if (a_step == 0 && b_step == 1)
-            combine_row(kind, a, 0, b, 1, target, count);
-        else
-            combine_row(kind, a, a_step, b, b_step, target, count);
+        int64_t count = length - column < end - begin ? length - column : end - begin, rows = 1;
+        if (last > 0 && count == length) { /* short rows are taken many at a time */
+            rows = shape[last - 1] - index[last - 1];
+            if (rows * length > end - begin) rows = (end - begin) / length;
+        }
+        const int outer = last > 0 ? last - 1 : 0;
+        const int64_t a_down = a_strides[outer], b_down = b_strides[outer];
+        const int64_t target_down = target_strides[outer];
+        for (int64_t row = 0; row < rows; row++)
+            combine_any_row(kind, a + row * a_down, a_step, b + row * b_down, b_step,
+                            target + row * target_down, count);
+        begin += rows * count, column = 0;
 
-        for (int axis = last - 1; axis >= 0; axis--) {
-            a_row += a_strides[axis], b_row += b_strides[axis], target_row += target_strides[axis];
-            if (++index[axis] < shape[axis]) break;
+        for (int axis = last - 1; axis >= 0; axis--, rows = 1) {
+            a_row += rows * a_strides[axis], b_row += rows * b_strides[axis];
+            target_row += rows * target_strides[axis];
+            if ((index[axis] += rows) < shape[axis]) break;
             index[axis] = 0;
             a_row -= shape[axis] * a_strides[axis], b_row -= shape[axis] * b_strides[axis];
             target_row -= shape[axis] * target_strides[axis];

@@ -39,10 +39,10 @@ def state(name: str) -> Path:
     return cached(f"{name}.npz", lambda path: np.savez(path, **networks.build(name).state_dict()))
 
 
-def export(name: str, path: Path) -> None:
+def export(name: str, weights: Path, path: Path) -> None:
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         torch.onnx.export(
-            networks.restore(name, state(name)).eval(),
+            networks.restore(name, weights).eval(),
             (torch.from_numpy(networks.sample_input(name, 1)),),
             path,
             input_names=["images"],
@@ -53,7 +53,7 @@ def export(name: str, path: Path) -> None:
 
 
 def made_job(name: str, batch: int) -> Job:
-    path = cached(f"{name}.onnx", partial(export, name))
+    path = cached(f"{name}.onnx", partial(export, name, state(name)))
     return Job(name, networks.sample_input(name, batch), path, path, state(name))
 
 
@@ -71,9 +71,11 @@ def job(name: str, batch: int) -> Job:
     return (trained_job if name in TRAINED else made_job)(name, batch)
 
 
-def quantised(job: Job) -> Job:
+def quantised(job: Job, images: np.ndarray | None = None) -> Job:
     """The job at int8. The peers get a QDQ file from ONNX Runtime's static quantiser."""
-    batches = list(networks.sample_input(job.name, CALIBRATION_IMAGES, seed=2)[:, None])
+    if images is None:
+        images = networks.sample_input(job.name, CALIBRATION_IMAGES, seed=2)
+    batches = list(images[:, None])
 
     def write(path: Path) -> None:
         logging.disable(logging.WARNING)
@@ -86,7 +88,7 @@ def quantised(job: Job) -> Job:
             activation_type=quantization.QuantType.QUInt8,
         )
 
-    path = cached(f"{job.name}-int8.onnx", write)
+    path = cached(f"{job.onnx.stem}-int8.onnx", write)
     return job._replace(onnx=path, calibration=batches)
 
 

@@ -9,7 +9,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-SUITES = "calls", "models", "training"
+SUITES = "calls", "winograd", "models", "accuracy", "training"
 RUNTIMES = "mxdnn", "onnxruntime", "openvino", "pytorch"
 PRECISIONS = "float32", "bfloat16", "int8"
 

@@ -179,7 +179,7 @@ class Emitter:
         if not source.size:
             return
         task = task or self.moving(source, target)
-        if _copies_runs(source.desc, target.desc):
+        if _outruns_onednn(source.desc, target.desc):
             routine = CombineRoutine("first", source.desc, source.desc, target.desc)
             self.add(routine, [source, source], [target], task)
             return
@@ -284,16 +284,14 @@ def can_reorder(source: Desc, target: Desc) -> bool:
     return agrees and all(desc.is_native and is_movable(desc.dtype) for desc in (source, target))
 
 
-def _copies_runs(source: Desc, target: Desc) -> bool:
-    """Into or out of a slice, with no change of layout, oneDNN's reorder is half as fast."""
+def _outruns_onednn(source: Desc, target: Desc) -> bool:
+    """oneDNN's reorder is half as fast into or out of a slice, and from pixels of few channels."""
     plain = all(d.is_native and not (d.is_blocked or d.is_opaque) for d in (source, target))
-    has_gaps = not (source.is_dense and target.is_dense)
-    return (
-        plain
-        and has_gaps
-        and source.dtype == target.dtype == FLOAT32
-        and source.order == target.order
-    )
+    if not plain or not source.dtype == target.dtype == FLOAT32:
+        return False
+    if source.order == target.order:
+        return not (source.is_dense and target.is_dense)
+    return source.shape[source.order[-1]] <= 4 and target.shape[target.order[-1]] >= 32
 
 
 def _view(x: Value, view: Array | None) -> Value | None:

@@ -3,7 +3,7 @@ from typing import Any, final
 
 from .array import Array
 from .layout import Desc
-from .plan import Plan, Cache
+from .plan import Cache, Plan
 
 class Traced:
     def _trace(self, op: Any, inputs: tuple[Any, ...], out: object, req: object) -> Any: ...

@@ -85,6 +85,7 @@ cdef extern from "dnnl.h" nogil:
         dnnl_post_ops_t, dnnl_alg_kind_t, float alpha, float beta)
 
     dnnl_status_t dnnl_primitive_desc_destroy(pd_t)
+    dnnl_status_t dnnl_primitive_desc_next_impl(pd_t)
     dnnl_status_t dnnl_primitive_desc_query(pd_t, int what, int index, void *result)
     const_md_t dnnl_primitive_desc_query_md(pd_t, int what, int index)
     dnnl_status_t dnnl_primitive_create(dnnl_primitive_t *, pd_t)

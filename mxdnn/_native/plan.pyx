@@ -26,6 +26,7 @@ cdef set all_caches = set()  # of weak references: a WeakSet is not thread-safe
 cdef double WORTH_RELEASING_THE_GIL = 10_000
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
 cdef Py_ssize_t IDLE_RUNNERS = 16
+cdef size_t ARENA_WORTH_KEEPING = 16 << 10  # the pool costs as much as a kernel this small
 
 # How an input may overlap `out` without being copied first.
 cdef enum:
@@ -60,6 +61,7 @@ cdef class Runner:
     cdef csrc.mx_runner *handles
     cdef char **addresses
     cdef double *seconds
+    cdef Buffer arena
 
     def __cinit__(self, Plan plan not None, size_t slot_count):
         require_headroom()
@@ -207,9 +209,13 @@ cdef class Plan:
 
     cdef int replay(self, list slots, tuple profiles) except -1:
         cdef Runner runner
-        cdef Buffer arena = allocate(self.arena_bytes) if self.arena_bytes else None
         cdef Py_ssize_t count = len(slots), index
         runner = self.idle_runners.pop() if self.idle_runners else Runner(self, count + 1)
+        cdef Buffer arena = runner.arena
+        if arena is None and self.arena_bytes:
+            arena = allocate(self.arena_bytes)
+            if self.arena_bytes <= ARENA_WORTH_KEEPING:
+                runner.arena = arena
         for index in range(count):
             runner.addresses[index] = (<Array>slots[index]).data
         if arena is not None:

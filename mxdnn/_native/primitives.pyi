@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
 from .kernel import Primitive
@@ -57,3 +57,4 @@ def lrn_backward(
     data: Desc, size: int, alpha: float, beta: float, k: float, forward: Primitive
 ) -> Primitive: ...
 def batch_norm_backward(data: Desc, eps: float, training: bool) -> Primitive: ...
+def runner_up(describe: Callable[..., Primitive], *arguments: object) -> Primitive: ...

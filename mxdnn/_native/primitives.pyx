@@ -201,3 +201,11 @@ def batch_norm_backward(Desc data, float eps, bint training):
     cdef unsigned flags = AFFINE if training else AFFINE | dnnl.dnnl_use_global_stats
     return p.described(dnnl.dnnl_batch_normalization_backward_primitive_desc_create(
         &p.pd, engine, dnnl.dnnl_backward, md(data), md(data), md(data), eps, flags, NULL, p.attr))
+
+
+def runner_up(describe, *arguments):
+    """`describe(*arguments)` with the kernel that oneDNN ranks second."""
+    cdef Primitive p = describe(*arguments)
+    if dnnl.dnnl_primitive_desc_next_impl(p.pd) != dnnl.dnnl_success:
+        raise Declined("oneDNN has no other kernel")
+    return p.described(dnnl.dnnl_success)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,8 @@ from .window import (
     spread,
     taps,
 )
+
+_BRIEF = 1500  # nanoseconds of work, below which oneDNN's older kernel wins by starting sooner
 
 
 @dataclass(frozen=True)
@@ -227,7 +230,14 @@ def _slide(
 
     def describe(arrange: filters.Arrangement) -> Primitive:
         src, dst = arrange(x.shape, x.dtype), arrange(shape, given.dtype)
-        return plan.primitive(kind, src, weights, biases, dst, axes, attributes)
+        arguments = src, weights, biases, dst, axes, attributes
+        primitive = plan.primitive(kind, *arguments)
+        is_brief = plan.task.nanoseconds < _BRIEF and x.dtype == FLOAT32
+        if is_brief and primitive.impl.startswith("brg_conv_fwd"):
+            with suppress(Declined):
+                older = plan.primitive(primitives.runner_up, kind, *arguments)
+                return older if older.impl.startswith("jit:") else primitive
+        return primitive
 
     return given.emit(plan, filters.fastest(filters.arrangements(x), describe))
 

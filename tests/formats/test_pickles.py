@@ -51,7 +51,16 @@ def test_samples_open(file):
 
 
 def test_the_current_format_has_a_sample_of_each_kind():
-    for kind in ("array", "compiled", "compiled-sized", "mxnet", "onnx", "bfloat16", "int8", "symbol"):
+    for kind in (
+        "array",
+        "compiled",
+        "compiled-sized",
+        "mxnet",
+        "onnx",
+        "bfloat16",
+        "int8",
+        "symbol",
+    ):
         assert (SAMPLES / f"{kind}-{pickles.VERSION}.pickle").is_file()
 
 
