@@ -17,6 +17,10 @@
 
 enum { MAPPED_FROM = 1 << 17, HUGE_PAGE = 1 << 21, SMALLEST = 4 * MX_POOL_ALIGNMENT };
 
+/* A fresh huge page can cost twice as much as small ones on a virtual machine, and weights gain
+ * nothing from it. So they are for the arenas of large batches only. */
+enum { HUGE_FROM = 16 * HUGE_PAGE };
+
 /* Four classes for each doubling, so that at most a fifth of a buffer is spare. */
 static int class_of(size_t size) {
     size_t last = (size < SMALLEST ? SMALLEST : size) - 1;
@@ -37,7 +41,7 @@ static bool has_room(size_t bytes) {
 static void *allocate(size_t capacity, size_t headroom) {
     if (capacity < MAPPED_FROM) return aligned_alloc(MX_POOL_ALIGNMENT, capacity);
     if (!has_room(capacity + headroom)) return NULL;
-    size_t slack = capacity >= HUGE_PAGE ? HUGE_PAGE : 0;
+    size_t slack = capacity >= HUGE_FROM ? HUGE_PAGE : 0;
     char *mapped =
         mmap(NULL, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED) return NULL;

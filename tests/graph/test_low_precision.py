@@ -212,7 +212,8 @@ def test_no_sixteen_bit_saturation_without_vnni(run_python):
     script = """
 import numpy as np, mxdnn
 x, w = np.full((1, 64, 6, 6), 255, "f"), np.full((16, 64, 3, 3), 127, "f")
-for fn in lambda x: mxdnn.convolution(x, w), lambda x: mxdnn.fully_connected(x[..., :3, :3], w.reshape(16, -1)):
+rows = w.reshape(16, -1)
+for fn in lambda x: mxdnn.convolution(x, w), lambda x: mxdnn.fully_connected(x[..., :3, :3], rows):
     y = mxdnn.quantize(mxdnn.compile(fn), [x])(x)
     np.testing.assert_allclose(y, 255 * 127 * 64 * 9, 1e-5)
 """
