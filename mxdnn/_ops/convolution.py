@@ -18,7 +18,7 @@ from .._native import primitives
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import packed, unspecified
-from . import filters, products, reduce, winograd
+from . import defects, filters, products, reduce, winograd
 from .arguments import all_but, integer, require_shape
 from .filter_gradient import FilterGradient
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
@@ -185,6 +185,7 @@ class Deconvolution(Producer):
         return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
 
     def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
+        defects.require_sound_deconvolution(given, axes)
         weight = plan.reshape(given.weight, filters.onednn_grouped(given.weight.shape, self.groups))
         order, first = list(range(weight.ndim)), weight.ndim - len(shape)
         order[first : first + 2] = first + 1, first
@@ -232,6 +233,7 @@ def _slide(
         src, dst = arrange(x.shape, x.dtype), arrange(shape, given.dtype)
         arguments = src, weights, biases, dst, axes, attributes
         primitive = plan.primitive(kind, *arguments)
+        defects.require_sound_kernel(primitive.impl, given, shape, axes)
         is_brief = plan.task.nanoseconds < _BRIEF and x.dtype == FLOAT32
         if is_brief and primitive.impl.startswith("brg_conv_fwd"):
             with suppress(Declined):

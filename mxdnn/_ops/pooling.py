@@ -13,7 +13,7 @@ from .._compile.builder import Builder
 from .._compile.eager import apply, call
 from .._compile.emitter import first_accepted, layouts
 from .._compile.grid import Grid
-from .._compile.op import Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
+from .._compile.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
@@ -119,6 +119,8 @@ class Pooling(Op):
 
     def _tap_by_tap(self, plan: Builder, x: Value, axes: Axes) -> Value:
         """Pads `x`, then combines shifted views of it, along one axis after another."""
+        if x.dtype != FLOAT32:
+            raise Declined(f"mxdnn's own kernel does not take {x.dtype}")
         sizes, counts = x.shape[2:], self.geometry(x.shape)[1][2:]
         spans = [(n - 1) * axis.stride + axis.reach for axis, n in zip(axes, counts)]
         if sum(a.kernel for a in axes) > _MOST_TAPS or math.prod(spans) > 16 * math.prod(sizes):
