@@ -43,6 +43,10 @@ class FallbackWarning(UserWarning):
     __module__ = "mxdnn"
 
 
+class BoundsError(ParameterError, IndexError):
+    """An index that a graph met as it ran is out of range."""
+
+
 class Declined(Exception):
     """oneDNN does not take this case. The message says why, and the caller falls back."""
 

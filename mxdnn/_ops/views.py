@@ -13,7 +13,7 @@ from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import indexing
-from .._native.errors import ParameterError
+from .._native.errors import BoundsError, ParameterError
 from .rearrange import Remap
 
 
@@ -155,7 +155,10 @@ class Pick(Op):
         return Spec(np.shape(nothing[self.index(zeros)]), x.dtype)
 
     def reference(self, x: Data, *indices: Data) -> Data:
-        return np.asarray(x[self.index(indices)])
+        try:
+            return np.asarray(x[self.index(indices)])
+        except IndexError as error:
+            raise BoundsError(str(error)) from None
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, *indices = call.inputs
@@ -175,5 +178,8 @@ class PickGradient(Op):
 
     def reference(self, dy: Data, *indices: Data) -> Data:
         dx = np.zeros(self.shape, dy.dtype)
-        np.add.at(dx, self.forward.index(indices), dy)
+        try:
+            np.add.at(dx, self.forward.index(indices), dy)
+        except IndexError as error:
+            raise BoundsError(str(error)) from None
         return dx
