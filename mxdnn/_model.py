@@ -139,6 +139,8 @@ def quantize(model: Model, batches: Iterable[Any], *, exclude: Iterable[str] = (
             f"quantize: batches is a {type(batches).__name__}, expected an iterable of inputs, "
             "such as [images]"
         )
+    if not isinstance(exclude, Iterable):
+        raise ParameterError(f"quantize: exclude={exclude!r}, expected a list of layers' names")
     names = [exclude] if isinstance(exclude, str) else list(exclude)
     calibration, signatures = calibrate(model._network, batches, names)
     result = Model(model._network, "int8", calibration)

@@ -13,7 +13,7 @@ from .._native.errors import Error, ParameterError, blame
 from .._ops import reduce
 from .fusion import fuse, unfuse
 from .histogram import Histogram
-from .int8 import Int8
+from .int8 import Int8, aliases
 from .narrowing import Survey, name_of
 from .network import Network, Port
 from .node import Node
@@ -129,8 +129,9 @@ def _require_finite(arrays: Mapping[Port, Any]) -> None:
 
 
 def _require_layers(outputs: Sequence[Symbol], exclude: Sequence[str]) -> None:
-    names = [str(layer.name) for layer in Survey(outputs, Int8({})).layers]
-    known = {*names, *(name.partition("#")[0] for name in names)}
+    layers = Survey(outputs, Int8({})).layers
+    names = [str(layer.name) for layer in layers]
+    known = {name for layer in layers for name in aliases(layer)}
     if unknown := [name for name in exclude if name not in known]:
         raise ParameterError(f"exclude={unknown} names no layer; the layers are {', '.join(names)}")
 

@@ -21,6 +21,13 @@ from .symbol import Symbol, trace
 _SMALLEST_SCALE = 1e-20  # so that the product of two scales is a normal float
 
 
+def aliases(layer: Node) -> tuple[str, ...]:
+    """What `exclude` may call it: also by a name that it shares, or as MXNet names its result."""
+    name = str(layer.name)
+    stem = name.partition("#")[0]
+    return name, stem, f"{stem}_output"
+
+
 @dataclass(frozen=True)
 class Int8:
     ranges: Mapping[str, Sequence[float]]
@@ -31,8 +38,7 @@ class Int8:
         return narrow(outputs, self)
 
     def takes(self, layer: Node) -> bool:
-        name = str(layer.name)
-        return name not in self.exclude and name.partition("#")[0] not in self.exclude
+        return not any(name in self.exclude for name in aliases(layer))
 
     def grid(self, names: Sequence[str]) -> Grid | None:
         known = [bound for name in names for bound in self.ranges.get(name, ())]

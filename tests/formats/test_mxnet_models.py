@@ -203,3 +203,11 @@ def test_a_long_chain_needs_no_recursion(write):
 def test_bad_arguments(classifier, options):
     with pytest.raises(mxdnn.ParameterError, match=next(iter(options))):
         mxdnn.load(classifier[0], **options)
+
+
+def test_exclude_takes_the_name_of_a_layers_result(classifier, normal):
+    model, batches = mxdnn.load(*classifier), [normal(8, 3)]
+    (row,) = mxdnn.quantize(model, batches, exclude=["fc1_output"]).report
+    assert (row.name, row.precision) == ("fc1", "float32")
+    with pytest.raises(mxdnn.ParameterError, match="exclude=None"):
+        mxdnn.quantize(model, batches, exclude=None)
