@@ -1,5 +1,7 @@
 #include "parallel.h"
 
+#include <stdatomic.h>
+
 #include "openmp.h"
 
 typedef struct {
@@ -23,6 +25,26 @@ void mx_parallel(int threads, int64_t count, mx_task task, const void *context) 
         GOMP_parallel(run_share, &(loop){task, context, count}, (unsigned)threads, 0);
     else if (count > 0)
         task(context, 0, count);
+}
+
+typedef struct {
+    mx_worker worker;
+    const void *context;
+    atomic_int *status;
+} crew;
+
+static void run_workers(const void *context, int64_t begin, int64_t end) {
+    const crew *work = context;
+    for (int64_t number = begin; number < end; number++) {
+        int status = work->worker(work->context, number);
+        if (status) atomic_store(work->status, status);
+    }
+}
+
+int mx_parallel_workers(int threads, int count, mx_worker worker, const void *context) {
+    atomic_int status = 0;
+    mx_parallel(threads, count, run_workers, &(crew){worker, context, &status});
+    return atomic_load(&status);
 }
 
 #ifdef __SSE__

@@ -1,16 +1,14 @@
 #include "pieces.h"
 
-#include <stdatomic.h>
-
 #include "parallel.h"
 
 typedef struct {
     const mx_pieces *pieces;
     char *const *operands;
-    atomic_int *status;
 } job;
 
-static dnnl_status_t run_worker(const job *work, int64_t worker) {
+static int run_worker(const void *context, int64_t worker) {
+    const job *work = context;
     const mx_pieces *pieces = work->pieces;
     const int scratch = pieces->operand_count - 1;
     mx_runner *runners[MX_MOST_PIECE_PROGRAMS] = {NULL};
@@ -29,20 +27,10 @@ static dnnl_status_t run_worker(const job *work, int64_t worker) {
         if (status == dnnl_success) status = mx_replay(*runner, slots, &(int){0}, 0, NULL);
     }
     for (int i = 0; i < pieces->program_count; i++) mx_runner_destroy(runners[i]);
-    return status;
-}
-
-static void run_workers(const void *context, int64_t begin, int64_t end) {
-    const job *work = context;
-    for (int64_t worker = begin; worker < end; worker++) {
-        dnnl_status_t status = run_worker(work, worker);
-        if (status != dnnl_success) atomic_store(work->status, (int)status);
-    }
+    return (int)status;
 }
 
 int mx_pieces_routine(const void *parameters, char *const *operands, int threads) {
     const mx_pieces *pieces = parameters;
-    atomic_int status = dnnl_success;
-    mx_parallel(threads, pieces->workers, run_workers, &(job){pieces, operands, &status});
-    return atomic_load(&status);
+    return mx_parallel_workers(threads, pieces->workers, run_worker, &(job){pieces, operands});
 }

@@ -1,6 +1,5 @@
 #include "winograd.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
 #include "parallel.h"
@@ -44,7 +43,8 @@ static void transform_filters(const void *context, int64_t begin, int64_t end) {
                                   (first + filter) * form->filter_stride;
             for (int y = 0; y < 3; y++)
                 for (int x = 0; x < 3; x++)
-                    taps[3 * y + x][filter] = kernel[y * form->row_stride + x * form->column_stride];
+                    taps[3 * y + x][filter] =
+                        kernel[y * form->row_stride + x * form->column_stride];
         }
         float *target = job->target + slice * slice_size(form) + channel * form->slice;
         transforms_for(form)->filters(form, taps[0], target);
@@ -77,7 +77,6 @@ typedef struct {
     const float *input, *weights, *bias, *addend;
     float *result, *scratch;
     int64_t tile_rows, tile_columns, tile_count;
-    atomic_int *status;
 } job;
 
 typedef struct {
@@ -96,10 +95,11 @@ static void transform_input(const job *work, int64_t first, const float *zeros, 
     for (int64_t number = first; number < first + conv->block; number++) {
         const float *cells[MOST_CELLS], **cell = cells;
         corner at = corner_of(work, number);
-        for (int64_t y = at.row - conv->top; y < at.row - conv->top + form->tile + 2; y++) {
+        int64_t top = at.row - conv->top, left = at.column - conv->left;
+        for (int64_t y = top; y < top + form->tile + 2; y++) {
             bool inside = number < work->tile_count && y >= 0 && y < conv->height;
             int64_t line = (at.image * conv->height + y) * conv->width;
-            for (int64_t x = at.column - conv->left; x < at.column - conv->left + form->tile + 2; x++)
+            for (int64_t x = left; x < left + form->tile + 2; x++)
                 *cell++ = inside && x >= 0 && x < conv->width
                               ? work->input + (line + x) * form->channels
                               : zeros;
@@ -108,10 +108,12 @@ static void transform_input(const job *work, int64_t first, const float *zeros, 
     }
 }
 
-static void transform_result(const job *work, int64_t first, int64_t filter, const float *products) {
+static void transform_result(const job *work, int64_t first, int64_t filter,
+                             const float *products) {
     const mx_winograd *conv = work->conv;
     const mx_winograd_filters *form = &conv->filters;
-    for (int64_t number = first; number < smaller(first + conv->block, work->tile_count); number++) {
+    const int64_t end = smaller(first + conv->block, work->tile_count);
+    for (int64_t number = first; number < end; number++) {
         const float *addends[MOST_CELLS];
         float *cells[MOST_CELLS];
         corner at = corner_of(work, number);
@@ -131,7 +133,8 @@ static void transform_result(const job *work, int64_t first, int64_t filter, con
     }
 }
 
-static dnnl_status_t run_worker(const job *work, int64_t worker) {
+static int run_worker(const void *context, int64_t worker) {
+    const job *work = context;
     const mx_winograd *conv = work->conv;
     const mx_winograd_filters *form = &conv->filters;
     float *zeros = work->scratch + worker * worker_floats(conv), *tiles = zeros + form->depth;
@@ -141,7 +144,8 @@ static dnnl_status_t run_worker(const job *work, int64_t worker) {
 
     dnnl_exec_arg_t arguments[] = {{DNNL_ARG_SRC, NULL}, {DNNL_ARG_WEIGHTS, NULL},
                                    {DNNL_ARG_DST, NULL}, {DNNL_ARG_SCRATCHPAD, NULL}};
-    const_dnnl_memory_desc_t descs[] = {conv->tiles, conv->weights, conv->products, conv->scratchpad};
+    const_dnnl_memory_desc_t descs[] = {conv->tiles, conv->weights, conv->products,
+                                        conv->scratchpad};
     void *addresses[] = {tiles, DNNL_MEMORY_NONE, products, scratchpad};
     int count = conv->scratchpad ? MATMUL_OPERANDS : SCRATCHPAD;
     dnnl_stream_t stream = NULL;
@@ -165,21 +169,12 @@ static dnnl_status_t run_worker(const job *work, int64_t worker) {
     for (int i = 0; i < count; i++)
         if (arguments[i].memory) dnnl_memory_destroy(arguments[i].memory);
     if (stream) dnnl_stream_destroy(stream);
-    return status;
-}
-
-static void run_workers(const void *context, int64_t begin, int64_t end) {
-    const job *work = context;
-    for (int64_t worker = begin; worker < end; worker++) {
-        dnnl_status_t status = run_worker(work, worker);
-        if (status != dnnl_success) atomic_store(work->status, (int)status);
-    }
+    return (int)status;
 }
 
 int mx_winograd_routine(const void *parameters, char *const *operands, int threads) {
     const mx_winograd *conv = parameters;
     char *const *written = operands + 3 + conv->has_addend;
-    atomic_int status = dnnl_success;
     job work = {
         .conv = conv,
         .input = (const float *)operands[0],
@@ -190,9 +185,7 @@ int mx_winograd_routine(const void *parameters, char *const *operands, int threa
         .scratch = (float *)written[1],
         .tile_rows = divide_up(conv->out_height, conv->filters.tile),
         .tile_columns = divide_up(conv->out_width, conv->filters.tile),
-        .status = &status,
     };
     work.tile_count = conv->batch * work.tile_rows * work.tile_columns;
-    mx_parallel(threads, conv->workers, run_workers, &work);
-    return atomic_load(&status);
+    return mx_parallel_workers(threads, conv->workers, run_worker, &work);
 }
