@@ -21,6 +21,8 @@ def require_sound_kernel(impl: str, given: Operands, shape: Shape, axes: Axes) -
     sizes = x.shape[2:]
     if "gemm_s8u8s32" in impl and 1 in (math.prod(sizes), math.prod(shape[2:])):
         raise Declined(f"{impl} mistakes the layout of a single cell")
+    if "brgconv_strided" in impl and given.zero:
+        raise Declined(f"{impl} does not correct for the zero point at the edges")
     if "brg_conv_fwd" in impl:
         if len(axes) == 3 and sizes[0] == 1 < axes[0].kernel:
             raise Declined(f"{impl} mistakes a volume of depth 1 for an image")

@@ -24,6 +24,7 @@ LAYERS = {
     ),
     "adj": (deconvolution, (2, 24, 13, 8), (24, 8, 2, 4), {"groups": 8, "stride": 2, "adj": 1}),
     "gaps": (deconvolution, (1, 8, 13, 8), (8, 2, 1, 1), {"groups": 8, "stride": 2}),
+    "edges": (deconvolution, (2, 16, 7, 4), (16, 16, 5, 5), {"stride": 2, "pad": 2}),
     "stride 3": (deconvolution, (2, 20, 1, 3), (20, 1, 4, 4), {"groups": 20, "stride": 3}),
 }
 
