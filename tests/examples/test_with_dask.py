@@ -7,18 +7,16 @@ da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
 
-def count_arrivals():
-    """Runs on a worker, which from then on counts the models that it unpickles."""
-    unpickle, mxdnn.arrivals = mxdnn._unpickle_model, 0
-
-    def counted(*state):
-        mxdnn.arrivals += 1
-        return unpickle(*state)
-
-    mxdnn._unpickle_model = counted
-
-
 def test_two_workers_match_one_process_and_get_the_model_once(example, normal):
+    def count_arrivals():  # a local function, since the workers cannot import this module
+        unpickle, mxdnn.arrivals = mxdnn._unpickle_model, 0
+
+        def counted(*state):
+            mxdnn.arrivals += 1
+            return unpickle(*state)
+
+        mxdnn._unpickle_model = counted
+
     with_dask = example("with_dask")
     model, stack, image = with_dask.make_model(), normal(22, 3, 16, 16), normal(1, 3, 100, 90)
     with with_dask.local_cluster() as cluster, distributed.Client(cluster) as client:

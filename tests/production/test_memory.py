@@ -16,7 +16,8 @@ unsanitized = pytest.mark.skipif(UNDER_ASAN, reason="ASan has an allocator of it
 def convolve_at_many_widths():
     weight, pixels = mxdnn.array(normal(16, 16, 1, 3)), normal(16 * 3010)
     start, levels = resident(), []
-    for width in range(3, 3003):
+    # A wider convolution has a larger plan, so in rising order a full cache would still grow.
+    for width in np.random.default_rng(0).permutation(range(3, 3003)):
         mxdnn.convolution(pixels[: 16 * width].reshape(1, 16, 1, width), weight)
         levels.append(resident() - start)
     full, last = max(levels[: PLAN_LIMIT * 3 // 2]), max(levels)
