@@ -28,23 +28,45 @@ void mx_parallel(int threads, int64_t count, mx_task task, const void *context) 
 }
 
 typedef struct {
+    _Alignas(64) _Atomic int64_t next; /* on a cache line of its own */
+    int64_t end;
+} stretch;
+
+struct mx_tasks {
+    stretch *stretches;
+    int workers;
     mx_worker worker;
     const void *context;
-    atomic_int *status;
-} crew;
+    atomic_int status;
+};
+
+int64_t mx_next_task(mx_tasks *tasks, int worker) {
+    for (int turn = 0; turn < tasks->workers; turn++) {
+        stretch *from = &tasks->stretches[(worker + turn) % tasks->workers];
+        if (atomic_load(&from->next) >= from->end) continue;
+        int64_t task = atomic_fetch_add(&from->next, 1);
+        if (task < from->end) return task;
+    }
+    return -1;
+}
 
 static void run_workers(const void *context, int64_t begin, int64_t end) {
-    const crew *work = context;
-    for (int64_t number = begin; number < end; number++) {
-        int status = work->worker(work->context, number);
-        if (status) atomic_store(work->status, status);
+    mx_tasks *tasks = *(mx_tasks *const *)context;
+    for (int worker = (int)begin; worker < end; worker++) {
+        int status = tasks->worker(tasks->context, tasks, worker);
+        if (status) atomic_store(&tasks->status, status);
     }
 }
 
-int mx_parallel_workers(int threads, int count, mx_worker worker, const void *context) {
-    atomic_int status = 0;
-    mx_parallel(threads, count, run_workers, &(crew){worker, context, &status});
-    return atomic_load(&status);
+int mx_share_tasks(int threads, int workers, int64_t count, mx_worker worker, const void *context) {
+    stretch stretches[workers];
+    for (int i = 0; i < workers; i++) {
+        atomic_init(&stretches[i].next, count * i / workers);
+        stretches[i].end = count * (i + 1) / workers;
+    }
+    mx_tasks tasks = {stretches, workers, worker, context, 0}, *shared = &tasks;
+    mx_parallel(threads, workers, run_workers, &shared);
+    return atomic_load(&tasks.status);
 }
 
 #ifdef __SSE__

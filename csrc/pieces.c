@@ -7,7 +7,7 @@ typedef struct {
     char *const *operands;
 } job;
 
-static int run_worker(const void *context, int64_t worker) {
+static int run_worker(const void *context, mx_tasks *tasks, int worker) {
     const job *work = context;
     const mx_pieces *pieces = work->pieces;
     const int scratch = pieces->operand_count - 1;
@@ -15,11 +15,8 @@ static int run_worker(const void *context, int64_t worker) {
     char *slots[MX_MOST_PIECE_OPERANDS];
     slots[scratch] = work->operands[scratch] + worker * pieces->scratch_bytes;
 
-    /* A fixed share keeps a thread on the rows that it wrote in the step before. */
-    int64_t piece = pieces->count * worker / pieces->workers;
-    int64_t end = pieces->count * (worker + 1) / pieces->workers;
     dnnl_status_t status = dnnl_success;
-    for (; piece < end && status == dnnl_success; piece++) {
+    for (int64_t piece; status == dnnl_success && (piece = mx_next_task(tasks, worker)) >= 0;) {
         const int64_t *row = pieces->table + piece * pieces->operand_count;
         mx_runner **runner = &runners[row[0]];
         if (!*runner) status = mx_runner_create(pieces->programs[row[0]], pieces->engine, runner);
@@ -32,5 +29,6 @@ static int run_worker(const void *context, int64_t worker) {
 
 int mx_pieces_routine(const void *parameters, char *const *operands, int threads) {
     const mx_pieces *pieces = parameters;
-    return mx_parallel_workers(threads, pieces->workers, run_worker, &(job){pieces, operands});
+    job work = {pieces, operands};
+    return mx_share_tasks(threads, pieces->workers, pieces->count, run_worker, &work);
 }

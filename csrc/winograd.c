@@ -76,7 +76,7 @@ typedef struct {
     const mx_winograd *conv;
     const float *input, *weights, *bias, *addend;
     float *result, *scratch;
-    int64_t tile_rows, tile_columns, tile_count;
+    int64_t tile_rows, tile_columns, tile_count, slices;
 } job;
 
 typedef struct {
@@ -133,7 +133,7 @@ static void transform_result(const job *work, int64_t first, int64_t filter,
     }
 }
 
-static int run_worker(const void *context, int64_t worker) {
+static int run_worker(const void *context, mx_tasks *tasks, int worker) {
     const job *work = context;
     const mx_winograd *conv = work->conv;
     const mx_winograd_filters *form = &conv->filters;
@@ -153,12 +153,10 @@ static int run_worker(const void *context, int64_t worker) {
     for (int i = 0; i < count && status == dnnl_success; i++)
         status = dnnl_memory_create(&arguments[i].memory, descs[i], conv->engine, addresses[i]);
 
-    int64_t slices = divide_up(form->filters, form->slice);
-    int64_t tasks = divide_up(work->tile_count, conv->block) * slices;
-    int64_t begin = tasks * worker / conv->workers, end = tasks * (worker + 1) / conv->workers;
-    for (int64_t task = begin; task < end && status == dnnl_success; task++) {
-        int64_t first = task / slices * conv->block, slice = task % slices;
-        if (task == begin || slice == 0) transform_input(work, first, zeros, tiles);
+    int64_t transformed = -1;
+    for (int64_t task; status == dnnl_success && (task = mx_next_task(tasks, worker)) >= 0;) {
+        int64_t first = task / work->slices * conv->block, slice = task % work->slices;
+        if (first != transformed) transform_input(work, transformed = first, zeros, tiles);
         void *weights = (void *)(work->weights + slice * slice_size(form));
         status = dnnl_memory_set_data_handle(arguments[WEIGHTS].memory, weights);
         if (status == dnnl_success)
@@ -185,7 +183,9 @@ int mx_winograd_routine(const void *parameters, char *const *operands, int threa
         .scratch = (float *)written[1],
         .tile_rows = divide_up(conv->out_height, conv->filters.tile),
         .tile_columns = divide_up(conv->out_width, conv->filters.tile),
+        .slices = divide_up(conv->filters.filters, conv->filters.slice),
     };
     work.tile_count = conv->batch * work.tile_rows * work.tile_columns;
-    return mx_parallel_workers(threads, conv->workers, run_worker, &work);
+    int64_t tasks = divide_up(work.tile_count, conv->block) * work.slices;
+    return mx_share_tasks(threads, conv->workers, tasks, run_worker, &work);
 }

@@ -4,12 +4,11 @@ The values around a depthwise layer are a network's largest, and it does little 
 so its time goes on moving them between caches.
 """
 
-import itertools
 from collections.abc import Sequence
 
 from .._compile.op import FLOAT32
 from .._native import context
-from .._ops.chain import Chain, stored_itemsize
+from .._ops.chain import Chain
 from .._ops.convolution import Convolution
 from .._ops.fused import Fused
 from .folding import Constants
@@ -17,7 +16,8 @@ from .node import Node, named
 from .symbol import Symbol, trace
 from .walk import count_uses, ordered, rewrite
 
-_WORTH_CHAINING = 2_500_000  # bytes of a value in between; smaller ones stay in the cache anyway
+# Elements of a value in between. Narrow ones are cheaper to move, so they must be many more.
+_WORTH_CHAINING, _NARROW_FACTOR = 64_000, 24
 
 
 def chain(outputs: Sequence[Symbol], constants: Constants) -> list[Symbol]:
@@ -40,12 +40,12 @@ def chain(outputs: Sequence[Symbol], constants: Constants) -> list[Symbol]:
         elif _is_depthwise(before) and node.inputs[1].shape[2:] == (1, 1):
             chains[node] = [*chains.pop(before, [before]), node]
 
-    def widest(parts: list[Node]) -> int:
-        pairs = itertools.pairwise(parts)
-        return max(after.inputs[0].size * stored_itemsize(links[before]) for before, after in pairs)
+    def is_worthwhile(parts: list[Node]) -> bool:
+        least = _WORTH_CHAINING * (_NARROW_FACTOR if links[parts[0]].result_grid else 1)
+        return any(part.inputs[0].size >= least for part in parts[1:])
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
-        if node not in chains or widest(chains[node]) < _WORTH_CHAINING:
+        if node not in chains or not is_worthwhile(chains[node]):
             return None
         groups = [inputs]
         while len(groups) < len(chains[node]):

@@ -75,7 +75,9 @@ class Chain(Op):
         with suppress(Declined):
             pieces = [
                 _piece(windows, shapes, part, len(addend))
-                for part in _parts_of_result(shapes, plan.threads(), stored_itemsize(self.links[0]))
+                for part in _parts_of_result(
+                    shapes, plan.threads(), _stored_itemsize(self.links[0])
+                )
             ]
             return piecewise(plan, [x, *addend], shapes[-1], pieces, lower_piece)
         for op, own in self._parts(others):
@@ -83,7 +85,7 @@ class Chain(Op):
         return x
 
 
-def stored_itemsize(link: Fused) -> int:
+def _stored_itemsize(link: Fused) -> int:
     return link.result_grid.dtype.itemsize if link.result_grid else 4
 
 

@@ -74,7 +74,7 @@ def test_random_blocks(small_caches, seed):
 def test_only_large_values_are_worth_it_and_writes_are_followed(rng, normal):
     block = inverted_residual(rng, 16, expands=6, pad=1, adds=True)
     model, x = mxdnn.compile(block), normal(1, 16, 112, 112)
-    assert not run(model, normal(1, 16, 28, 28))[1]
+    assert not run(model, normal(1, 16, 14, 14))[1]
     (step,) = run(model, x)[1]
     assert step.node == "convolution0+convolution1+convolution2"
     block.weight *= 2
