@@ -291,7 +291,7 @@ def _outruns_onednn(source: Desc, target: Desc) -> bool:
         return False
     if source.order == target.order:
         return not (source.is_dense and target.is_dense)
-    return source.shape[source.order[-1]] <= 4 and target.shape[target.order[-1]] >= 32
+    return source.order[-1] == 1 and source.shape[1] <= 4 and target.shape[target.order[-1]] >= 32
 
 
 def _view(x: Value, view: Array | None) -> Value | None:
