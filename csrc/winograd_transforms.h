@@ -5,6 +5,12 @@
 
 #include "winograd.h"
 
+/* ASan cannot see a masked access, and GCC 12 misreports its temporary. It can check a memcpy. */
+#ifdef __SANITIZE_ADDRESS__
+#undef LOAD_PART
+#undef STORE_PART
+#endif
+
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 6") for
 
