@@ -4,7 +4,7 @@
 
 #include "parallel.h"
 
-enum { MOST_CELLS = 36, TILES = 0, WEIGHTS, PRODUCTS, SCRATCHPAD, MATMUL_OPERANDS };
+enum { TILES, WEIGHTS, PRODUCTS, SCRATCHPAD, MATMUL_OPERANDS };
 
 static const mx_winograd_transforms *transforms_for(const mx_winograd_filters *form) {
 #ifdef __x86_64__
@@ -15,8 +15,6 @@ static const mx_winograd_transforms *transforms_for(const mx_winograd_filters *f
     return &mx_winograd_portable;
 }
 
-static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t positions(const mx_winograd_filters *form) {
     return (form->tile + 2) * (form->tile + 2);
 }
@@ -35,7 +33,8 @@ static void transform_filters(const void *context, int64_t begin, int64_t end) {
     const mx_winograd_filters *form = job->form;
     for (int64_t row = begin; row < end; row++) {
         int64_t slice = row / form->depth, channel = row % form->depth, first = slice * form->slice;
-        int64_t count = channel < form->channels ? smaller(form->slice, form->filters - first) : 0;
+        int64_t count =
+            channel < form->channels ? mx_smaller(form->slice, form->filters - first) : 0;
         float taps[9][MX_WINOGRAD_SLICE];
         if (count < form->slice) memset(taps, 0, sizeof taps);
         for (int64_t filter = 0; filter < count; filter++) {
@@ -53,7 +52,7 @@ static void transform_filters(const void *context, int64_t begin, int64_t end) {
 
 int mx_winograd_filters_routine(const void *parameters, char *const *operands, int threads) {
     const mx_winograd_filters *form = parameters;
-    int64_t rows = divide_up(form->filters, form->slice) * form->depth;
+    int64_t rows = mx_divide_up(form->filters, form->slice) * form->depth;
     filters_job job = {form, (const float *)operands[0], (float *)operands[1]};
     mx_parallel(threads, rows, transform_filters, &job);
     return dnnl_success;
@@ -63,7 +62,7 @@ int mx_winograd_filters_routine(const void *parameters, char *const *operands, i
 static int64_t worker_floats(const mx_winograd *conv) {
     const mx_winograd_filters *form = &conv->filters;
     int64_t bytes = conv->scratchpad ? (int64_t)dnnl_memory_desc_get_size(conv->scratchpad) : 0;
-    int64_t vectors = divide_up(bytes, MX_WINOGRAD_LANES * sizeof(float));
+    int64_t vectors = mx_divide_up(bytes, MX_WINOGRAD_LANES * sizeof(float));
     return form->depth + positions(form) * conv->block * (form->depth + form->slice) +
            vectors * MX_WINOGRAD_LANES;
 }
@@ -76,35 +75,18 @@ typedef struct {
     const mx_winograd *conv;
     const float *input, *weights, *bias, *addend;
     float *result, *scratch;
-    int64_t tile_rows, tile_columns, tile_count, slices;
+    int64_t slices;
 } job;
-
-typedef struct {
-    int64_t image, row, column;
-} corner;
-
-static corner corner_of(const job *work, int64_t number) {
-    int64_t tile = work->conv->filters.tile, line = number / work->tile_columns;
-    return (corner){line / work->tile_rows, line % work->tile_rows * tile,
-                    number % work->tile_columns * tile};
-}
 
 static void transform_input(const job *work, int64_t first, const float *zeros, float *tiles) {
     const mx_winograd *conv = work->conv;
     const mx_winograd_filters *form = &conv->filters;
-    for (int64_t number = first; number < first + conv->block; number++) {
-        const float *cells[MOST_CELLS], **cell = cells;
-        corner at = corner_of(work, number);
-        int64_t top = at.row - conv->top, left = at.column - conv->left;
-        for (int64_t y = top; y < top + form->tile + 2; y++) {
-            bool inside = number < work->tile_count && y >= 0 && y < conv->height;
-            int64_t line = (at.image * conv->height + y) * conv->width;
-            for (int64_t x = left; x < left + form->tile + 2; x++)
-                *cell++ = inside && x >= 0 && x < conv->width
-                              ? work->input + (line + x) * form->channels
-                              : zeros;
-        }
-        transforms_for(form)->input(conv, cells, tiles + (number - first) * form->depth);
+    mx_corner at = mx_corner_of(&conv->tiling, first);
+    for (int64_t tile = 0; tile < conv->block; tile++, at = mx_next_corner(&conv->tiling, at)) {
+        const void *cells[MX_MOST_CELLS];
+        mx_tile_inputs(&conv->tiling, form->tile, at, work->input,
+                       form->channels * (int64_t)sizeof(float), zeros, cells);
+        transforms_for(form)->input(conv, cells, tiles + tile * form->depth);
     }
 }
 
@@ -112,25 +94,14 @@ static void transform_result(const job *work, int64_t first, int64_t filter,
                              const float *products) {
     const mx_winograd *conv = work->conv;
     const mx_winograd_filters *form = &conv->filters;
-    const int64_t end = smaller(first + conv->block, work->tile_count);
-    for (int64_t number = first; number < end; number++) {
-        const float *addends[MOST_CELLS];
-        float *cells[MOST_CELLS];
-        corner at = corner_of(work, number);
-        int cell = 0;
-        for (int64_t y = at.row; y < at.row + form->tile; y++) {
-            for (int64_t x = at.column; x < at.column + form->tile; x++, cell++) {
-                bool inside = y < conv->out_height && x < conv->out_width;
-                int64_t pixel = (at.image * conv->out_height + y) * conv->out_width + x;
-                int64_t offset = pixel * form->filters + filter;
-                cells[cell] = inside ? work->result + offset : NULL;
-                addends[cell] = inside && work->addend ? work->addend + offset : NULL;
-            }
-        }
-        transforms_for(form)->result(conv, products + (number - first) * form->slice,
-                                     smaller(form->slice, form->filters - filter),
-                                     work->bias + filter, work->addend ? addends : NULL, cells);
-    }
+    const int64_t count = mx_smaller(conv->block, mx_tile_count(&conv->tiling) - first);
+    mx_corner at = mx_corner_of(&conv->tiling, first);
+    for (int64_t tile = 0; tile < count; tile++, at = mx_next_corner(&conv->tiling, at))
+        transforms_for(form)->result(conv, products + tile * form->slice,
+                                     mx_smaller(form->slice, form->filters - filter),
+                                     work->bias + filter, mx_tile_result(&conv->tiling, at),
+                                     work->addend ? work->addend + filter : NULL,
+                                     work->result + filter);
 }
 
 static int run_worker(const void *context, mx_tasks *tasks, int worker) {
@@ -181,11 +152,8 @@ int mx_winograd_routine(const void *parameters, char *const *operands, int threa
         .addend = conv->has_addend ? (const float *)operands[3] : NULL,
         .result = (float *)written[0],
         .scratch = (float *)written[1],
-        .tile_rows = divide_up(conv->out_height, conv->filters.tile),
-        .tile_columns = divide_up(conv->out_width, conv->filters.tile),
-        .slices = divide_up(conv->filters.filters, conv->filters.slice),
+        .slices = mx_divide_up(conv->filters.filters, conv->filters.slice),
     };
-    work.tile_count = conv->batch * work.tile_rows * work.tile_columns;
-    int64_t tasks = divide_up(work.tile_count, conv->block) * work.slices;
+    int64_t tasks = mx_divide_up(mx_tile_count(&conv->tiling), conv->block) * work.slices;
     return mx_share_tasks(threads, conv->workers, tasks, run_worker, &work);
 }

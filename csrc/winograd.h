@@ -13,6 +13,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tiling.h"
+
 enum { MX_WINOGRAD_LANES = 16, MX_WINOGRAD_SLICE = 64 /* the widest */ };
 
 typedef enum { MX_PORTABLE, MX_AVX2, MX_AVX512 } mx_instructions;
@@ -35,7 +37,7 @@ typedef struct {
 
 typedef struct {
     mx_winograd_filters filters;
-    int64_t batch, height, width, out_height, out_width, top, left;
+    mx_tiling tiling;
     int64_t block; /* tiles in a task */
     int workers;
     bool has_addend;
@@ -57,13 +59,13 @@ int mx_winograd_filters_routine(const void *filters, char *const *source_and_tar
 int mx_winograd_routine(const void *convolution, char *const *operands, int threads);
 
 /* The transforms, compiled once for each instruction set. `taps` are one channel
- * of one slice, as (9, MX_WINOGRAD_SLICE). `cells` points to each pixel of a tile,
- * row by row; a result's pixel beyond the image is NULL. */
+ * of one slice, as (9, MX_WINOGRAD_SLICE). `result` stores `count` filters, and its
+ * last pointers are to the first of those in the first pixel of all. */
 typedef struct {
     void (*filters)(const mx_winograd_filters *, const float *taps, float *target);
-    void (*input)(const mx_winograd *, const float *const *cells, float *target);
+    void (*input)(const mx_winograd *, const void *const *cells, float *target);
     void (*result)(const mx_winograd *, const float *products, int64_t count, const float *bias,
-                   const float *const *addends, float *const *cells);
+                   mx_patch, const float *addend, float *target);
 } mx_winograd_transforms;
 
 extern const mx_winograd_transforms mx_winograd_portable, mx_winograd_avx2, mx_winograd_avx512;

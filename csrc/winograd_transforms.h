@@ -1,58 +1,12 @@
-/* Winograd's three transforms, on vectors of LANES channels. The file that
- * includes this one defines LANES, TARGET and the name of the table, TRANSFORMS,
- * and may define LOAD_PART and STORE_PART for the first lanes of a vector. */
-#include <string.h>
-
-#include "winograd.h"
-
-/* ASan cannot see a masked access, and GCC 12 misreports its temporary. It can check a memcpy. */
-#ifdef __SANITIZE_ADDRESS__
-#undef LOAD_PART
-#undef STORE_PART
-#endif
-
-#define INLINE TARGET static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 6") for
-
-typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
-typedef int32_t mask __attribute__((vector_size(LANES * sizeof(float))));
+/* Winograd's three transforms, on vectors of LANES channels. The file that includes this one
+ * defines what winograd_vectors.h needs, and the name of the table, TRANSFORMS. */
+#include "winograd_vectors.h"
 
 enum { WIDEST = 6 };
 
 /* The larger tile interpolates at 0, ±A, ±B and infinity. These points round
  * several times less than the usual 1 and 2, and their powers are exact. */
 static const float A = 0.625f, B = 1.5f;
-
-INLINE floats load(const float *source, int64_t count) {
-#ifdef LOAD_PART
-    if (!__builtin_constant_p(count)) return LOAD_PART(source, count);
-#endif
-    floats lanes = {0};
-    memcpy(&lanes, source, (size_t)count * sizeof(float));
-    return lanes;
-}
-
-INLINE void store(float *target, floats lanes, int64_t count) {
-#ifdef STORE_PART
-    if (!__builtin_constant_p(count)) {
-        STORE_PART(target, lanes, count);
-        return;
-    }
-#endif
-    memcpy(target, &lanes, (size_t)count * sizeof(float));
-}
-
-INLINE floats choose(mask where, floats then, floats otherwise) {
-    return (floats)((where & (mask)then) | (~where & (mask)otherwise));
-}
-
-INLINE floats ramp(const mx_ramp *shape, floats x) {
-    if (!shape->applies) return x;
-    floats zero = {0}, low = zero + shape->low, high = zero + shape->high;
-    if (shape->slope != 1) x = choose(x < zero, x * shape->slope, x);
-    x = choose(x < low, low, x);
-    return choose(x > high, high, x);
-}
 
 /* Each of these three works along one axis. A tile takes two passes. */
 
@@ -118,12 +72,12 @@ INLINE void filter_lanes(int tile, const mx_winograd_filters *form, const float 
     }
 }
 
-INLINE void input_lanes(int tile, const float *const *cells, int64_t channel, int64_t count,
+INLINE void input_lanes(int tile, const void *const *cells, int64_t channel, int64_t count,
                         float *target, int64_t step) {
     floats half[WIDEST][WIDEST], d[WIDEST], line[WIDEST];
     UNROLLED (int column = 0; column < tile + 2; column++) {
         UNROLLED (int row = 0; row < tile + 2; row++)
-            d[row] = load(cells[row * (tile + 2) + column] + channel, count);
+            d[row] = load((const float *)cells[row * (tile + 2) + column] + channel, count);
         spread_input(tile, d, line);
         UNROLLED (int row = 0; row < tile + 2; row++) half[row][column] = line[row];
     }
@@ -136,9 +90,10 @@ INLINE void input_lanes(int tile, const float *const *cells, int64_t channel, in
 }
 
 INLINE void result_lanes(int tile, const mx_winograd *conv, const float *products, int64_t filter,
-                         int64_t count, const float *bias, const float *const *addends,
-                         float *const *cells) {
+                         int64_t count, const float *bias, mx_patch patch, const float *addend,
+                         float *target) {
     const int64_t step = conv->block * conv->filters.slice;
+    const int64_t width = conv->tiling.out_width, filters = conv->filters.filters;
     const mx_ramp before = conv->before_addend, after = conv->after_addend;
     floats half[WIDEST][WIDEST], m[WIDEST], line[WIDEST], shift = load(bias + filter, count);
     products += filter;
@@ -151,11 +106,11 @@ INLINE void result_lanes(int tile, const mx_winograd *conv, const float *product
     UNROLLED (int column = 0; column < tile; column++) {
         gather_result(tile, half[column], line);
         UNROLLED (int row = 0; row < tile; row++) {
-            int cell = row * tile + column;
-            if (!cells[cell]) continue;
+            if (row >= patch.rows || column >= patch.columns) continue;
+            const int64_t at = (patch.first + row * width + column) * filters + filter;
             floats y = ramp(&before, line[row] + shift);
-            if (addends) y = ramp(&after, y + load(addends[cell] + filter, count));
-            store(cells[cell] + filter, y, count);
+            if (addend) y = ramp(&after, y + load(addend + at, count));
+            store(target + at, y, count);
         }
     }
 }
@@ -171,7 +126,7 @@ TARGET static void filters(const mx_winograd_filters *form, const float *taps, f
     }
 }
 
-INLINE void input_as(int tile, const mx_winograd *conv, const float *const *cells, float *target) {
+INLINE void input_as(int tile, const mx_winograd *conv, const void *const *cells, float *target) {
     const int64_t channels = conv->filters.channels, step = conv->block * conv->filters.depth;
     int64_t channel = 0;
     for (; channel + LANES <= channels; channel += LANES)
@@ -182,7 +137,7 @@ INLINE void input_as(int tile, const mx_winograd *conv, const float *const *cell
     }
 }
 
-TARGET static void input(const mx_winograd *conv, const float *const *cells, float *target) {
+TARGET static void input(const mx_winograd *conv, const void *const *cells, float *target) {
     if (conv->filters.tile == 2)
         input_as(2, conv, cells, target);
     else
@@ -190,20 +145,20 @@ TARGET static void input(const mx_winograd *conv, const float *const *cells, flo
 }
 
 INLINE void result_as(int tile, const mx_winograd *conv, const float *products, int64_t count,
-                      const float *bias, const float *const *addends, float *const *cells) {
+                      const float *bias, mx_patch patch, const float *addend, float *target) {
     int64_t filter = 0;
     for (; filter + LANES <= count; filter += LANES)
-        result_lanes(tile, conv, products, filter, LANES, bias, addends, cells);
+        result_lanes(tile, conv, products, filter, LANES, bias, patch, addend, target);
     if (filter < count)
-        result_lanes(tile, conv, products, filter, count - filter, bias, addends, cells);
+        result_lanes(tile, conv, products, filter, count - filter, bias, patch, addend, target);
 }
 
 TARGET static void result(const mx_winograd *conv, const float *products, int64_t count,
-                          const float *bias, const float *const *addends, float *const *cells) {
+                          const float *bias, mx_patch patch, const float *addend, float *target) {
     if (conv->filters.tile == 2)
-        result_as(2, conv, products, count, bias, addends, cells);
+        result_as(2, conv, products, count, bias, patch, addend, target);
     else
-        result_as(4, conv, products, count, bias, addends, cells);
+        result_as(4, conv, products, count, bias, patch, addend, target);
 }
 
 const mx_winograd_transforms TRANSFORMS = {filters, input, result};

@@ -26,9 +26,10 @@ def parse() -> argparse.Namespace:
     add("--plain", action="store_true", help="give mxdnn its data as NCHW NumPy arrays")
     add = parser.add_argument_group("models and training").add_argument
     add("--batch", type=int, nargs="+", help="by default 1 and 16, and 16 for training")
+    add = parser.add_argument_group("models and winograd").add_argument
+    add("--precision", choices=PRECISIONS, default=PRECISIONS[0])
     add = parser.add_argument_group("models").add_argument
     add("--runtime", nargs="+", choices=RUNTIMES, default=RUNTIMES)
-    add("--precision", choices=PRECISIONS, default=PRECISIONS[0])
     add("--no-scaling", action="store_true", help="leave out the runs on one thread")
     add("--chart", type=Path, metavar="FILE", help="draw the results, as in docs/speed.svg")
     options = parser.parse_args()

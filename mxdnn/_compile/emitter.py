@@ -150,6 +150,12 @@ class Emitter:
         self.add(kernel, [], [value], Task(""))
         return value
 
+    def packed_by(self, kernel: Kernel, sources: Sequence[Value], desc: Desc) -> Value:
+        """Weights in the form that one of mxdnn's own kernels reads."""
+        value = self.new(desc)
+        self.add(kernel, sources, [value], self.moving(value, value))
+        return value
+
     def convert(self, x: Value, desc: Desc) -> Value:
         """The same values in another layout or type."""
         if x.desc == desc:

@@ -18,7 +18,7 @@ from .._native import primitives
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import packed, unspecified
-from . import defects, filters, products, reduce, winograd
+from . import defects, direct_int8, filters, products, reduce, winograd, winograd_int8
 from .arguments import all_but, integer, require_shape
 from .filter_gradient import FilterGradient
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
@@ -91,6 +91,10 @@ class Convolution(Producer):
     def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
         if tile := _winograd_tile(given, self.groups, axes, shape):
             return winograd.lower(plan, tile, given, shape, tuple(axis.before for axis in axes))
+        if given.x.dtype == np.uint8 and given.weight.is_constant:
+            for lower in winograd_int8.lower, direct_int8.lower:
+                with suppress(Declined):
+                    return lower(plan, given, self.groups, axes, shape)
         x, axes = filters.without_wide_padding(plan, given.x, axes, given.zero)
         weight = plan.reshape(given.weight, filters.onednn_grouped(given.weight.shape, self.groups))
         return _slide(plan, primitives.convolution, given._replace(x=x, weight=weight), shape, axes)

@@ -11,7 +11,8 @@ from .._compile.grid import BFLOAT16_GRID, Grid
 from .._compile.op import FLOAT32, DType
 from .._compile.precision import Narrow
 from .._compile.steps import Value
-from .._native.kernel import Primitive, Role
+from .._native.kernel import Kernel, Primitive, Role
+from .._native.layout import Desc, channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp, Scaled, Shifted
 from .arithmetic import Arithmetic
 from .fused import Epilogue
@@ -43,7 +44,22 @@ class Operands(NamedTuple):
         if self.zero:
             factors[Role.ZERO_POINT | Role.SRC] = plan.literal([self.zero], np.dtype(np.int32))
         reads = {Role.SRC: self.x, Role.WEIGHTS: self.weight, Role.BIAS: self.bias}
-        y = plan.emit(primitive, reads, onto=self.addend, factors=factors)
+        return self._widened(plan, plan.emit(primitive, reads, onto=self.addend, factors=factors))
+
+    def bias_or_zeros(self, plan: Builder, filters: int) -> Value:
+        return plan.literal(np.zeros(filters)) if self.bias is None else plan.default(self.bias)
+
+    def run(
+        self, plan: Builder, own: Kernel, others: list[Value], result: Desc, scratch: Desc | None
+    ) -> Value:
+        """For mxdnn's own kernels, which take channels-last `x`, `others`, then any addend."""
+        reads = [plan.convert(self.x, channels_last(*self.x.spec)), *others]
+        addend = [plan.convert(self.addend, result)] if self.addend else []
+        writes = [plan.new(desc) for desc in (result, scratch) if desc is not None]
+        plan.add(own, [*reads, *addend], writes).in_place = (len(reads),) if addend else ()
+        return self._widened(plan, writes[0])
+
+    def _widened(self, plan: Builder, y: Value) -> Value:
         return y if self.grid is None else plan.precision.widen(y, self.grid)
 
 

@@ -5,10 +5,8 @@ The rule looks at shapes alone, never at a clock, so the same call gives the sam
 
 import math
 
-import numpy as np
-
 from .._compile.builder import Builder
-from .._compile.op import FLOAT32, Shape
+from .._compile.op import Shape
 from .._compile.steps import Value
 from .._native import context
 from .._native.errors import Declined
@@ -32,6 +30,10 @@ _FLOATS_IN_CACHE = 1 << 18
 _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 20, 66
 
 
+def applies(axes: Axes) -> bool:
+    return context.settings.get().winograd and [axis[:3] for axis in axes] == [(3, 1, 1)] * 2
+
+
 def choose_tile(
     axes: Axes, channels: int, shape: Shape, *, keeps_weights: bool, rival_speed: float = 1
 ) -> int | None:
@@ -39,9 +41,9 @@ def choose_tile(
 
     `rival_speed` is how much faster than in float32 the direct kernel would run.
     """
-    if not context.settings.get().winograd or [axis[:3] for axis in axes] != [(3, 1, 1)] * 2:
+    if not applies(axes):
         return None
-    depth, breadth = _round_up(channels, LANES), _round_up(shape[1], _slice_width(shape[1]))
+    depth, breadth = round_up(channels, LANES), round_up(shape[1], _slice_width(shape[1]))
 
     def cost(tile: int) -> float:
         positions = (tile + 2) ** 2
@@ -49,11 +51,11 @@ def choose_tile(
         per_tile = weights + positions * _PER_TRANSFORMED_VALUE * (depth + breadth)
         reading = _PER_WEIGHT_FROM_MEMORY if weights > _FLOATS_IN_CACHE else _PER_WEIGHT_FROM_CACHE
         per_weight = reading + _PER_WEIGHT_TRANSFORMED * (not keeps_weights)
-        return _PER_CALL + _tile_count(shape, tile) * per_tile + weights * per_weight
+        return _PER_CALL + tile_count(shape, tile) * per_tile + weights * per_weight
 
     # The direct kernel skips the padding, and fills whole vectors with filters only.
     products = shape[0] * math.prod(3 * size - 2 for size in shape[2:])
-    direct = products * channels * _round_up(shape[1], _DIRECT_LANES) / rival_speed
+    direct = products * channels * round_up(shape[1], _DIRECT_LANES) / rival_speed
     best = min((4, 2), key=cost)
     return best if cost(best) < _WORTH_THE_RISK * direct else None
 
@@ -66,27 +68,16 @@ def lower(
     padding: tuple[int, ...],
     flips: bool = False,
 ) -> Value:
-    x, bias, ramps = given.x, given.bias, _ramps(given.post_ops)
-    weight, workers = plan.unblocked(given.weight), plan.threads()
+    ramps, weight, workers = as_ramps(given.post_ops), plan.unblocked(given.weight), plan.threads()
     transform = FilterTransform(weight.desc, tile, _slice_width(shape[1]), flips)
-    filters = plan.new(transform.result)
-    plan.add(transform, [weight], [filters], plan.moving(filters, filters))
-
-    block = _block(_tile_count(shape, tile), filters.shape, workers)
-    kernel = Winograd(transform, x.shape, shape, padding, block, workers, ramps)
-    y = plan.new(channels_last(shape, FLOAT32))
-    reads = [
-        plan.convert(x, channels_last(x.shape, FLOAT32)),
-        filters,
-        plan.literal(np.zeros(shape[1])) if bias is None else plan.default(bias),
-    ]
-    if given.addend is not None:
-        reads.append(plan.convert(given.addend, y.desc))
-    plan.add(kernel, reads, [y, plan.new(kernel.scratch)]).in_place = (3,) * (len(reads) > 3)
-    return y
+    filters = plan.packed_by(transform, [weight], transform.result)
+    block = _block(tile_count(shape, tile), filters.shape, workers)
+    kernel = Winograd(transform, given.x.shape, shape, padding, block, workers, ramps)
+    constants = [filters, given.bias_or_zeros(plan, shape[1])]
+    return given.run(plan, kernel, constants, channels_last(shape, given.dtype), kernel.scratch)
 
 
-def _ramps(post_ops: tuple[PostOp, ...]) -> tuple[Ramp | None, ...]:
+def as_ramps(post_ops: tuple[PostOp, ...]) -> tuple[Ramp | None, ...]:
     """The activation before the addend and the one after, in the form that the kernel applies."""
     ramps: list[Ramp | None] = [None]
     for op in post_ops:
@@ -101,17 +92,17 @@ def _ramps(post_ops: tuple[PostOp, ...]) -> tuple[Ramp | None, ...]:
     return tuple(ramps)
 
 
-def _round_up(count: int, unit: int) -> int:
+def round_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
 
 
-def _tile_count(shape: Shape, tile: int) -> int:
+def tile_count(shape: Shape, tile: int) -> int:
     return shape[0] * -(-shape[2] // tile) * -(-shape[3] // tile)
 
 
 def _slice_width(filters: int) -> int:
     slices = -(-filters // WIDEST_SLICE)
-    return _round_up(-(-filters // slices), LANES)
+    return round_up(-(-filters // slices), LANES)
 
 
 def _block(tiles: int, filters: Shape, workers: int) -> int:

@@ -23,6 +23,12 @@ void check(bool holds, const char *text, const char *file, int line) {
     _Exit(1); /* skips the leak check, which would bury the message */
 }
 
+void skip_unless(bool holds, const char *text) {
+    if (holds) return;
+    fprintf(stderr, "%s is false", text);
+    _Exit(77); /* as conftest.py expects */
+}
+
 void check_equal(int64_t actual, int64_t expected, const char *text, const char *file, int line) {
     if (actual == expected) return;
     fprintf(stderr, "%s:%d: %s is %" PRId64 ", not %" PRId64 "\n", file, line, text, actual,

@@ -15,9 +15,11 @@
 #define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)
 #define CHECK_EQUAL(actual, expected)                                                              \
     check_equal((int64_t)(actual), (int64_t)(expected), #actual, __FILE__, __LINE__)
+#define SKIP_UNLESS(condition) skip_unless(condition, #condition)
 
 void register_test(const char *name, void (*body)(void));
 void check(bool holds, const char *text, const char *file, int line);
+void skip_unless(bool holds, const char *text);
 void check_equal(int64_t actual, int64_t expected, const char *text, const char *file, int line);
 
 /* From `low` to `high` inclusive. Every test sees the same sequence on every run. */

@@ -16,6 +16,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 SANITIZERS = "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
 FLAGS = "-std=c11", "-O1", "-g1", "-Wall", "-Wextra", "-Werror", *SANITIZERS
+SKIPPED = 77
 BUILDER = pytest.StashKey()
 
 # The programs bring their own sanitizer, whatever Python is running under.
@@ -28,6 +29,8 @@ def run(*command):
 
 
 def require(done):
+    if done.returncode == SKIPPED:
+        pytest.skip(done.stderr)
     if done.returncode != 0:
         pytest.fail(f"{done.stdout}{done.stderr}exit status {done.returncode}", pytrace=False)
 

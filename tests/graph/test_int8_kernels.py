@@ -1,0 +1,135 @@
+"""mxdnn's own int8 kernels within a model, against NumPy on the same roundings."""
+
+import numpy as np
+import pytest
+
+import mxdnn
+from mxdnn import convolution
+from mxdnn._native import int8, winograd
+from mxdnn._native.runtime import has_instructions
+from mxdnn._ops import winograd_int8
+
+needs_avx2 = pytest.mark.skipif(winograd.INSTRUCTIONS == "portable", reason="the CPU lacks AVX2")
+needs_vnni = pytest.mark.skipif(
+    not int8.IS_SUPPORTED or has_instructions("amx"), reason="oneDNN's kernels run on this CPU"
+)
+
+
+@pytest.fixture
+def forced(monkeypatch):
+    """Takes the rule away, so that small arrays reach Winograd's kernel."""
+    monkeypatch.setattr(winograd_int8, "wins", lambda *_: True)
+
+
+def kernel_of(rng, shape, weight_shape, *, stays_narrow=True, adds=False, after=None, **window):
+    """Checks one layer, and names its kernel. Its input is of either sign, or of one."""
+    x = rng.uniform(-rng.integers(2), 1, shape).astype("f")
+    weight = rng.standard_normal(weight_shape, "f") / np.float32(np.prod(weight_shape[1:]) ** 0.5)
+    bias = [rng.standard_normal(weight_shape[0], "f")] * int(rng.integers(2))
+    addend = rng.standard_normal(convolution(x, weight, **window).shape, "f")
+
+    def network(x, addend):
+        y = convolution(x, weight, *bias, **window)
+        y = y + addend if adds else y
+        y = mxdnn.activation(y, after) if after else y
+        return convolution(y, np.eye(y.shape[1], dtype="f")[..., None, None]) if stays_narrow else y
+
+    model = mxdnn.quantize(mxdnn.compile(network), [(x, addend)])
+    with mxdnn.options(backend="numpy"):
+        expected = np.asarray(model(x, addend))
+    with mxdnn.profile() as ran:
+        errors = abs(np.asarray(model(x, addend)) - expected)
+    step = (max(expected.max(), 0) - min(expected.min(), 0)) / 255
+    # Only a value that lies all but halfway between two steps may round the other way.
+    assert errors.max() <= (1.01 * step if stays_narrow else 1e-3 * step)
+    assert np.mean(errors > 1e-3 * step) < 0.005
+    return next(step.impl for step in ran.steps if step.op == "convolution")
+
+
+@needs_avx2
+@pytest.mark.parametrize("seed", range(32))
+def test_winograd_with_any_size_and_epilogue(forced, seed):
+    rng = np.random.default_rng(seed)
+    channels, filters = rng.choice([3, 16, 31, 32, 33, 70], 2)
+    kernel = kernel_of(
+        rng,
+        (rng.integers(1, 3), channels, *rng.integers(5, 15, 2)),
+        (filters, channels, 3, 3),
+        pad=rng.integers(0, 4, (2, 2)),
+        stays_narrow=seed & 1,
+        adds=seed & 2,
+        activation=[None, "leaky_relu"][seed >> 2 & 1],
+        after=[None, "relu", "relu6", "leaky_relu"][seed >> 3]
+        if seed & 2 or not seed & 4
+        else None,
+    )
+    assert kernel.startswith("winograd_4x4_int8")
+
+
+@needs_vnni
+@pytest.mark.parametrize("seed", range(24))
+def test_dense_with_any_window(seed):
+    rng = np.random.default_rng(seed)
+    layers = (24, 1, 1), (21, 1, 1), (40, 1, 2), (3, 7, 2), (5, 3, 1), (20, 3, 2)
+    channels, side, stride = layers[seed % 6]
+    kernel = kernel_of(
+        rng,
+        (rng.integers(1, 3), channels, *rng.integers(7, 20, 2)),
+        (rng.choice([8, 32, 45]), channels, side, side),
+        stride=stride,
+        pad=rng.integers(0, side // 2 + 1 + seed // 18, (2, 2)),
+        adds=seed // 6 % 2,
+        after="relu" if seed > 11 else None,
+    )
+    assert "int8_dense" in kernel
+
+
+@needs_vnni
+@pytest.mark.parametrize("seed", range(12))
+def test_depthwise_with_any_channels_and_padding(seed):
+    rng = np.random.default_rng(seed)
+    channels = rng.choice([5, 64, 100])
+    kernel = kernel_of(
+        rng,
+        (rng.integers(1, 3), channels, *rng.integers(5, 15, 2)),
+        (channels, 1, 3, 3),
+        groups=channels,
+        stride=rng.integers(1, 3, 2),
+        pad=rng.integers(0, 4, (2, 2)),
+        after="relu6" if seed % 2 else None,
+    )
+    assert "int8_depthwise" in kernel
+
+
+@pytest.mark.parametrize(
+    ("weight_shape", "options"),
+    [
+        ((16, 16, 3, 3), {"activation": "tanh"}),
+        ((16, 16, 1, 1), {"activation": "leaky_relu"}),
+        ((16, 16, 1, 1), {"stays_narrow": False}),
+        ((16, 16, 3, 3), {"dilate": 2, "stride": 2}),
+        ((16, 8, 1, 1), {"groups": 2}),
+        ((32, 1, 3, 3), {"groups": 16}),
+        ((16, 1, 5, 5), {"groups": 16}),
+        ((16, 1, 3, 3), {"groups": 16, "stride": 3}),
+        ((16, 1, 3, 3), {"groups": 16, "adds": True}),
+    ],
+    ids=str,
+)
+def test_other_layers_are_left_to_onednn(forced, rng, weight_shape, options):
+    kernel = kernel_of(rng, (2, 16, 9, 9), weight_shape, **options)
+    assert not kernel.startswith(("mxdnn", "winograd"))
+
+
+@needs_vnni
+def test_the_rule_chooses_winograd_for_real_layers_and_the_option_turns_it_off(rng):
+    assert "winograd" in kernel_of(rng, (1, 64, 56, 56), (64, 64, 3, 3), pad=1)
+    assert "winograd" not in kernel_of(rng, (1, 256, 7, 7), (256, 256, 3, 3), pad=1)
+    with mxdnn.options(winograd=False):
+        assert "winograd" not in kernel_of(rng, (1, 64, 56, 56), (64, 64, 3, 3), pad=1)
+
+
+@pytest.mark.parametrize("limit", ["AVX2", "AVX512_CORE"])
+def test_winograd_without_vnni(run_python, limit):
+    done = run_python("-m", "pytest", "-q", __file__, "-k", "any_size", ONEDNN_MAX_CPU_ISA=limit)
+    assert done.returncode == 0, done.stdout
