@@ -1,13 +1,13 @@
 """Models and parameters from files. Each format's reader is imported when a file needs it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ._compile.op import Data
 from ._model import Model
 from ._native.errors import ParameterError
-from ._ops.custom import CustomOp
+from ._ops.custom import CustomOp, CustomOps
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -23,7 +23,7 @@ def load(
     *,
     outputs: str | Iterable[str] | None = None,
     precision: str = "float32",
-    custom_ops: Mapping[str, Callable[[dict[str, Any]], CustomOp]] | None = None,
+    custom_ops: CustomOps | None = None,
 ) -> Model:
     """A Model from an ONNX file or an MXNet checkpoint: its symbol, its `.params` or its prefix.
 
@@ -109,7 +109,7 @@ def _output_names(outputs: object) -> list[str] | None:
     return names
 
 
-def _factories(custom_ops: object) -> Mapping[str, Callable[[dict[str, Any]], CustomOp]]:
+def _factories(custom_ops: object) -> CustomOps:
     if custom_ops is None:
         return {}
     if not isinstance(custom_ops, Mapping) or not all(

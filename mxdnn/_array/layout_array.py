@@ -12,7 +12,7 @@ from .._compile.eager import apply
 from .._compile.op import Data
 from .._native import indexing
 from .._native.array import Array, allocate_array, as_array, element_type, set_array_class
-from .._native.errors import ParameterError, ShapeError
+from .._native.errors import ParameterError, ShapeError, require_pickle_version
 from .._native.layout import Desc, from_tag, packed
 from .._native.tags import Layout
 from .._ops.arguments import axis_of, choice
@@ -282,7 +282,7 @@ def _broadcast(value: Data, shape: tuple[int, ...]) -> Data:
 
 def _unpickle_array(version: int, values: Data, tag: str) -> LayoutArray:
     """Pickles name this function as `mxdnn._unpickle_array`, so it stays there for good."""
-    protocols.require_version("array", version, PICKLE_VERSION)
+    require_pickle_version("array", version, PICKLE_VERSION)
     array: LayoutArray = as_array(values).to_layout(Layout(tag, False))
     return array
 

@@ -9,7 +9,6 @@ import numpy as np
 from .._compile.op import FLOAT32, Data
 from .._native.array import Array, as_array
 from .._native.dispatch import Traced
-from .._native.errors import UnsupportedError
 from .._ops import arithmetic, matmul
 
 # The ufuncs whose native results equal NumPy's, NaN and all, or differ in rounding only.
@@ -158,11 +157,3 @@ def _widens(ufunc: np.ufunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]) -> 
     if not outs or ufunc is np.matmul:
         return False
     return all(getattr(item, "shape", ()) != outs[0].shape for item in inputs)
-
-
-def require_version(kind: str, version: int, newest: int) -> None:
-    if version > newest:
-        raise UnsupportedError(
-            f"this {kind} was pickled in format {version}, and this mxdnn reads up to {newest}: "
-            "upgrade mxdnn"
-        )

@@ -15,7 +15,14 @@ from .._native.post_ops import Accumulate
 from . import dtypes, fallback
 from .assembly import assemble
 from .check import Check
-from .emitter import BYTES_PER_NANOSECOND, TERMS_PER_NANOSECOND, Emitter, Task, can_reorder
+from .emitter import (
+    BYTES_PER_NANOSECOND,
+    TERMS_PER_NANOSECOND,
+    Emitter,
+    Task,
+    can_reorder,
+    dense_desc,
+)
 from .op import FLOAT32, Data, Op, Spec, several
 from .precision import Precision
 from .steps import Block, Value
@@ -146,9 +153,7 @@ class Builder(Emitter):
         """A plan for `results`. If `out` is given, the first is written or added to it."""
         outputs: dict[Block, Value] = {}
         for position, value in enumerate(results):
-            desc = value.desc if value.desc.is_dense else value.desc.like()
-            if position == 0 and out is not None:
-                desc = out
+            desc = out if position == 0 and out is not None else dense_desc(value)
             borrowed = value.block.is_given or value.is_constant or value.block in outputs
             adds = accumulate and position == 0
             if adds or borrowed or desc != value.desc or not value.fills_block:

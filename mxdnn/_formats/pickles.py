@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from .._array.creation import array
 from .._array.layout_array import LayoutArray
-from .._array.protocols import require_version
 from .._graph.network import Function, Network
 from .._graph.recorded import Recorded, Variant
 from .._graph.symbol import Symbol, variable
 from .._graph.template import Named, record
 from .._graph.walk import variables
+from .._native.errors import require_pickle_version
 from .mxnet import reader as mxnet_reader
 from .onnx import reader as onnx_reader
 from .onnx.network import OnnxNetwork
@@ -44,7 +44,7 @@ def state_of(model: "Model") -> dict[str, Any]:
 
 def restore(version: int, state: dict[str, Any]) -> tuple[Network, str, Any]:
     """The arguments of Model."""
-    require_version("model", version, VERSION)
+    require_pickle_version("model", version, VERSION)
     params = {name: array(values) for name, values in state["params"].items()}
     network = _RESTORERS[state["source"]](state["graph"], params)
     return network, state["precision"], state["calibration"]
@@ -90,7 +90,7 @@ def state_of_symbol(symbol: Symbol) -> dict[str, Any]:
 
 
 def restore_symbol(version: int, state: dict[str, Any]) -> Symbol:
-    require_version("symbol", version, VERSION)
+    require_pickle_version("symbol", version, VERSION)
     template = restored_template(state)
     names = [step.what.name for step in template.steps if isinstance(step.what, Named)]
     return template.build({name: variable(name) for name in names}).outputs[0]

@@ -1,9 +1,11 @@
-"""What a model file holds, found without refusing what mxdnn cannot run."""
+"""What a model file holds, and what of it mxdnn cannot run."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .._graph.network import Port
+from .._native.errors import UnsupportedError
 
 
 class Survey(NamedTuple):
@@ -15,3 +17,16 @@ class Survey(NamedTuple):
     """The types among them that would make `load` fail."""
     internals: tuple[str, ...] = ()
     """The names that `load` takes as `outputs`."""
+
+
+def require_no_refusals(refusals: Mapping[str, Sequence[str]]) -> None:
+    """`refusals` names the nodes that cannot run, under a description of each kind."""
+    lines = [
+        f"  {description}: node {names[0]!r}" + (f" and {len(names) - 1} more" if names[1:] else "")
+        for description, names in sorted(refusals.items())
+    ]
+    if lines:
+        raise UnsupportedError(
+            "mxdnn cannot run these operators:\n" + "\n".join(lines) + "\n"
+            "Stop before them with outputs=[...], or supply them with custom_ops={...}."
+        )

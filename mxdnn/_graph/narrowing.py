@@ -10,12 +10,11 @@ import numpy as np
 
 from .._compile.grid import Grid
 from .._compile.op import FLOAT32, Op
-from .._ops.arithmetic import Arithmetic
 from .._ops.convolution import Convolution, Deconvolution
 from .._ops.copy import Cast
 from .._ops.fused import Fused
 from .._ops.matmul import FullyConnected
-from .._ops.pooling import Pooling
+from .._ops.narrow import OnNarrow
 from .folding import Constants
 from .fusion import fuse, unfuse
 from .node import Node
@@ -99,9 +98,8 @@ class Survey:
             for n in every
             if node.inputs[n].dtype == FLOAT32 and node.inputs[n] not in self.constants
         ]
-        adds = op == Arithmetic("add") and node.inputs[0].shape == node.inputs[1].shape
-        averages = isinstance(op, Pooling) and op.pool_type == "avg"
-        if data == every and op is not None and (adds or averages or op.keeps(_ANY_GRID)):
+        combines = OnNarrow.takes(op, [x.shape for x in node.inputs])
+        if data == every and op is not None and (combines or op.keeps(_ANY_GRID)):
             return (every, []) if stays_narrow else ([], every)
         return [], []
 

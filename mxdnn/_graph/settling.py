@@ -9,10 +9,8 @@ from .._compile.grid import Grid
 from .._compile.op import FLOAT32, Op
 from .._native.indexing import permutation
 from .._native.runtime import has_instructions
-from .._ops.arithmetic import Arithmetic
 from .._ops.concat import Concat
 from .._ops.narrow import OnNarrow
-from .._ops.pooling import Pooling
 from .._ops.quantize import Dequantize, Quantize, Round
 from .._ops.views import Transpose
 from .node import Node
@@ -53,8 +51,7 @@ def settle(outputs: Sequence[Symbol]) -> list[Symbol]:
                 return [round_to(_unsigned(op.grid), x)]
         if isinstance(op, Transpose) and isinstance(source.op, Dequantize):
             return _transposed(op, source.op.grid, source.inputs[0])
-        if _adds_or_averages(op, inputs) and all(map(grid_of, inputs)):
-            assert isinstance(op, Arithmetic | Pooling)
+        if OnNarrow.takes(op, [x.shape for x in inputs]) and all(map(grid_of, inputs)):
             return trace(OnNarrow(op), inputs)
         if op.weights and len(inputs) > 1 and not has_instructions("vnni"):
             return trace(op, [inputs[0], _in_seven_bits(inputs[1]), *inputs[2:]])
@@ -94,11 +91,6 @@ def _transposed(op: Transpose, grid: Grid, q: Symbol) -> list[Symbol]:
     axis = None if grid.axis is None or grid.is_uniform else grid.axis % q.ndim
     moved = None if axis is None else permutation(op.axes, q.ndim).index(axis)
     return trace(Dequantize(replace(grid, axis=moved)), trace(op, [q]))
-
-
-def _adds_or_averages(op: Op, inputs: list[Symbol]) -> bool:
-    adds = op == Arithmetic("add") and inputs[0].shape == inputs[1].shape
-    return adds or (isinstance(op, Pooling) and op.pool_type == "avg")
 
 
 def _in_seven_bits(weight: Symbol) -> Symbol:

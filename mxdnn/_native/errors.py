@@ -56,3 +56,11 @@ def blame(error: Error, culprit: str) -> Error:
     if not str(error).startswith(f"{culprit}: "):
         error.args = (f"{culprit}: {error}",)
     return error
+
+
+def require_pickle_version(kind: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise UnsupportedError(
+            f"this {kind} was pickled in format {version}, and this mxdnn reads up to {newest}: "
+            "upgrade mxdnn"
+        )

@@ -69,16 +69,9 @@ class Concat(Op):
             return plan.emit(primitive, dict(enumerate(parts, Role.MULTIPLE_SRC)))
 
         leader = preferred(parts)
-        if dtype != FLOAT32 and not leader.desc.is_blocked:
-            runs = (p.shape[leader.desc.order[-1]] * dtype.itemsize | p.offset for p in parts)
-            if not any(part.block.is_given for part in parts) and all(n % 4 == 0 for n in runs):
-                words = [
-                    _as(plan.convert(p, leader.desc.like(p.shape)), FLOAT32, leader) for p in parts
-                ]
-                joined = self.lower(plan, *words)
-                return _as(
-                    plan.convert(joined, leader.desc.like(joined.shape, FLOAT32)), dtype, leader
-                )
+        if dtype != FLOAT32 and _lie_in_words(parts, leader.desc):
+            words = [_as(plan, part, leader.desc, FLOAT32) for part in parts]
+            return _as(plan, self.lower(plan, *words), leader.desc, dtype)
         if dtype != FLOAT32 or leader.desc.is_blocked:
             return first_accepted(layouts(leader), join)
         y, selectors, end = plan.new(leader.desc.like(shape)), list(map(range, shape)), 0
@@ -142,11 +135,18 @@ class Split(Op):
         return [concat(dys, self.axis)]
 
 
-def _as(x: Value, dtype: DType, like: Value) -> Value:
-    """The same bytes in another type, so that narrow values can take float32's faster copy."""
-    order = like.desc.order
-    size = x.shape[order[-1]] * x.dtype.itemsize // dtype.itemsize
-    return x._replace(desc=packed(_resized(x.shape, order[-1], size), dtype, order))
+def _lie_in_words(parts: Sequence[Value], layout: Desc) -> bool:
+    """Whether narrow values can take float32's faster copy. A caller's may start at any byte."""
+    runs = (part.shape[layout.order[-1]] * part.dtype.itemsize | part.offset for part in parts)
+    is_placed = not layout.is_blocked and not any(part.block.is_given for part in parts)
+    return is_placed and all(nbytes % FLOAT32.itemsize == 0 for nbytes in runs)
+
+
+def _as(plan: Builder, x: Value, layout: Desc, dtype: DType) -> Value:
+    """The bytes that `x` has in `layout`, seen as another type."""
+    x, last = plan.convert(x, layout.like(x.shape, x.dtype)), layout.order[-1]
+    size = x.shape[last] * x.dtype.itemsize // dtype.itemsize
+    return x._replace(desc=packed(_resized(x.shape, last, size), dtype, layout.order))
 
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:

@@ -1,8 +1,9 @@
 """Operators that users write in NumPy."""
 
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -49,6 +50,10 @@ class CustomOp:
         if op.count == 1 or (out is None and req == "write"):
             return apply(op, *inputs, out=out, req=req)
         return tuple(store(op.name, apply(op, *inputs), inputs, out, req))
+
+
+CustomOps: TypeAlias = Mapping[str, Callable[[dict[str, Any]], CustomOp]]
+"""By the name that a model's file gives an operator, a function from a node's attributes."""
 
 
 @dataclass(frozen=True, eq=False)

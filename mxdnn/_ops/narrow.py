@@ -1,14 +1,16 @@
 """Sums and averages from narrow values to narrow values, with no float32 array in between."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 
 from .._compile.builder import Builder
 from .._compile.emitter import dense_desc
 from .._compile.grid import BFLOAT16_GRID, Grid
-from .._compile.op import FLOAT32, Data, Spec, several
+from .._compile.op import FLOAT32, Data, Op, Shape, Spec, several
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import Declined
@@ -27,6 +29,11 @@ class OnNarrow(Producer):
     takes_addend = False
 
     op: Arithmetic | Pooling
+
+    @staticmethod
+    def takes(op: Op | None, shapes: Sequence[Shape]) -> TypeGuard[Arithmetic | Pooling]:
+        adds = op == Arithmetic("add") and shapes[0] == shapes[1]
+        return adds or (isinstance(op, Pooling) and op.pool_type == "avg")
 
     @property
     def name(self) -> str:  # type: ignore[override]

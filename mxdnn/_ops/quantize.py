@@ -75,6 +75,3 @@ class Round(Op):
 
     def lower(self, plan: Builder, x: Value) -> Value:
         return plan.precision.rounded(x, self.grid)
-
-
-__all__ = ["Dequantize", "Grid", "Quantize", "Round"]

@@ -101,7 +101,7 @@ def test_outputs_cut_off_what_follows(path, x):
 def test_unsupported_operators_are_listed_at_once(tmp_path):
     with pytest.raises(mxdnn.UnsupportedError) as caught:
         mxdnn.load(write(tmp_path, EXOTIC))
-    listed = "acme.Scale", "Hardmax (node 'c' and 1 more)", "Softmax with the attribute 'sharpness'"
+    listed = "acme.Scale", "Hardmax: node 'c' and 1 more", "Softmax with the attribute 'sharpness'"
     for part in (*listed, "model.onnx", "outputs=", "custom_ops="):
         assert part in str(caught.value)
 

@@ -41,6 +41,6 @@ def require_axes(x: Any, ndim: int) -> None:
         raise ShapeError(f"the input has shape {x.shape}, expected {ndim} axes")
 
 
-def along(axis: int, index: Any) -> tuple[Any, ...]:
+def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
     """An index that applies to one axis."""
     return (*[slice(None)] * axis, index)

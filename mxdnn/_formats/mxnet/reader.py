@@ -15,14 +15,15 @@ from ..._graph.network import Network, Port
 from ..._graph.node import named
 from ..._graph.symbol import Symbol
 from ..._native.errors import Error, ModelError, blame
+from ..._ops.custom import CustomOps
 from ..files import reading
-from ..survey import Survey
+from ..survey import Survey, require_no_refusals
 from .attributes import Attributes
 from .checkpoint import params_beside
 from .graph import Edge, Graph, Node, read_text
 from .params import named_contents, owned, without_prefixes
 from .records import DTYPES
-from .translation import CustomOps, Translation
+from .translation import Translation
 
 Params: TypeAlias = Path | Mapping[str, Any] | None
 
@@ -85,7 +86,7 @@ def read(
 ) -> Network:
     with reading(path):
         network = Checkpoint(read_text(path), outputs, custom_ops)
-        network.translation.require_support()
+        require_no_refusals(network.translation.refusals)
     params = params_beside(path) if params is None else params
     with _arrays(params) as arrays:
         names = network.sort_variables(arrays)

@@ -14,7 +14,7 @@ from ..._ops.concat import concat, split
 from ..._ops.rearrange import Remap, depth_to_space, pad
 from .attributes import Attributes
 from .graph import MOST_OUTPUTS
-from .layer import Layer, along, axis_in, require_axes, translates
+from .layer import Layer, axis_in, on_axis, require_axes, translates
 
 _KEEP, _INFER, _KEEP_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 _NUMPY_CODES = {-1: _INFER, -2: _KEEP, -4: _KEEP_REST, -5: _MERGE, -6: _SPLIT}
@@ -98,7 +98,7 @@ def _flatten(_: Attributes) -> Layer:
 @translates("expand_dims", "_npi_expand_dims")
 def _expand_dims(attributes: Attributes) -> Layer:
     axis = attributes.integer("axis")
-    return Layer(lambda x: x[along(axis_in(x.ndim + 1, axis), None)])
+    return Layer(lambda x: x[on_axis(axis_in(x.ndim + 1, axis), None)])
 
 
 @translates("squeeze")
@@ -178,7 +178,7 @@ def _slice_axis(attributes: Attributes) -> Layer:
         position = axis_in(x.ndim, axis)
         if max(abs(begin), abs(end or 0)) > x.shape[position]:
             raise ShapeError(f"begin={begin} and end={end} overrun axis {axis} of shape {x.shape}")
-        return x[along(position, slice(begin, end))]
+        return x[on_axis(position, slice(begin, end))]
 
     return Layer(run)
 
@@ -250,7 +250,7 @@ def _stack(attributes: Attributes) -> Layer:
     axis = attributes.integer("axis", 0)
 
     def run(*parts: Tensor) -> Tensor:
-        return concat([x[along(axis_in(x.ndim + 1, axis), None)] for x in parts], axis)
+        return concat([x[on_axis(axis_in(x.ndim + 1, axis), None)] for x in parts], axis)
 
     return Layer(run, inputs=None)
 
@@ -267,7 +267,7 @@ def _split(attributes: Attributes) -> Layer:
             return split(x, count, axis)
         if x.shape[position := axis_in(x.ndim, axis)] != count:
             raise ShapeError(f"squeeze_axis needs {count} cells on axis {axis} of shape {x.shape}")
-        return [at_least_1d(x[along(position, cell)]) for cell in range(count)]
+        return [at_least_1d(x[on_axis(position, cell)]) for cell in range(count)]
 
     return Layer(run)
 

@@ -1,17 +1,15 @@
 """The part of a graph that some outputs need, with each of its operators translated."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ..._native.errors import Error, ModelError, ParameterError, UnsupportedError, blame
-from ..._ops.custom import CustomOp
+from ..._ops.custom import CustomOp, CustomOps
 from . import arithmetic, neural, sampling, shapes  # noqa: F401 (they fill TRANSLATORS)
 from .attributes import Attributes
 from .graph import Edge, Graph, Node
 from .layer import TRANSLATORS, Layer
-
-CustomOps: TypeAlias = Mapping[str, Callable[[dict[str, Any]], CustomOp]]
 
 _WEIGHT_ENDINGS = ("_weight", "_bias", "_gamma", "_beta", ".weight", ".bias", "_const")
 _FAMILIES = {
@@ -66,18 +64,6 @@ class Translation:
         except Error as error:
             blame(error, f"node {node.name!r} ({node.kind})")
             raise
-
-    def require_support(self) -> None:
-        if self.refusals:
-            lines = [
-                f"  {description}: node {names[0]!r}"
-                + (f" and {len(names) - 1} more" if names[1:] else "")
-                for description, names in sorted(self.refusals.items())
-            ]
-            raise UnsupportedError(
-                "mxdnn cannot run these operators:\n" + "\n".join(lines) + "\n"
-                "Stop before them with outputs=[...], or supply them with custom_ops={...}."
-            )
 
 
 def _layer(node: Node, custom_ops: CustomOps) -> Layer:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._compile.eager import apply
+from ..._compile.grid import Grid
 from ..._compile.op import Data, Tensor
 from ..._graph.symbol import Symbol
 from ..._native.errors import ParameterError, UnsupportedError
@@ -20,7 +21,7 @@ from ..._ops.lrn import lrn
 from ..._ops.matmul import fully_connected, matmul
 from ..._ops.pooling import pooling
 from ..._ops.prelu import prelu
-from ..._ops.quantize import Dequantize, Grid, Quantize
+from ..._ops.quantize import Dequantize, Quantize
 from ..._ops.softmax import log_softmax, softmax
 from ..._ops.window import Window
 from .translation import Constant, element_type, listed, one_of, translates

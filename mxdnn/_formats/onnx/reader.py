@@ -1,7 +1,7 @@
 """ONNX files as networks."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,14 @@ from ..._array.creation import array
 from ..._array.layout_array import LayoutArray
 from ..._compile import dtypes
 from ..._graph.network import Network, Port
-from ..._native.errors import (
-    ModelError,
-    ParameterError,
-    ShapeError,
-    UnsupportedError,
-)
-from ..._ops.custom import CustomOp
+from ..._native.errors import ModelError, ParameterError, ShapeError, UnsupportedError
+from ..._ops.custom import CustomOp, CustomOps
 from ..files import reading
-from ..survey import Survey
+from ..survey import Survey, require_no_refusals
 from .document import Document
 from .graph import Operation, needed
 from .network import OnnxNetwork, static_values
 from .translation import OLDEST_OPSET, translation_of
-
-CustomOps = Mapping[str, Callable[[dict[str, Any]], CustomOp]]
 
 _FLOAT16 = 10
 
@@ -150,15 +143,7 @@ def _require_supported(operations: list[Operation], opset: int) -> None:
     for operation in operations:
         if objection := _objection(operation, opset):
             refused.setdefault(objection, []).append(operation.name)
-    if refused:
-        entries = (
-            f"{what} (node {names[0]!r}{f' and {len(names) - 1} more' * (len(names) > 1)})"
-            for what, names in refused.items()
-        )
-        raise UnsupportedError(
-            f"these operators are not supported: {', '.join(entries)}. Stop before them with "
-            "outputs=[...], or supply them with custom_ops={...}"
-        )
+    require_no_refusals(refused)
     for operation in operations:
         if translation := translation_of(operation.kind, opset):
             translation.check(operation)

@@ -141,8 +141,7 @@ def one_of(attribute: str, value: Any, *supported: Any) -> None:
 
 def positive_axes(axes: Any, ndim: int) -> list[int]:
     given = listed(axes)
-    if not all(-ndim <= axis < ndim for axis in given) or len({a % ndim for a in given}) < len(
-        given
-    ):
+    are_in_range = all(-ndim <= axis < ndim for axis in given)
+    if not are_in_range or len({axis % ndim for axis in given}) < len(given):
         raise ParameterError(f"axes={given}, expected different axes among {ndim}")
     return [axis % ndim for axis in given]
