@@ -17,8 +17,8 @@ cdef int watchers = 0
 cdef object watching = ContextVar("mxdnn.watching", default=None)
 cdef set holders_of_derived = set()  # of weak references: a WeakSet is not thread-safe
 
-# Room for Winograd's form of a weight, which is four times its size, beside a few direct ones.
-cdef size_t DERIVED_FACTOR = 8, DERIVED_FLOOR = 1 << 20, DERIVED_OVERHEAD = 2048
+# Room for Winograd's form of a weight, which in int8 is eight times its size, beside direct ones.
+cdef size_t DERIVED_FACTOR = 12, DERIVED_FLOOR = 1 << 20, DERIVED_OVERHEAD = 2048
 
 
 @cython.final

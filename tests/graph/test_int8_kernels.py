@@ -133,3 +133,17 @@ def test_the_rule_chooses_winograd_for_real_layers_and_the_option_turns_it_off(r
 def test_winograd_without_vnni(run_python, limit):
     done = run_python("-m", "pytest", "-q", __file__, "-k", "any_size", ONEDNN_MAX_CPU_ISA=limit)
     assert done.returncode == 0, done.stdout
+
+
+@needs_vnni
+def test_stored_bytes_keep_both_of_their_packed_forms(normal, tmp_path):
+    weight, path = normal(512, 256, 3, 3), tmp_path / "int8.onnx"
+    large, small = normal(1, 256, 24, 24), normal(1, 256, 3, 3)
+    model = mxdnn.quantize(mxdnn.compile(lambda x: convolution(x, weight, pad=1)), [large])
+    model.save(path, shapes={"x": (1, 256, None, None)})
+    loaded = mxdnn.load(path)
+    loaded(large), loaded(small)
+    with mxdnn.profile() as ran:
+        loaded(large), loaded(small)
+    kernels = [step.impl for step in ran.steps]
+    assert sum("winograd" in kernel for kernel in kernels) == 1  # with no transform of the filters
