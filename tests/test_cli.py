@@ -129,7 +129,9 @@ def test_several_files_make_one_batch(seen, pixels, tmp_path):
 
 
 def test_image_flags(seen, pixels):
-    got = seen("photo.png", "--bgr", "--mean", "1,2,3", "--scale", "1/255", "--std", 0.5)
+    got = seen(
+        "photo.png", "--channel-order", "bgr", "--mean", "1,2,3", "--scale", "1/255", "--std", 0.5
+    )
     assert_matches(got, [(pixels[:, ::-1] - np.float32([1, 2, 3])[:, None, None]) * 2 / 255])
     np.testing.assert_array_equal(
         seen("photo.png", "--resize", 6, "--size", 4), pixels[..., 1:5, 3:7]
@@ -257,3 +259,7 @@ def test_a_mistake_gets_one_line(command, pixels, tmp_path, arguments, mention):
     complaint = command(*arguments, fails=True)
     assert mention in complaint
     assert complaint.count("\n") == 1
+
+
+def test_a_flag_cannot_be_abbreviated(command):
+    assert "unrecognized arguments: --inter" in command("info", MODEL, "--inter", fails=True)

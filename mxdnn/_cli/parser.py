@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .._version import __version__
 from . import bench, export, info, run
@@ -25,6 +25,10 @@ _INPUT_HELP = (
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # A script that abbreviated a flag would break when a later release added a similar one.
+        super().__init__(allow_abbrev=False, **settings)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see `{self.prog} --help`)\n")
 
@@ -57,7 +61,7 @@ def build() -> argparse.ArgumentParser:
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = build()
-    # argparse leaves over the files that follow an option, as in `run MODEL a.jpg --bgr b.jpg`.
+    # argparse leaves over the files that follow an option, as in `run MODEL a.jpg --top 3 b.jpg`.
     options, rest = parser.parse_known_args(arguments)
     if rest and ("inputs" not in options or any(item.startswith("-") for item in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
@@ -111,7 +115,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     _add_inputs(parser)
     add = parser.add_argument
     add("-o", "--out", metavar="OUT.npz", type=Path, help="save the outputs by name, or as .npy")
-    add("--top", "--top-k", metavar="K", type=_count, help="classes to show (default: 5)")
+    add("--top", metavar="K", type=_count, help="classes to show (default: 5)")
     add("--labels", metavar="FILE", type=Path, help="the classes' names, one on each line")
     _add_precision(parser)
 
@@ -165,7 +169,6 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         choices=("rgb", "bgr", "gray"),
         help="default: rgb, or gray for an input of one channel",
     )
-    add("--bgr", dest="channel_order", action="store_const", const="bgr", help="the same as bgr")
     add(
         "--imagenet",
         action="store_true",

@@ -57,6 +57,16 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 
 
+def _as_method(reduction: Callable[..., Any]) -> Callable[..., "Symbol"]:
+    """Without `out` and `req`, which do not apply to symbols."""
+
+    def method(self: "Symbol", axis: Any = None, *, keepdims: bool = False) -> Any:
+        return reduction(self, axis, keepdims=keepdims)
+
+    method.__name__, method.__doc__ = reduction.__name__, reduction.__doc__
+    return method
+
+
 class Symbol(Traced, NDArrayOperatorsMixin):
     """An array that is yet to be computed. Operators on symbols build a graph.
 
@@ -153,7 +163,7 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         """Itself, since a symbol never changes."""
         return self
 
-    sum, mean, max, min = reduce.sum, reduce.mean, reduce.max, reduce.min
+    sum, mean, max, min = (_as_method(f) for f in (reduce.sum, reduce.mean, reduce.max, reduce.min))
 
     def __getitem__(self, index: Any) -> "Symbol":
         if self._output is None and isinstance(index, int):
