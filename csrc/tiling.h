@@ -3,6 +3,9 @@
 #ifndef MX_TILING_H
 #define MX_TILING_H
 
+#include <stdbool.h>
+#include <stddef.h>
+
 #include "counting.h"
 
 enum { MX_MOST_CELLS = 36 };
@@ -34,13 +37,12 @@ static inline mx_corner mx_next_corner(const mx_tiling *tiling, mx_corner at) {
     return at;
 }
 
-/* Points to each of the (side + 2)^2 pixels that a tile reads, row by row, or to `padding`. All of
- * a tile past the last is padding. */
+/* Points to each of the (side + 2)^2 pixels that a tile reads, row by row, or to `padding`. */
 static inline void mx_tile_inputs(const mx_tiling *tiling, int side, mx_corner at,
                                   const void *input, int64_t pixel_bytes, const void *padding,
                                   const void **restrict cells) {
     const int64_t top = at.row - tiling->top, left = at.column - tiling->left;
-    const int64_t height = at.image < tiling->batch ? tiling->height : 0, width = tiling->width;
+    const int64_t height = tiling->height, width = tiling->width;
     for (int y = 0; y < side + 2; y++) {
         const int64_t columns = top + y >= 0 && top + y < height ? width : 0;
         const int64_t first = (at.image * height + top + y) * width + left;

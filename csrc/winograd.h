@@ -1,23 +1,34 @@
-/* Winograd's convolution for 3x3 kernels at stride 1, on channels-last floats.
+/* Winograd's convolution for 3x3 kernels at stride 1, on channels-last floats or bytes.
  *
- * A tile of 4x4 results needs 36 products for each pair of channels where the
- * direct method needs 144; a tile of 2x2 needs 16 for 36. The products are one
- * batched oneDNN matmul, between transforms of the input and of the result.
+ * A tile of 4x4 results needs 36 products for each pair of channels where the direct method needs
+ * 144; a tile of 2x2 needs 16 for 36. Each cell of the transformed tiles has a matrix product of
+ * its own. Their depth counts words: floats, or for bytes pairs of shorts.
  *
- * A task is one block of tiles with one slice of the filters. It runs on one
- * thread from start to end, so its intermediates stay in that core's cache. */
+ * A task is one block of tiles with one slice of the filters. It runs on one thread from start to
+ * end, so its intermediates stay in that core's cache. */
 #ifndef MX_WINOGRAD_H
 #define MX_WINOGRAD_H
 
-#include <dnnl.h>
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "tiling.h"
 
-enum { MX_WINOGRAD_LANES = 16, MX_WINOGRAD_SLICE = 64 /* the widest */ };
+enum {
+    MX_WINOGRAD_SLICE = 32,
+    /* Four times the largest sum must fit a word: see winograd_int8_stages.h. */
+    MX_WINOGRAD_BYTE_CHANNELS = INT32_MAX / (4 * 9 * 255 * 128),
+};
 
+/* Bytes need AVX2, and with AVX-512 also VNNI. */
 typedef enum { MX_PORTABLE, MX_AVX2, MX_AVX512 } mx_instructions;
+
+/* Transformed filters are (slices, cells, words, MX_WINOGRAD_SLICE) words, padded with zeros. */
+typedef struct {
+    mx_instructions instructions;
+    bool in_bytes; /* signed filters, and unsigned data */
+    int tile;      /* 4, or for floats also 2 */
+    int64_t channels, filters;
+    int64_t origin; /* of the untransformed filters, and their strides, in bytes */
+    int64_t filter_stride, channel_stride, row_stride, column_stride;
+} mx_winograd_filters;
 
 /* clip(x > 0 ? x : slope * x, low, high): relu, leaky relu and clipping. */
 typedef struct {
@@ -25,49 +36,37 @@ typedef struct {
     float slope, low, high;
 } mx_ramp;
 
-/* Transformed filters are (slices, (tile + 2)^2, depth, slice), with zeros as padding. */
 typedef struct {
-    mx_instructions instructions;
-    int tile; /* 2 or 4 */
-    int64_t channels, filters;
-    int64_t depth, slice; /* multiples of MX_WINOGRAD_LANES; depth covers the channels */
-    int64_t origin;       /* of the untransformed filters, and their strides, in floats */
-    int64_t filter_stride, channel_stride, row_stride, column_stride;
-} mx_winograd_filters;
+    float scale, shift;
+} mx_line;
 
+/* With a bias and a scale for each filter, a result is
+ *
+ *     from floats  after_addend(before_addend(sum + bias) + addend)
+ *     from bytes   last(after_addend(before_addend(sum * scale + bias) + of_addend(addend))) */
 typedef struct {
     mx_winograd_filters filters;
     mx_tiling tiling;
     int64_t block; /* tiles in a task */
     int workers;
-    bool has_addend;
+    bool has_addend; /* which has the result's type */
     mx_ramp before_addend, after_addend;
 
-    /* (positions, block, depth) times (positions, depth, slice), made for one thread. */
-    const_dnnl_primitive_t matmul;
-    dnnl_engine_t engine;
-    const_dnnl_memory_desc_t tiles, weights, products, scratchpad; /* the last may be NULL */
+    /* Only for bytes. */
+    uint8_t zero;      /* the input's zero point */
+    bool stores_bytes; /* the nearest ones, in place of floats */
+    mx_line of_addend, last;
 } mx_winograd;
+
+int64_t mx_winograd_filters_bytes(const mx_winograd_filters *filters);
+
+int mx_winograd_filters_routine(const void *filters, char *const *source_and_target, int threads);
 
 /* For all workers together. */
 int64_t mx_winograd_scratch_bytes(const mx_winograd *convolution);
 
-int mx_winograd_filters_routine(const void *filters, char *const *source_and_target, int threads);
-
-/* The operands are the input, transformed filters, bias, addend if any, result
+/* The operands are the input, transformed filters, bias, scales for bytes, addend if any, result
  * and scratch. The result may be the addend. */
 int mx_winograd_routine(const void *convolution, char *const *operands, int threads);
-
-/* The transforms, compiled once for each instruction set. `taps` are one channel
- * of one slice, as (9, MX_WINOGRAD_SLICE). `result` stores `count` filters, and its
- * last pointers are to the first of those in the first pixel of all. */
-typedef struct {
-    void (*filters)(const mx_winograd_filters *, const float *taps, float *target);
-    void (*input)(const mx_winograd *, const void *const *cells, float *target);
-    void (*result)(const mx_winograd *, const float *products, int64_t count, const float *bias,
-                   mx_patch, const float *addend, float *target);
-} mx_winograd_transforms;
-
-extern const mx_winograd_transforms mx_winograd_portable, mx_winograd_avx2, mx_winograd_avx512;
 
 #endif

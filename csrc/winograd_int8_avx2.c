@@ -15,6 +15,6 @@ TARGET static inline __m128i NEAREST_BYTES(__m256 y) {
     return _mm_packus_epi16(halves, halves);
 }
 
-#define STAGES mx_int8_avx2
+#define STAGES mx_bytes_avx2
 #include "winograd_int8_stages.h"
 #endif

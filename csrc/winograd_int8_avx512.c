@@ -10,6 +10,6 @@
 #define WORDS_AT(bytes) _mm512_cvtepu8_epi32(_mm_loadu_si128(bytes))
 #define NEAREST_BYTES(y) \
     _mm512_cvtusepi32_epi8(_mm512_cvtps_epu32(_mm512_max_ps(y, _mm512_setzero_ps())))
-#define STAGES mx_int8_avx512
+#define STAGES mx_bytes_avx512
 #include "winograd_int8_stages.h"
 #endif

@@ -1,22 +1,55 @@
-/* The stages of winograd_int8.h. The file that includes this one defines what winograd_vectors.h
- * needs, the name of the table, STAGES, and:
+/* The stages on bytes, which give the very sums of the direct method.
  *
- *   ROWS                  how many tiles' sums the registers hold, at two vectors each
- *   DOT(sums, a, b)       adds the products of two pairs of shorts to each word
+ * The transformed tiles and filters need 16 bits, which multiply half as fast as bytes, and there
+ * are a quarter as many products. They interpolate at 0, 1, -1, 2, -1/2 and infinity, where
+ *
+ *   - 30 times the transform of the filters is integral, and applied twice just fits 16 bits;
+ *   - the result comes out 900 times too large, and may wrap around on the way. 225 is odd, so it
+ *     can be divided out modulo 2^32, and only four times the true sum has to fit.
+ *
+ * The file that includes this one defines what winograd_vectors.h and winograd_products.h need,
+ * the name of the table, STAGES, and:
+ *
  *   SHORTS_AT, WORDS_AT   widen a vector's worth of bytes
  *   NEAREST_BYTES(y)      rounds and saturates floats, to the start of an __m128i */
-#include "winograd_int8.h"
 #include "winograd_vectors.h"
 
 /* Unsigned, so that they may wrap around. */
+typedef uint32_t word;
+typedef uint32_t words __attribute__((vector_size(sizeof(floats)), aligned(WORD), may_alias));
 typedef uint16_t shorts __attribute__((vector_size(sizeof(floats)), aligned(2), may_alias));
-typedef uint32_t words __attribute__((vector_size(sizeof(floats)), aligned(4), may_alias));
+#include "winograd_products.h"
 
-enum { SIDE = 6, TILE = 4, CELLS = SIDE * SIDE, SHORTS = 2 * LANES, SLICE = MX_INT8_SLICE };
-
-enum { AHEAD = 4096 }; /* bytes of weights, which come from far slower memory than the tiles */
+enum { SIDE = 6, TILE = 4, SHORTS = 2 * LANES };
 
 static const uint32_t INVERSE_OF_225 = 0x87654321u;
+
+INLINE void spread_filter(const shorts *g, shorts *u) {
+    u[0] = 15 * g[0];
+    u[1] = -5 * (g[0] + g[1] + g[2]);
+    u[2] = 5 * (g[0] - g[1] + g[2]);
+    u[3] = g[0] + 2 * g[1] + 4 * g[2];
+    u[4] = 2 * g[1] - 4 * g[0] - g[2];
+    u[5] = 15 * g[2];
+}
+
+TARGET static void filters(int tile, const void *taps, char *target, int64_t step) {
+    (void)tile;
+    for (int part = 0; part < SLICE / LANES; part++) {
+        shorts half[SIDE][3], g[3], line[SIDE];
+        for (int column = 0; column < 3; column++) {
+            for (int row = 0; row < 3; row++)
+                g[row] = ((const shorts *)taps)[(row * 3 + column) * SLICE / LANES + part];
+            spread_filter(g, line);
+            for (int row = 0; row < SIDE; row++) half[row][column] = line[row];
+        }
+        for (int row = 0; row < SIDE; row++) {
+            spread_filter(half[row], line);
+            for (int column = 0; column < SIDE; column++)
+                ((shorts *)(target + (row * SIDE + column) * step))[part] = line[column];
+        }
+    }
+}
 
 /* Somewhere to read a whole vector from. A constant `count` is a whole vector's. */
 INLINE const void *readable(const void *source, int64_t count, uint8_t *spare) {
@@ -35,7 +68,7 @@ INLINE void spread_input(const shorts *d, shorts *v) {
 }
 
 INLINE void input_lanes(const void *const *cells, int64_t channel, int64_t count, uint8_t zero,
-                        int64_t depth, int16_t *tile) {
+                        char *tile, int64_t step) {
     shorts half[SIDE][SIDE], d[SIDE], line[SIDE];
     uint8_t spare[SHORTS] = {0};
     UNROLLED (int column = 0; column < SIDE; column++) {
@@ -46,63 +79,23 @@ INLINE void input_lanes(const void *const *cells, int64_t channel, int64_t count
         spread_input(d, line);
         UNROLLED (int row = 0; row < SIDE; row++) half[row][column] = line[row];
     }
-    tile += channel;
+    tile += channel * sizeof(int16_t);
     UNROLLED (int row = 0; row < SIDE; row++) {
         spread_input(half[row], line);
         if (row == 1) line[1] -= (uint16_t)(36 * zero); /* a constant shows in no other cell */
-        UNROLLED (int column = 0; column < SIDE; column++, tile += depth)
+        UNROLLED (int column = 0; column < SIDE; column++, tile += step)
             *(shorts *)tile = line[column];
     }
 }
 
-TARGET static void input(const mx_winograd_int8 *conv, const void *const *cells, int64_t depth,
-                         int16_t *tile) {
-    const int64_t channels = conv->filters.channels;
+TARGET static void input(const mx_winograd *conv, const void *const *cells, char *tile) {
+    const int64_t channels = conv->filters.channels, step = cell_bytes(&conv->filters);
     if (channels < SHORTS)
-        input_lanes(cells, 0, channels, conv->zero, depth, tile);
+        input_lanes(cells, 0, channels, conv->zero, tile, step);
     else /* the last vector may overlap the one before */
-        for (int64_t channel = 0; channel < channels; channel += SHORTS)
-            input_lanes(cells, mx_smaller(channel, channels - SHORTS), SHORTS, conv->zero, depth,
-                        tile);
-}
-
-INLINE void multiply_rows(int rows, const int16_t *tiles, int64_t stride, const int16_t *weights,
-                          int64_t pairs, uint32_t *products) {
-    words sums[ROWS][2];
-    UNROLLED (int row = 0; row < rows; row++) sums[row][0] = sums[row][1] = (words){0};
-    for (int64_t pair = 0; pair < pairs; pair++, tiles += 2, weights += 2 * SLICE) {
-        const words left = ((const words *)weights)[0], right = ((const words *)weights)[1];
-        for (size_t byte = 0; byte < 2 * sizeof(words); byte += 64)
-            __builtin_prefetch((const void *)((uintptr_t)weights + AHEAD + byte), 0, 2);
-        UNROLLED (int row = 0; row < rows; row++) {
-            uint32_t cell;
-            memcpy(&cell, tiles + row * stride, sizeof cell);
-            const words cells = (words){0} + cell;
-            DOT(sums[row][0], cells, left);
-            DOT(sums[row][1], cells, right);
-        }
-    }
-    UNROLLED (int row = 0; row < rows; row++) {
-        words *target = (words *)(products + row * CELLS * SLICE);
-        target[0] = sums[row][0], target[1] = sums[row][1];
-    }
-}
-
-TARGET static void multiply(const int16_t *tiles, int64_t count, int64_t stride, int64_t depth,
-                            const int16_t *weights, int64_t pairs, uint32_t *products) {
-    const int64_t most = mx_divide_up(count, mx_divide_up(count, ROWS));
-    for (int cell = 0; cell < CELLS; cell++) {
-        for (int64_t first = 0; first < count; first += most) {
-            for (int filter = 0; filter < SLICE; filter += 2 * LANES) {
-                const int16_t *a = tiles + first * stride + cell * depth;
-                const int16_t *b = weights + 2 * (cell * pairs * SLICE + filter);
-                uint32_t *c = products + (first * CELLS + cell) * SLICE + filter;
-                UNROLLED (int rows = ROWS; rows > 0; rows--) /* a constant in each call */
-                    if (rows == mx_smaller(most, count - first))
-                        multiply_rows(rows, a, stride, b, pairs, c);
-            }
-        }
-    }
+        for (int64_t first = 0; first < channels; first += SHORTS)
+            input_lanes(cells, mx_smaller(first, channels - SHORTS), SHORTS, conv->zero, tile,
+                        step);
 }
 
 INLINE void gather_result(const words *m, words *y) {
@@ -128,8 +121,8 @@ INLINE void store_cell(bool as_bytes, char *target, int64_t at, floats y, int64_
     }
 }
 
-INLINE void result_lanes(const mx_winograd_int8 *conv, const uint32_t *products,
-                         const mx_int8_slice *slice, mx_patch patch, int64_t filter,
+INLINE void result_lanes(const mx_winograd *conv, const uint32_t *products,
+                         const mx_slice *slice, mx_patch patch, int64_t filter,
                          int64_t count) {
     words half[TILE][SIDE], m[SIDE], line[TILE], sums[TILE * TILE];
     UNROLLED (int row = 0; row < SIDE; row++) {
@@ -166,8 +159,8 @@ INLINE void result_lanes(const mx_winograd_int8 *conv, const uint32_t *products,
     }
 }
 
-TARGET static void result(const mx_winograd_int8 *conv, const uint32_t *products,
-                          const mx_int8_slice *slice, mx_patch patch) {
+TARGET static void result(const mx_winograd *conv, const void *products,
+                          const mx_slice *slice, mx_patch patch) {
     int64_t filter = 0;
     for (; filter + LANES <= slice->count; filter += LANES)
         result_lanes(conv, products, slice, patch, filter, LANES);
@@ -175,4 +168,4 @@ TARGET static void result(const mx_winograd_int8 *conv, const uint32_t *products
         result_lanes(conv, products, slice, patch, filter, slice->count - filter);
 }
 
-const mx_int8_stages STAGES = {input, multiply, result};
+const mx_stages STAGES = {filters, input, multiply, result};

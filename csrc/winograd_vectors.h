@@ -1,8 +1,11 @@
 /* Vectors of LANES floats. The file that includes this one defines LANES and TARGET, and may
  * define LOAD_PART and STORE_PART for the first lanes of a vector. */
+#ifndef MX_WINOGRAD_VECTORS_H
+#define MX_WINOGRAD_VECTORS_H
+
 #include <string.h>
 
-#include "winograd.h"
+#include "winograd_stages.h"
 
 /* ASan cannot see a masked access, and GCC 12 misreports its temporary. It can check a memcpy. */
 #ifdef __SANITIZE_ADDRESS__
@@ -46,3 +49,5 @@ INLINE floats ramp(const mx_ramp *shape, floats x) {
     x = choose(x < low, low, x);
     return choose(x > high, high, x);
 }
+
+#endif

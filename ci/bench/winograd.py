@@ -61,7 +61,7 @@ def measure(layer: tuple[int, ...], owned: bool, options: Namespace) -> dict | N
         timer, tolerance = partial(seconds_per_call, duration=0.02), 1e-5
     with mxdnn.options(winograd=False):
         directly = contextvars.copy_context().run
-    kernel = first_layer(chosen).impl.partition("+")[0]
+    kernel = first_layer(chosen).impl
     if not kernel.startswith("winograd"):
         return None
     error = relative_error([np.asarray(chosen())], [np.asarray(directly(chosen))])

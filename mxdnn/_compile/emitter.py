@@ -16,7 +16,7 @@ from .._native.indexing import Selector, selected_shape
 from .._native.kernel import HostKernel, Kernel, Primitive, Role, create
 from .._native.layout import Desc, channels_last, packed
 from .._native.post_ops import PostOp
-from .._native.routines import CombineRoutine, LayoutRoutine, RemapRoutine
+from .._native.routines import CombineRoutine, InterleaveRoutine, LayoutRoutine, RemapRoutine
 from .._native.runtime import thread_count
 from . import dtypes
 from .op import FLOAT32, Data, DType, Shape
@@ -185,6 +185,9 @@ class Emitter:
         if not source.size:
             return
         task = task or self.moving(source, target)
+        if _interleaves(source.desc, target.desc):
+            self.add(InterleaveRoutine(source.desc), [source], [target], task)
+            return
         if _outruns_onednn(source.desc, target.desc):
             routine = CombineRoutine("first", source.desc, source.desc, target.desc)
             self.add(routine, [source, source], [target], task)
@@ -288,6 +291,13 @@ def can_reorder(source: Desc, target: Desc) -> bool:
     # To integers oneDNN rounds and saturates, where NumPy truncates and wraps.
     agrees = source.dtype == target.dtype or dtypes.is_floating(target.dtype)
     return agrees and all(desc.is_native and is_movable(desc.dtype) for desc in (source, target))
+
+
+def _interleaves(source: Desc, target: Desc) -> bool:
+    """oneDNN's reorder is several times slower from a few planes to pixels."""
+    has_few_planes = source.is_default and source.ndim > 2 and 2 <= source.shape[1] <= 4
+    is_wanted = has_few_planes and source != target == channels_last(source.shape, source.dtype)
+    return is_wanted and is_movable(source.dtype)
 
 
 def _outruns_onednn(source: Desc, target: Desc) -> bool:

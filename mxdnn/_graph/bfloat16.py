@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .._compile.grid import BFLOAT16_GRID, Grid
 from .._native.errors import FallbackWarning
 from .._native.runtime import has_instructions, instruction_set
-from .._ops import winograd
+from .._ops import winograd_rule
 from .._ops.convolution import Convolution
 from .._ops.quantize import Round
 from .narrowing import head, narrow
@@ -23,7 +23,7 @@ class BFloat16:
         if not isinstance(op, Convolution) or op.groups > 1 or has_instructions("amx"):
             return True
         axes, shape = op.geometry(x.shape, weight.shape)
-        return not winograd.choose_tile(
+        return not winograd_rule.for_floats(
             axes, x.shape[1], shape, keeps_weights=True, rival_speed=1.6
         )
 

@@ -116,6 +116,13 @@ cdef extern from "combine.h" nogil:
     void mx_combine_prepare(mx_combine *)
     int mx_combine_routine(const void *, char **, int)
 
+cdef extern from "interleave.h" nogil:
+    ctypedef struct mx_interleave:
+        int64_t images, pixels
+        int channels, itemsize
+
+    int mx_interleave_routine(const void *, char **, int)
+
 cdef extern from "normalize.h" nogil:
     ctypedef struct mx_normalize:
         int64_t outer, channels, inner

@@ -12,6 +12,9 @@ class LayoutRoutine(Kernel):
 class RemapRoutine(Kernel):
     def __init__(self, source: Desc, picks: Sequence[ArrayLike], fill: bytes) -> None: ...
 
+class InterleaveRoutine(Kernel):
+    def __init__(self, source: Desc) -> None: ...
+
 class ReduceRoutine(Kernel):
     def __init__(
         self, kind: str, shape: tuple[int, int, int], segment: int, scale: float

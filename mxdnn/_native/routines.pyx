@@ -7,6 +7,8 @@ from .csrc cimport mx_routine
 from .kernel cimport Kernel
 from .layout cimport Desc
 
+import math
+
 import numpy as np
 
 cdef dict REDUCE_KINDS = {
@@ -73,6 +75,21 @@ cdef class RemapRoutine(Kernel):
         self.routine, self.parameters = <mx_routine>csrc.mx_remap_routine, &self.remap
         self.impl = "mxdnn:remap"
         self.key = self.impl, fill, tuple([offsets.tobytes() for offsets in self.tables])
+
+
+cdef class InterleaveRoutine(Kernel):
+    """From the default layout to channels-last, for two to four channels."""
+
+    cdef csrc.mx_interleave sizes
+
+    def __init__(self, Desc source not None):
+        cdef csrc.mx_interleave *sizes = &self.sizes
+        sizes.images, sizes.channels = source.shape[:2]
+        sizes.pixels, sizes.itemsize = math.prod(source.shape[2:]), source.layout.itemsize
+        if not source.is_default or not 2 <= sizes.channels <= 4 or sizes.itemsize > 4:
+            raise SystemError(f"cannot interleave {source}")
+        self.routine, self.parameters = <mx_routine>csrc.mx_interleave_routine, sizes
+        self.impl, self.key = "mxdnn:interleave", ("interleave", source)
 
 
 cdef class ReduceRoutine(Kernel):

@@ -18,7 +18,7 @@ from .._native import primitives
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import packed, unspecified
-from . import defects, direct_int8, filters, products, reduce, winograd, winograd_int8
+from . import defects, direct, filters, products, reduce, winograd
 from .arguments import all_but, integer, require_shape
 from .filter_gradient import FilterGradient
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
@@ -89,12 +89,11 @@ class Convolution(Producer):
         return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
 
     def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
-        if tile := _winograd_tile(given, self.groups, axes, shape):
+        if tile := winograd.choose_tile(given, self.groups, axes, shape):
             return winograd.lower(plan, tile, given, shape, tuple(axis.before for axis in axes))
-        if given.x.dtype == np.uint8 and given.weight.is_constant:
-            for lower in winograd_int8.lower, direct_int8.lower:
-                with suppress(Declined):
-                    return lower(plan, given, self.groups, axes, shape)
+        if direct.suits(given, self.groups, axes, shape):
+            with suppress(Declined):
+                return direct.lower(plan, given, self.groups, axes, shape)
         x, axes = filters.without_wide_padding(plan, given.x, axes, given.zero)
         weight = plan.reshape(given.weight, filters.onednn_grouped(given.weight.shape, self.groups))
         return _slide(plan, primitives.convolution, given._replace(x=x, weight=weight), shape, axes)
@@ -194,7 +193,7 @@ class Deconvolution(Producer):
         order, first = list(range(weight.ndim)), weight.ndim - len(shape)
         order[first : first + 2] = first + 1, first
         given = given._replace(weight=plan.transpose(weight, order))
-        if tile := _winograd_tile(given, self.groups, axes, shape):
+        if tile := winograd.choose_tile(given, self.groups, axes, shape):
             # At stride 1 this is a convolution with the kernel turned by half.
             padding = tuple(axis.reach - 1 - axis.before for axis in axes)
             return winograd.lower(plan, tile, given, shape, padding, flips=True)
@@ -216,14 +215,6 @@ class Deconvolution(Producer):
 def _crop_to_same(axis: Axis) -> Axis:
     excess = axis.reach - axis.stride
     return axis._replace(before=max(excess, 0) // 2, after=excess - max(excess, 0) // 2)
-
-
-def _winograd_tile(given: Operands, groups: int, axes: Axes, shape: Shape) -> int | None:
-    if groups > 1 or given.x.dtype != FLOAT32:
-        return None
-    return winograd.choose_tile(
-        axes, given.x.shape[1], shape, keeps_weights=given.weight.is_constant
-    )
 
 
 def _slide(

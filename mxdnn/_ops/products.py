@@ -120,12 +120,18 @@ def _in_bytes(plan: Builder, given: Operands, scales: np.ndarray, grid: Grid | N
     )
 
 
+def limits_of(op: PostOp) -> tuple[float, float] | None:
+    """The lowest and the highest result, if all that it does is to clip."""
+    if isinstance(op, Eltwise) and op.algorithm == "clip":
+        return op.alpha, op.beta
+    return (0, math.inf) if op == Eltwise("relu") else None
+
+
 def into_grid(post_ops: tuple[PostOp, ...], grid: Grid) -> tuple[float, tuple[PostOp, ...]]:
     """Post-ops that end in a grid's integers, and a factor for everything that goes into them."""
     (scale,), (zero,), (lowest, highest) = grid.scales, grid.zero_points, grid.bounds
-    if post_ops and isinstance(last := post_ops[-1], Eltwise):
-        ranges = {Eltwise("relu"): (0, math.inf), last._replace(algorithm="clip"): last[1:]}
-        low, high = ranges.get(last, (math.inf, -math.inf))
+    if post_ops and (limits := limits_of(post_ops[-1])):
+        low, high = limits
         if low < lowest + scale / 2 and highest - scale / 2 < high:
             post_ops = post_ops[:-1]  # storing saturates, which does the same
     if any(isinstance(op, Eltwise) for op in post_ops):

@@ -1,63 +1,38 @@
-"""Winograd's lowering of 3x3 convolutions, and the rule for when it wins.
-
-The rule looks at shapes alone, never at a clock, so the same call gives the same bits each time.
-"""
+"""Winograd's lowering of 3x3 convolutions, on floats and on bytes."""
 
 import math
+from contextlib import suppress
+
+import numpy as np
 
 from .._compile.builder import Builder
-from .._compile.op import Shape
+from .._compile.op import FLOAT32, Shape
 from .._compile.steps import Value
-from .._native import context
 from .._native.errors import Declined
 from .._native.layout import channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp
-from .._native.winograd import INSTRUCTIONS, LANES, WIDEST_SLICE, FilterTransform, Winograd
-from .products import Operands
+from .._native.winograd import SLICE, FilterTransform, Winograd
+from . import winograd_rule
+from .products import Operands, limits_of
 from .window import Axes
 
 Ramp = tuple[float, float, float]
+Line = tuple[float, float]
 
-# Costs in multiply-adds, fitted to `ci/bench/run winograd`.
-_PER_TRANSFORMED_VALUE = {"avx512": 14, "avx2": 20, "portable": 20}[INSTRUCTIONS]
-_PER_WEIGHT_FROM_CACHE, _PER_WEIGHT_FROM_MEMORY = 3, 9
-_PER_WEIGHT_TRANSFORMED = 60
-_PER_CALL = 500_000
-_WORTH_THE_RISK = 0.85
-_DIRECT_LANES = {"avx512": 16, "avx2": 8, "portable": 4}[INSTRUCTIONS]
-
-_FLOATS_IN_CACHE = 1 << 18
-_TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 20, 66
+_TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
 
 
-def applies(axes: Axes) -> bool:
-    return context.settings.get().winograd and [axis[:3] for axis in axes] == [(3, 1, 1)] * 2
-
-
-def choose_tile(
-    axes: Axes, channels: int, shape: Shape, *, keeps_weights: bool, rival_speed: float = 1
-) -> int | None:
-    """The side of the tiles that are fastest for a result of `shape`, or None for no tiles.
-
-    `rival_speed` is how much faster than in float32 the direct kernel would run.
-    """
-    if not applies(axes):
-        return None
-    depth, breadth = round_up(channels, LANES), round_up(shape[1], _slice_width(shape[1]))
-
-    def cost(tile: int) -> float:
-        positions = (tile + 2) ** 2
-        weights = positions * depth * breadth
-        per_tile = weights + positions * _PER_TRANSFORMED_VALUE * (depth + breadth)
-        reading = _PER_WEIGHT_FROM_MEMORY if weights > _FLOATS_IN_CACHE else _PER_WEIGHT_FROM_CACHE
-        per_weight = reading + _PER_WEIGHT_TRANSFORMED * (not keeps_weights)
-        return _PER_CALL + tile_count(shape, tile) * per_tile + weights * per_weight
-
-    # The direct kernel skips the padding, and fills whole vectors with filters only.
-    products = shape[0] * math.prod(3 * size - 2 for size in shape[2:])
-    direct = products * channels * round_up(shape[1], _DIRECT_LANES) / rival_speed
-    best = min((4, 2), key=cost)
-    return best if cost(best) < _WORTH_THE_RISK * direct else None
+def choose_tile(given: Operands, groups: int, axes: Axes, shape: Shape) -> int | None:
+    """The side of the tiles to use, or None for the direct method."""
+    channels, keeps_weights = given.x.shape[1], given.weight.is_constant
+    if groups == 1 and given.x.dtype == FLOAT32:
+        return winograd_rule.for_floats(axes, channels, shape, keeps_weights=keeps_weights)
+    if groups == 1 and given.x.dtype == np.uint8 and keeps_weights:
+        # Floats gain even if an activation must follow on its own, but bytes would be widened.
+        with suppress(Declined):
+            _finish(given.post_ops, in_bytes=True)
+            return winograd_rule.for_bytes(axes, channels, shape)
+    return None
 
 
 def lower(
@@ -68,47 +43,46 @@ def lower(
     padding: tuple[int, ...],
     flips: bool = False,
 ) -> Value:
-    ramps, weight, workers = as_ramps(given.post_ops), plan.unblocked(given.weight), plan.threads()
-    transform = FilterTransform(weight.desc, tile, _slice_width(shape[1]), flips)
+    ramps, lines = _finish(given.post_ops, in_bytes=given.x.dtype == np.uint8)
+    weight, workers = plan.unblocked(given.weight), plan.threads()
+    transform = FilterTransform(weight.desc, tile, flips)
     filters = plan.packed_by(transform, [weight], transform.result)
-    block = _block(tile_count(shape, tile), filters.shape, workers)
-    kernel = Winograd(transform, given.x.shape, shape, padding, block, workers, ramps)
-    constants = [filters, given.bias_or_zeros(plan, shape[1])]
-    return given.run(plan, kernel, constants, channels_last(shape, given.dtype), kernel.scratch)
+    block = _block(winograd_rule.tile_count(shape, tile), filters.size, shape[1], workers)
+    result = channels_last(shape, given.dtype)
+    kernel = Winograd(
+        transform, given.x.shape, result, padding, given.zero, block, workers, ramps, lines
+    )
+    others = [filters, given.bias_or_zeros(plan, shape[1]), *filter(None, [given.scales])]
+    return given.run(plan, kernel, others, result, kernel.scratch)
 
 
-def as_ramps(post_ops: tuple[PostOp, ...]) -> tuple[Ramp | None, ...]:
-    """The activation before the addend and the one after, in the form that the kernel applies."""
+def _finish(
+    post_ops: tuple[PostOp, ...], *, in_bytes: bool
+) -> tuple[tuple[Ramp | None, ...], tuple[Line, Line]]:
+    """The activations before and after the addend, then the scaling of it and of the result."""
     ramps: list[Ramp | None] = [None]
-    for op in post_ops:
+    of_addend = last = (1.0, 0.0)
+    for position, op in enumerate(post_ops, 1):
         if isinstance(op, Accumulate):
             ramps.append(None)
-        elif not isinstance(op, Eltwise) or ramps[-1] or op.algorithm not in ("relu", "clip"):
+            of_addend = op.scale, -op.zero_point * op.scale
+            continue
+        assert isinstance(op, Eltwise)
+        if op.algorithm == "linear" and in_bytes and position == len(post_ops):
+            last = op.alpha, op.beta
+        elif op.algorithm not in ("relu", "clip") or ramps[-1]:
             raise Declined("Winograd's kernel fuses only one relu or clip on each side of a sum")
-        elif op.algorithm == "clip":
-            ramps[-1] = 1, op.alpha, op.beta
         else:
-            ramps[-1] = (op.alpha, -math.inf, math.inf) if op.alpha else (1, 0, math.inf)
-    return tuple(ramps)
+            limits = limits_of(op)
+            ramps[-1] = (1, *limits) if limits else (op.alpha, -math.inf, math.inf)
+    return tuple(ramps), (of_addend, last)
 
 
-def round_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
-
-
-def tile_count(shape: Shape, tile: int) -> int:
-    return shape[0] * -(-shape[2] // tile) * -(-shape[3] // tile)
-
-
-def _slice_width(filters: int) -> int:
-    slices = -(-filters // WIDEST_SLICE)
-    return round_up(-(-filters // slices), LANES)
-
-
-def _block(tiles: int, filters: Shape, workers: int) -> int:
+def _block(tiles: int, words: int, filters: int, workers: int) -> int:
     """Tiles in a task: few enough to stay in the cache, and enough to repay reading the weights."""
-    cached = math.prod(filters) <= _FLOATS_IN_CACHE
-    blocks = -(-tiles // (_TILES_WITH_CACHED_WEIGHTS if cached else _TILES_WITH_STREAMED_WEIGHTS))
-    while blocks * filters[0] % workers and blocks < tiles:
+    is_cached = words <= winograd_rule.WORDS_IN_CACHE
+    most = _TILES_WITH_CACHED_WEIGHTS if is_cached else _TILES_WITH_STREAMED_WEIGHTS
+    blocks = -(-tiles // most)
+    while blocks * -(-filters // SLICE) % workers and blocks < tiles:
         blocks += 1
     return -(-tiles // blocks)

@@ -1,11 +1,12 @@
-#include "winograd_int8.h"
+#include "winograd.h"
 
+#include <dnnl.h>
 #include <string.h>
 
-#include "int8_layers.h"
+#include "narrow_layers.h"
 
 static layer random_3x3(int64_t channels, int64_t filters, int largest) {
-    mx_int8_convolution form = {
+    mx_direct_convolution form = {
         .weights = {.channels = channels, filters, 3, 3},
         .down = random_axis(3, 1, 3, largest),
         .across = random_axis(3, 1, 3, largest),
@@ -16,11 +17,11 @@ static layer random_3x3(int64_t channels, int64_t filters, int largest) {
 /* Runs the layer on one of the instruction sets that this CPU has. `result` is the addend too. */
 static void convolve(const layer *made, bool stores_bytes, void *result) {
     SKIP_UNLESS(CPU_HAS("avx2"));
-    const mx_int8_convolution *form = &made->form;
-    const mx_int8_weights *w = &form->weights;
-    const mx_winograd_int8 conv = {
-        .instructions = CPU_HAS("avx512vnni") && random_int(0, 1) ? MX_AVX512 : MX_AVX2,
-        .filters = {w->channels, w->filters, w->filter_stride, 9, 3, 1},
+    const mx_direct_convolution *form = &made->form;
+    const mx_direct_weights *w = &form->weights;
+    const mx_instructions set = CPU_HAS("avx512vnni") && random_int(0, 1) ? MX_AVX512 : MX_AVX2;
+    const mx_winograd conv = {
+        .filters = {set, true, 4, w->channels, w->filters, 0, w->filter_stride, 9, 3, 1},
         .tiling = {4, form->batch, form->down.size, form->across.size, form->down.out_size,
                    form->across.out_size, form->down.before, form->across.before},
         .block = form->block,
@@ -31,13 +32,12 @@ static void convolve(const layer *made, bool stores_bytes, void *result) {
         .of_addend = {form->addend_scale, 0},
         .last = {1, w->shift},
     };
-    char *filters = random_bytes(2 * 36 * mx_round_up(w->channels, 2) *
-                                 mx_round_up(w->filters, MX_INT8_SLICE));
-    char *scratch = random_bytes(mx_winograd_int8_scratch_bytes(&conv));
-    char *operands[] = {(char *)made->input, filters, (char *)made->scales, (char *)made->bias,
+    char *filters = random_bytes(mx_winograd_filters_bytes(&conv.filters));
+    char *scratch = random_bytes(mx_winograd_scratch_bytes(&conv));
+    char *operands[] = {(char *)made->input, filters, (char *)made->bias, (char *)made->scales,
                         result, form->has_addend ? result : scratch, scratch};
-    mx_winograd_int8_filters_routine(&conv.filters, (char *[]){(char *)made->weights, filters}, 2);
-    CHECK_EQUAL(mx_winograd_int8_routine(&conv, operands, 2), dnnl_success);
+    mx_winograd_filters_routine(&conv.filters, (char *[]){(char *)made->weights, filters}, 2);
+    CHECK_EQUAL(mx_winograd_routine(&conv, operands, 2), dnnl_success);
     free(filters), free(scratch);
 }
 
@@ -69,8 +69,8 @@ static const int FILTER_SIGNS[][3] = {{1, 1, 1}, {1, -1, 1}};
 
 TEST(no_transformed_cell_overflows) {
     for (int trial = 0; trial < 6 * 6 * 4; trial++) {
-        mx_int8_convolution form = {.weights = {.channels = 2, 8, 3, 3}};
-        form.down = form.across = (mx_int8_axis){6, 4, 1, 0};
+        mx_direct_convolution form = {.weights = {.channels = 2, 8, 3, 3}};
+        form.down = form.across = (mx_direct_axis){6, 4, 1, 0};
         layer made = random_layer(form, false);
         const int *down = INPUT_SIGNS[trial % 6], *across = INPUT_SIGNS[trial / 6 % 6];
         made.form.weights.zero = trial / 72 ? 255 : 0;
@@ -87,12 +87,12 @@ TEST(no_transformed_cell_overflows) {
 
 TEST(the_largest_sums_are_exact) {
     for (int trial = 0; trial < 4; trial++) {
-        mx_int8_convolution form = {.weights = {.channels = MX_INT8_MOST_CHANNELS, 1, 3, 3}};
-        form.down = form.across = (mx_int8_axis){6, 4, 1, 0};
+        mx_direct_convolution form = {.weights = {.channels = MX_WINOGRAD_BYTE_CHANNELS, 1, 3, 3}};
+        form.down = form.across = (mx_direct_axis){6, 4, 1, 0};
         layer made = random_layer(form, false);
         made.form.weights.zero = trial % 2 ? 255 : 0;
-        memset(made.input, 255 - made.form.weights.zero, 36 * MX_INT8_MOST_CHANNELS);
-        memset(made.weights, trial / 2 ? 127 : -128, 9 * MX_INT8_MOST_CHANNELS);
+        memset(made.input, 255 - made.form.weights.zero, 36 * MX_WINOGRAD_BYTE_CHANNELS);
+        memset(made.weights, trial / 2 ? 127 : -128, 9 * MX_WINOGRAD_BYTE_CHANNELS);
         check_sums(&made);
     }
 }

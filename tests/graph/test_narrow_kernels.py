@@ -1,24 +1,29 @@
-"""mxdnn's own int8 kernels within a model, against NumPy on the same roundings."""
+"""mxdnn's own int8 and bfloat16 kernels within a model, against NumPy on the same roundings."""
 
 import numpy as np
 import pytest
 
 import mxdnn
 from mxdnn import convolution
-from mxdnn._native import int8, winograd
+from mxdnn._native import direct, winograd
 from mxdnn._native.runtime import has_instructions
-from mxdnn._ops import winograd_int8
+from mxdnn._ops import winograd_rule
 
 needs_avx2 = pytest.mark.skipif(winograd.INSTRUCTIONS == "portable", reason="the CPU lacks AVX2")
 needs_vnni = pytest.mark.skipif(
-    not int8.IS_SUPPORTED or has_instructions("amx"), reason="oneDNN's kernels run on this CPU"
+    not direct.supports(np.dtype("u1")) or has_instructions("amx"),
+    reason="oneDNN's kernels run on this CPU",
 )
+
+
+def _wherever_it_applies(axes, channels, shape):
+    return 4 if winograd_rule._applies(axes) else None
 
 
 @pytest.fixture
 def forced(monkeypatch):
     """Takes the rule away, so that small arrays reach Winograd's kernel."""
-    monkeypatch.setattr(winograd_int8, "wins", lambda *_: True)
+    monkeypatch.setattr(winograd_rule, "for_bytes", _wherever_it_applies)
 
 
 def kernel_of(rng, shape, weight_shape, *, stays_narrow=True, adds=False, after=None, **window):
@@ -81,7 +86,7 @@ def test_dense_with_any_window(seed):
         adds=seed // 6 % 2,
         after="relu" if seed > 11 else None,
     )
-    assert "int8_dense" in kernel
+    assert "mxdnn:dense" in kernel
 
 
 @needs_vnni
@@ -98,7 +103,48 @@ def test_depthwise_with_any_channels_and_padding(seed):
         pad=rng.integers(0, 4, (2, 2)),
         after="relu6" if seed % 2 else None,
     )
-    assert "int8_depthwise" in kernel
+    assert "mxdnn:depthwise" in kernel
+
+
+@needs_avx2
+@pytest.mark.parametrize("pad", [0, 1, [(2, 0), (1, 2)]])
+def test_winograd_deconvolves_at_stride_one(forced, normal, pad):
+    x, weight = normal(2, 18, 7, 9), normal(18, 35, 3, 3)
+    model = mxdnn.quantize(mxdnn.compile(lambda x: mxdnn.deconvolution(x, weight, pad=pad)), [x])
+    with mxdnn.options(backend="numpy"):
+        expected = np.asarray(model(x))
+    with mxdnn.profile() as ran:
+        np.testing.assert_allclose(model(x), expected, atol=1e-5 * abs(expected).max())
+    assert ran.steps[-1].impl.startswith("winograd_4x4_int8")
+
+
+@needs_vnni
+@pytest.mark.skipif(not has_instructions("bfloat16"), reason="the CPU lacks bfloat16")
+@pytest.mark.parametrize("seed", range(32))
+def test_dense_in_bfloat16(seed):
+    rng = np.random.default_rng(seed)
+    channels, side, stride = [(24, 1, 1), (21, 1, 1), (40, 1, 2), (3, 7, 2)][seed % 4]
+    filters, stays_narrow, adds = rng.choice([17, 32, 45, 80]), seed & 4, seed & 8
+    x = rng.standard_normal((2, channels, *rng.integers(7, 20, 2)), "f")
+    x[1, :, 3, 3] = np.nan if seed < 16 else 1
+    weight = rng.standard_normal((filters, channels, side, side), "f") / np.float32(side)
+    bias, window = rng.standard_normal(filters, "f"), {"stride": stride, "pad": side // 2}
+    addend = rng.standard_normal(convolution(x, weight, **window).shape, "f")
+    identity = np.eye(filters, dtype="f")[..., None, None]
+
+    def network(x, addend):
+        y = convolution(x, weight, bias, **window)
+        y = y + addend if adds else y
+        y = y if seed < 16 else mxdnn.activation(y, "relu6" if seed % 3 else "relu")
+        return convolution(y, identity) if stays_narrow else y
+
+    model = mxdnn.compile(network, precision="bfloat16")
+    with mxdnn.options(backend="numpy"):
+        expected = np.asarray(model(x, addend))
+    with mxdnn.profile() as ran:  # a NaN reaches just the results whose windows hold it
+        np.testing.assert_allclose(model(x, addend), expected, 2**-7 if stays_narrow else 0, 1e-4)
+    kernels = {step.impl for step in ran.steps if step.op == "convolution"}
+    assert kernels == {"mxdnn:dense:avx512_bf16"}
 
 
 @pytest.mark.parametrize(

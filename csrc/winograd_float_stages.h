@@ -1,6 +1,11 @@
-/* Winograd's three transforms, on vectors of LANES channels. The file that includes this one
- * defines what winograd_vectors.h needs, and the name of the table, TRANSFORMS. */
+/* The stages on floats. The file that includes this one defines ROWS, what winograd_vectors.h
+ * needs, and the name of the table, STAGES. */
 #include "winograd_vectors.h"
+
+typedef float word;
+typedef float words __attribute__((vector_size(sizeof(floats)), aligned(WORD), may_alias));
+#define DOT(sums, a, b) (sums += (a) * (b))
+#include "winograd_products.h"
 
 enum { WIDEST = 6 };
 
@@ -55,25 +60,23 @@ INLINE void gather_result(int tile, const floats *m, floats *y) {
     y[3] = m[5] + A * A * A * odd_a + B * B * B * odd_b;
 }
 
-INLINE void filter_lanes(int tile, const mx_winograd_filters *form, const float *taps,
-                         float *target) {
+INLINE void filter_lanes(int tile, const float *taps, char *target, int64_t step) {
     floats half[WIDEST][3], g[3], line[WIDEST];
     UNROLLED (int column = 0; column < 3; column++) {
         UNROLLED (int row = 0; row < 3; row++)
-            g[row] = load(taps + (row * 3 + column) * MX_WINOGRAD_SLICE, LANES);
+            g[row] = load(taps + (row * 3 + column) * SLICE, LANES);
         spread_filter(tile, g, line);
         UNROLLED (int row = 0; row < tile + 2; row++) half[row][column] = line[row];
     }
     UNROLLED (int row = 0; row < tile + 2; row++) {
         spread_filter(tile, half[row], line);
-        UNROLLED (int column = 0; column < tile + 2; column++)
-            store(target + (row * (tile + 2) + column) * form->depth * form->slice, line[column],
-                  LANES);
+        UNROLLED (int column = 0; column < tile + 2; column++, target += step)
+            store((float *)target, line[column], LANES);
     }
 }
 
 INLINE void input_lanes(int tile, const void *const *cells, int64_t channel, int64_t count,
-                        float *target, int64_t step) {
+                        char *target, int64_t step) {
     floats half[WIDEST][WIDEST], d[WIDEST], line[WIDEST];
     UNROLLED (int column = 0; column < tile + 2; column++) {
         UNROLLED (int row = 0; row < tile + 2; row++)
@@ -81,25 +84,21 @@ INLINE void input_lanes(int tile, const void *const *cells, int64_t channel, int
         spread_input(tile, d, line);
         UNROLLED (int row = 0; row < tile + 2; row++) half[row][column] = line[row];
     }
-    target += channel;
     UNROLLED (int row = 0; row < tile + 2; row++) {
         spread_input(tile, half[row], line);
         UNROLLED (int column = 0; column < tile + 2; column++, target += step)
-            store(target, line[column], LANES);
+            store((float *)target + channel, line[column], LANES);
     }
 }
 
-INLINE void result_lanes(int tile, const mx_winograd *conv, const float *products, int64_t filter,
-                         int64_t count, const float *bias, mx_patch patch, const float *addend,
-                         float *target) {
-    const int64_t step = conv->block * conv->filters.slice;
+INLINE void result_lanes(int tile, const mx_winograd *conv, const float *products, mx_slice slice,
+                         mx_patch patch, int64_t filter, int64_t count) {
     const int64_t width = conv->tiling.out_width, filters = conv->filters.filters;
     const mx_ramp before = conv->before_addend, after = conv->after_addend;
-    floats half[WIDEST][WIDEST], m[WIDEST], line[WIDEST], shift = load(bias + filter, count);
-    products += filter;
+    floats half[WIDEST][WIDEST], m[WIDEST], line[WIDEST], bias = load(slice.bias + filter, count);
     UNROLLED (int row = 0; row < tile + 2; row++) {
-        UNROLLED (int column = 0; column < tile + 2; column++, products += step)
-            m[column] = load(products, LANES);
+        UNROLLED (int column = 0; column < tile + 2; column++, products += SLICE)
+            m[column] = load(products + filter, LANES);
         gather_result(tile, m, line);
         UNROLLED (int column = 0; column < tile; column++) half[column][row] = line[column];
     }
@@ -108,57 +107,54 @@ INLINE void result_lanes(int tile, const mx_winograd *conv, const float *product
         UNROLLED (int row = 0; row < tile; row++) {
             if (row >= patch.rows || column >= patch.columns) continue;
             const int64_t at = (patch.first + row * width + column) * filters + filter;
-            floats y = ramp(&before, line[row] + shift);
-            if (addend) y = ramp(&after, y + load(addend + at, count));
-            store(target + at, y, count);
+            floats y = ramp(&before, line[row] + bias);
+            if (slice.addend) y = ramp(&after, y + load((const float *)slice.addend + at, count));
+            store((float *)slice.result + at, y, count);
         }
     }
 }
 
 /* The functions below call those above with constants, which the compiler specialises for. */
 
-TARGET static void filters(const mx_winograd_filters *form, const float *taps, float *target) {
-    for (int64_t lane = 0; lane < form->slice; lane += LANES) {
-        if (form->tile == 2)
-            filter_lanes(2, form, taps + lane, target + lane);
+TARGET static void filters(int tile, const void *taps, char *target, int64_t step) {
+    for (int lane = 0; lane < SLICE; lane += LANES) {
+        if (tile == 2)
+            filter_lanes(2, (const float *)taps + lane, target + lane * WORD, step);
         else
-            filter_lanes(4, form, taps + lane, target + lane);
+            filter_lanes(4, (const float *)taps + lane, target + lane * WORD, step);
     }
 }
 
-INLINE void input_as(int tile, const mx_winograd *conv, const void *const *cells, float *target) {
-    const int64_t channels = conv->filters.channels, step = conv->block * conv->filters.depth;
+INLINE void input_as(int tile, const mx_winograd *conv, const void *const *cells, char *target) {
+    const int64_t channels = conv->filters.channels, step = cell_bytes(&conv->filters);
     int64_t channel = 0;
     for (; channel + LANES <= channels; channel += LANES)
         input_lanes(tile, cells, channel, LANES, target, step);
-    for (; channel < conv->filters.depth; channel += LANES) {
-        int64_t left = channel < channels ? channels - channel : 0;
-        input_lanes(tile, cells, channel, left, target, step);
-    }
+    if (channel < channels) input_lanes(tile, cells, channel, channels - channel, target, step);
 }
 
-TARGET static void input(const mx_winograd *conv, const void *const *cells, float *target) {
+TARGET static void input(const mx_winograd *conv, const void *const *cells, char *target) {
     if (conv->filters.tile == 2)
         input_as(2, conv, cells, target);
     else
         input_as(4, conv, cells, target);
 }
 
-INLINE void result_as(int tile, const mx_winograd *conv, const float *products, int64_t count,
-                      const float *bias, mx_patch patch, const float *addend, float *target) {
+INLINE void result_as(int tile, const mx_winograd *conv, const float *products, mx_slice slice,
+                      mx_patch patch) {
     int64_t filter = 0;
-    for (; filter + LANES <= count; filter += LANES)
-        result_lanes(tile, conv, products, filter, LANES, bias, patch, addend, target);
-    if (filter < count)
-        result_lanes(tile, conv, products, filter, count - filter, bias, patch, addend, target);
+    for (; filter + LANES <= slice.count; filter += LANES)
+        result_lanes(tile, conv, products, slice, patch, filter, LANES);
+    if (filter < slice.count)
+        result_lanes(tile, conv, products, slice, patch, filter, slice.count - filter);
 }
 
-TARGET static void result(const mx_winograd *conv, const float *products, int64_t count,
-                          const float *bias, mx_patch patch, const float *addend, float *target) {
+TARGET static void result(const mx_winograd *conv, const void *products, const mx_slice *slice,
+                          mx_patch patch) {
     if (conv->filters.tile == 2)
-        result_as(2, conv, products, count, bias, patch, addend, target);
+        result_as(2, conv, products, *slice, patch);
     else
-        result_as(4, conv, products, count, bias, patch, addend, target);
+        result_as(4, conv, products, *slice, patch);
 }
 
-const mx_winograd_transforms TRANSFORMS = {filters, input, result};
+const mx_stages STAGES = {filters, input, multiply, result};

@@ -1,20 +1,32 @@
-/* What the kernels of int8.h do with AVX-512's vectors. */
-#ifndef MX_INT8_VECTORS_H
-#define MX_INT8_VECTORS_H
+/* What the kernels of direct.h do with AVX-512's vectors. */
+#ifndef MX_DIRECT_VECTORS_H
+#define MX_DIRECT_VECTORS_H
 
 #include <immintrin.h>
-#include <stdint.h>
 #include <string.h>
 
-#define TARGET __attribute__((target("avx512f,avx512bw,avx512vl,avx512vnni,fma")))
+#include "direct.h"
+
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512vl,avx512vnni,avx512bf16,fma")))
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16") for
 
-/* Adds four products of unsigned and signed bytes to each word. Given the intrinsic, GCC 12 copies
- * every sum to another register and back. */
-INLINE __m512i dot(__m512i sums, __m512i data, __m512i weights) {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
+/* Adds to each word the products of its four bytes, or of its two bfloat16s. Given the intrinsics,
+ * GCC 12 copies every sum to another register and back. */
+INLINE __m512i dot(mx_direct_type type, __m512i sums, __m512i data, __m512i weights) {
+    if (type == MX_BYTES)
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
+    else
+        __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
     return sums;
+}
+
+INLINE __m512 from_bfloat16(__m256i x) {
+    return (__m512)_mm512_slli_epi32(_mm512_cvtepu16_epi32(x), 16);
+}
+
+INLINE __m512i to_bfloat16(__m512 first, __m512 second) {
+    return (__m512i)_mm512_cvtne2ps_pbh(second, first);
 }
 
 /* These move the first `count` bytes of a vector, or of half a one, and at least 1. ASan cannot

@@ -1,16 +1,16 @@
 /* Random layers on bytes, and their sums by the definition. Arrays have exactly their size, so
  * that the sanitizer sees any access beyond them. */
-#ifndef INT8_LAYERS_H
-#define INT8_LAYERS_H
+#ifndef NARROW_LAYERS_H
+#define NARROW_LAYERS_H
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "check.h"
-#include "int8.h"
+#include "direct.h"
 
 typedef struct {
-    mx_int8_convolution form;
+    mx_direct_convolution form;
     bool is_depthwise;
     int64_t results;
     uint8_t *input, *addend;
@@ -24,18 +24,19 @@ static inline void *random_bytes(int64_t count) {
     return bytes;
 }
 
-static inline mx_int8_axis random_axis(int64_t kernel, int stride, int most_padding, int largest) {
+static inline mx_direct_axis random_axis(int kernel, int stride, int most_padding, int largest) {
     int before = random_int(0, most_padding), after = random_int(0, most_padding);
     int64_t size = random_int(1, largest);
     if (before + size + after < kernel) size = kernel;
-    return (mx_int8_axis){size, (before + size + after - kernel) / stride + 1, stride, before};
+    return (mx_direct_axis){size, (before + size + after - kernel) / stride + 1, stride, before};
 }
 
 /* Scales are powers of two and the rest multiples of a half, so floats hold every result. */
-static inline layer random_layer(mx_int8_convolution form, bool is_depthwise) {
-    mx_int8_weights *w = &form.weights;
+static inline layer random_layer(mx_direct_convolution form, bool is_depthwise) {
+    mx_direct_weights *w = &form.weights;
     w->column_stride = 1, w->row_stride = w->width, w->channel_stride = w->height * w->width;
     w->filter_stride = w->channels * w->channel_stride;
+    w->type = form.result = MX_BYTES;
     w->zero = (uint8_t)(random_int(0, 1) * random_int(0, 255));
     w->shift = (float)random_int(0, 400) / 2;
     form.batch = random_int(1, 2), form.block = random_int(1, 20), form.workers = random_int(1, 3);
@@ -62,8 +63,8 @@ static inline void free_layer(layer *made) {
 }
 
 static inline int64_t defined_sum(const layer *made, int64_t result) {
-    const mx_int8_weights *w = &made->form.weights;
-    const mx_int8_axis down = made->form.down, across = made->form.across;
+    const mx_direct_weights *w = &made->form.weights;
+    const mx_direct_axis down = made->form.down, across = made->form.across;
     const int64_t filter = result % w->filters, pixel = result / w->filters;
     const int64_t line = pixel / across.out_size, image = line / down.out_size;
     const int8_t *weights = made->weights + filter * w->filter_stride;

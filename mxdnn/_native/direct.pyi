@@ -1,7 +1,11 @@
+from typing import Any
+
+import numpy as np
+
 from .kernel import Kernel
 from .layout import Desc
 
-IS_SUPPORTED: bool
+def supports(dtype: np.dtype[Any]) -> bool: ...
 
 class Packing(Kernel):
     result: Desc
@@ -12,9 +16,10 @@ class Direct(Kernel):
     def __init__(
         self,
         weights: Packing,
-        batch: int,
+        result: Desc,
         axes: tuple[tuple[int, int, int, int], ...],
         addend_scale: float | None,
+        limits: tuple[float, float],
         block: int,
         workers: int,
     ) -> None: ...

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "counting.h"
-#include "int8.h"
+#include "direct.h"
 #include "parallel.h"
 
 enum { LANES = 16, PARTS = 4, SLICE = PARTS * LANES };
@@ -16,13 +16,13 @@ typedef struct {
     float scales[PARTS][LANES], bias[PARTS][LANES];
 } slice;
 
-int64_t mx_int8_depthwise_packed_bytes(const mx_int8_weights *form) {
+int64_t mx_depthwise_packed_bytes(const mx_direct_weights *form) {
     return mx_divide_up(form->filters, SLICE) * (int64_t)sizeof(slice);
 }
 
-int mx_int8_depthwise_pack_routine(const void *parameters, char *const *operands, int threads) {
-    const mx_int8_weights *form = parameters;
-    slice *slices = memset(operands[3], 0, (size_t)mx_int8_depthwise_packed_bytes(form));
+int mx_depthwise_pack_routine(const void *parameters, char *const *operands, int threads) {
+    const mx_direct_weights *form = parameters;
+    slice *slices = memset(operands[3], 0, (size_t)mx_depthwise_packed_bytes(form));
     for (int64_t filter = 0; filter < form->filters; filter++) {
         const int8_t *source = (const int8_t *)operands[0] + filter * form->filter_stride;
         const int64_t part = filter / 4 % PARTS, lane = filter % SLICE / 16 * 4 + filter % 4;
@@ -42,7 +42,7 @@ int mx_int8_depthwise_pack_routine(const void *parameters, char *const *operands
 }
 
 #ifdef __x86_64__
-#include "int8_vectors.h"
+#include "direct_vectors.h"
 
 typedef struct {
     __m512i parts[PARTS];
@@ -70,7 +70,7 @@ INLINE column column_at(const strip *from, int64_t x) {
                      _mm512_unpacklo_epi16(high, high_end), _mm512_unpackhi_epi16(high, high_end)}};
 }
 
-INLINE void slide(int stride, strip from, mx_int8_axis across, const slice *filters,
+INLINE void slide(int stride, strip from, mx_direct_axis across, const slice *filters,
                   uint8_t *result) {
     column window[3];
     int64_t x = -across.before;
@@ -82,7 +82,7 @@ INLINE void slide(int stride, strip from, mx_int8_axis across, const slice *filt
         UNROLLED (int part = 0; part < PARTS; part++) {
             __m512i sums = _mm512_loadu_si512(filters->start[part]);
             UNROLLED (int i = 0; i < 3; i++)
-                sums = dot(sums, window[i].parts[part],
+                sums = dot(MX_BYTES, sums, window[i].parts[part],
                            _mm512_loadu_si512(filters->weights[i][part]));
             y[part] = scaled(sums, filters->scales[part], filters->bias[part]);
         }
@@ -93,7 +93,7 @@ INLINE void slide(int stride, strip from, mx_int8_axis across, const slice *filt
 }
 
 typedef struct {
-    const mx_int8_convolution *conv;
+    const mx_direct_convolution *conv;
     const uint8_t *input;
     const slice *slices;
     uint8_t *result;
@@ -101,7 +101,7 @@ typedef struct {
 
 /* Rows are numbered through the batch. */
 TARGET static void convolve_row(const job *work, int64_t row) {
-    const mx_int8_axis down = work->conv->down, across = work->conv->across;
+    const mx_direct_axis down = work->conv->down, across = work->conv->across;
     const int64_t channels = work->conv->weights.filters, line = across.size * channels;
     const uint8_t *image = work->input + row / down.out_size * down.size * line;
     const int64_t top = row % down.out_size * down.stride - down.before;
@@ -129,15 +129,15 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
     return dnnl_success;
 }
 
-int mx_int8_depthwise_routine(const void *parameters, char *const *operands, int threads) {
-    const mx_int8_convolution *conv = parameters;
+int mx_depthwise_routine(const void *parameters, char *const *operands, int threads) {
+    const mx_direct_convolution *conv = parameters;
     const job work = {conv, (const uint8_t *)operands[0], (const slice *)operands[1],
                       (uint8_t *)operands[2]};
     const int64_t tasks = mx_divide_up(conv->batch * conv->down.out_size, conv->block);
     return mx_share_tasks(threads, conv->workers, tasks, run_worker, &work);
 }
 #else
-int mx_int8_depthwise_routine(const void *parameters, char *const *operands, int threads) {
+int mx_depthwise_routine(const void *parameters, char *const *operands, int threads) {
     (void)parameters, (void)operands, (void)threads;
     return dnnl_unimplemented;
 }

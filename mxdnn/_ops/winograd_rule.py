@@ -1,0 +1,86 @@
+"""When Winograd's method wins. Costs are fitted to `ci/bench/run winograd`.
+
+The rule looks at shapes alone, never at a clock, so the same call gives the same bits each time.
+"""
+
+import math
+
+from .._compile.op import Shape
+from .._native import context
+from .._native.runtime import has_instructions
+from .._native.winograd import INSTRUCTIONS, MOST_BYTE_CHANNELS, SLICE
+from .window import Axes
+
+WORDS_IN_CACHE = 200_000
+_LANES = {"avx512": 16, "avx2": 8, "portable": 4}[INSTRUCTIONS]
+
+# In multiply-adds of floats.
+_PER_TRANSFORMED_VALUE = {"avx512": 14, "avx2": 20, "portable": 20}[INSTRUCTIONS]
+_PER_WEIGHT_FROM_CACHE, _PER_WEIGHT_FROM_MEMORY = 3, 9
+_PER_WEIGHT_TRANSFORMED = 60
+_PER_CALL = 500_000
+_WORTH_THE_RISK = 0.85
+
+# In VNNI's products of bytes.
+_PER_PRODUCT, _PER_CHANNEL, _PER_FILTER, _PER_RAGGED_TILE = 2, 650, 1150, 32_000
+_PER_SHORT_FROM_CACHE, _PER_SHORT_FROM_MEMORY = 4, 20
+
+
+def tile_count(shape: Shape, tile: int) -> int:
+    return shape[0] * -(-shape[2] // tile) * -(-shape[3] // tile)
+
+
+def for_floats(
+    axes: Axes, channels: int, shape: Shape, *, keeps_weights: bool, rival_speed: float = 1
+) -> int | None:
+    """The side of the tiles that are fastest for a result of `shape`, or None for no tiles.
+
+    `rival_speed` is how much faster than in float32 the direct kernel would run.
+    """
+    if not _applies(axes):
+        return None
+    depth, breadth = _round_up(channels, 16), _round_up(shape[1], 16)
+
+    def cost(tile: int) -> float:
+        cells = (tile + 2) ** 2
+        weights = cells * depth * breadth
+        per_tile = weights + cells * _PER_TRANSFORMED_VALUE * (depth + breadth)
+        reading = _PER_WEIGHT_FROM_MEMORY if weights > WORDS_IN_CACHE else _PER_WEIGHT_FROM_CACHE
+        per_weight = reading + _PER_WEIGHT_TRANSFORMED * (not keeps_weights)
+        return _PER_CALL + tile_count(shape, tile) * per_tile + weights * per_weight
+
+    # The direct kernel skips the padding, and fills whole vectors with filters only.
+    products = shape[0] * math.prod(3 * size - 2 for size in shape[2:])
+    direct = products * channels * _round_up(shape[1], _LANES) / rival_speed
+    best = min((4, 2), key=cost)
+    return best if cost(best) < _WORTH_THE_RISK * direct else None
+
+
+def for_bytes(axes: Axes, channels: int, shape: Shape) -> int | None:
+    """Only the larger tiles make up for multiplying 16 bits."""
+    if not _applies(axes) or channels > MOST_BYTE_CHANNELS:
+        return None
+    breadth = _round_up(shape[1], SLICE)
+    weights = 36 * channels * breadth
+    per_tile = _PER_PRODUCT * weights + _PER_RAGGED_TILE * bool(shape[1] % 16)
+    per_tile += _PER_CHANNEL * _round_up(channels, 32) + _PER_FILTER * breadth
+    reading = _PER_SHORT_FROM_MEMORY if weights > 2 * WORDS_IN_CACHE else _PER_SHORT_FROM_CACHE
+    direct = _per_direct_product() * 9 * channels * math.prod(shape)
+    return 4 if tile_count(shape, 4) * per_tile + reading * weights < direct else None
+
+
+def _per_direct_product() -> float:
+    """oneDNN's cost on bytes, or 0 where it has instructions that Winograd's kernel lacks."""
+    if has_instructions("amx"):
+        return 0
+    if has_instructions("vnni"):
+        return 0.95 if INSTRUCTIONS == "avx512" else 0
+    return {"avx512": 1.1, "avx2": 1.6, "portable": 0}[INSTRUCTIONS]
+
+
+def _applies(axes: Axes) -> bool:
+    return context.settings.get().winograd and [axis[:3] for axis in axes] == [(3, 1, 1)] * 2
+
+
+def _round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
