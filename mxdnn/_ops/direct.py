@@ -81,10 +81,8 @@ def _rows(shape: Shape) -> int:
 
 def _pixels(weight: Value, shape: Shape, workers: int) -> int:
     """Few enough to stay in the cache, and enough to repay reading the weights."""
-    pixels, pixel_bytes = (
-        math.prod(shape) // shape[1],
-        (math.prod(weight.shape[1:]) + shape[1]) * weight.dtype.itemsize,
-    )
+    pixels = math.prod(shape) // shape[1]
+    pixel_bytes = (math.prod(weight.shape[1:]) + shape[1]) * weight.dtype.itemsize
     most = _PIXELS_WITH_STREAMED_WEIGHTS
     if weight.desc.nbytes <= _BYTES_OF_CACHED_WEIGHTS:
         most = max(_BYTES_IN_A_TASK // pixel_bytes, _PIXELS_WITH_CACHED_WEIGHTS)
