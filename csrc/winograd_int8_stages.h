@@ -51,9 +51,9 @@ TARGET static void filters(int tile, const void *taps, char *target, int64_t ste
     }
 }
 
-/* Somewhere to read a whole vector from. A constant `count` is a whole vector's. */
-INLINE const void *readable(const void *source, int64_t count, uint8_t *spare) {
-    return __builtin_constant_p(count) ? source : memcpy(spare, source, (size_t)count);
+/* Somewhere to read a `whole` vector's bytes from, of which `source` has `count`. */
+INLINE const void *readable(const void *source, int64_t count, int64_t whole, uint8_t *spare) {
+    return count == whole ? source : memcpy(spare, source, (size_t)count);
 }
 
 INLINE void spread_input(const shorts *d, shorts *v) {
@@ -74,7 +74,7 @@ INLINE void input_lanes(const void *const *cells, int64_t channel, int64_t count
     UNROLLED (int column = 0; column < SIDE; column++) {
         UNROLLED (int row = 0; row < SIDE; row++) {
             const uint8_t *cell = cells[row * SIDE + column];
-            d[row] = (shorts)SHORTS_AT(readable(cell + channel, count, spare));
+            d[row] = (shorts)SHORTS_AT(readable(cell + channel, count, SHORTS, spare));
         }
         spread_input(d, line);
         UNROLLED (int row = 0; row < SIDE; row++) half[row][column] = line[row];
@@ -109,7 +109,8 @@ INLINE void gather_result(const words *m, words *y) {
 INLINE floats load_cell(bool as_bytes, const char *source, int64_t at, int64_t count) {
     if (!as_bytes) return load((const float *)source + at, count);
     uint8_t spare[LANES] = {0};
-    return __builtin_convertvector((mask)WORDS_AT(readable(source + at, count, spare)), floats);
+    const void *bytes = readable(source + at, count, LANES, spare);
+    return __builtin_convertvector((mask)WORDS_AT(bytes), floats);
 }
 
 INLINE void store_cell(bool as_bytes, char *target, int64_t at, floats y, int64_t count) {
@@ -121,9 +122,8 @@ INLINE void store_cell(bool as_bytes, char *target, int64_t at, floats y, int64_
     }
 }
 
-INLINE void result_lanes(const mx_winograd *conv, const uint32_t *products,
-                         const mx_slice *slice, mx_patch patch, int64_t filter,
-                         int64_t count) {
+INLINE void result_lanes(const mx_winograd *conv, const uint32_t *products, const mx_slice *slice,
+                         mx_patch patch, int64_t filter, int64_t count) {
     words half[TILE][SIDE], m[SIDE], line[TILE], sums[TILE * TILE];
     UNROLLED (int row = 0; row < SIDE; row++) {
         UNROLLED (int column = 0; column < SIDE; column++)
@@ -159,8 +159,8 @@ INLINE void result_lanes(const mx_winograd *conv, const uint32_t *products,
     }
 }
 
-TARGET static void result(const mx_winograd *conv, const void *products,
-                          const mx_slice *slice, mx_patch patch) {
+TARGET static void result(const mx_winograd *conv, const void *products, const mx_slice *slice,
+                          mx_patch patch) {
     int64_t filter = 0;
     for (; filter + LANES <= slice->count; filter += LANES)
         result_lanes(conv, products, slice, patch, filter, LANES);
