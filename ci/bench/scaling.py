@@ -29,6 +29,9 @@ SIZES = {
     "10x batch": Size(batch=20),
     "10x area": Size(height=200, width=256),
     "10x depth": Size(depth=200),
+    # The base fits in the caches and ten times it does not, so only these show how the cost grows.
+    "100x batch": Size(batch=200),
+    "100x area": Size(height=640, width=800),
 }
 
 
