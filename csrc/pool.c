@@ -115,11 +115,15 @@ void mx_pool_give(mx_pool *pool, void *buffer, size_t size) {
     if (pool->clock % (MX_POOL_PATIENCE / 8) == 0) release_stale(pool);
 }
 
-void mx_pool_clear(mx_pool *pool) {
-    shrink_to(pool, 0);
+void mx_trim_heap(void) {
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif
+}
+
+void mx_pool_clear(mx_pool *pool) {
+    shrink_to(pool, 0);
+    mx_trim_heap();
 }
 
 bool mx_pool_make_room(mx_pool *pool) {

@@ -35,4 +35,7 @@ void mx_pool_clear(mx_pool *pool);
 /* Whether `headroom` more bytes could be had, if need be after clearing the pool. */
 bool mx_pool_make_room(mx_pool *pool);
 
+/* Hands malloc's free pages back to the system. It keeps each thread's for that thread alone. */
+void mx_trim_heap(void);
+
 #endif

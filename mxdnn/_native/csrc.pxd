@@ -137,6 +137,7 @@ cdef extern from "pool.h" nogil:
     void *mx_pool_take(mx_pool *, size_t size)
     void mx_pool_give(mx_pool *, void *buffer, size_t size)
     void mx_pool_clear(mx_pool *)
+    void mx_trim_heap()
     bint mx_pool_make_room(mx_pool *)
 
 cdef extern from "openmp.h" nogil:

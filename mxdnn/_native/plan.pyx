@@ -341,6 +341,8 @@ cdef class Cache:
             by_age = sorted(list(entries.copy().items()), key=last_use)
             entries = dict(by_age[(self.limit + 1) // 2:])
             self.entries = entries
+            del by_age
+            csrc.mx_trim_heap()  # or every thread's heap would stay at its largest size
         entries[key] = entry
         return value
 
