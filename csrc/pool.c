@@ -21,6 +21,12 @@ enum { MAPPED_FROM = 1 << 17, HUGE_PAGE = 1 << 21, SMALLEST = 4 * MX_POOL_ALIGNM
  * nothing from it. So they are for the arenas of large batches only. */
 enum { HUGE_FROM = 16 * HUGE_PAGE };
 
+/* The first bytes of an idle buffer. */
+typedef struct mx_idle {
+    struct mx_idle *older;
+    uint64_t since;
+} idle_buffer;
+
 /* Four classes for each doubling, so that at most a fifth of a buffer is spare. */
 static int class_of(size_t size) {
     size_t last = (size < SMALLEST ? SMALLEST : size) - 1;
@@ -60,10 +66,10 @@ static void release(void *buffer, size_t capacity) {
     else munmap(buffer, capacity);
 }
 
-static void *pop(mx_pool *pool, int size_class) {
-    void *buffer = pool->idle[size_class];
-    pool->idle[size_class] = *(void **)buffer;
-    pool->idle_bytes -= capacity_of(size_class);
+static void *pop(mx_pool *pool, idle_buffer **list, size_t capacity) {
+    idle_buffer *buffer = *list;
+    *list = buffer->older;
+    pool->idle_bytes -= capacity;
     return buffer;
 }
 
@@ -71,24 +77,27 @@ static void shrink_to(mx_pool *pool, size_t bytes) {
     while (pool->idle_bytes > bytes) {
         int oldest = -1;
         for (int i = 0; i < MX_POOL_CLASSES; i++)
-            if (pool->idle[i] && (oldest < 0 || pool->last_used[i] < pool->last_used[oldest]))
+            if (pool->idle[i] && (oldest < 0 || pool->idle[i]->since < pool->idle[oldest]->since))
                 oldest = i;
-        release(pop(pool, oldest), capacity_of(oldest));
+        release(pop(pool, &pool->idle[oldest], capacity_of(oldest)), capacity_of(oldest));
     }
 }
 
 static void release_stale(mx_pool *pool) {
-    for (int i = 0; i < MX_POOL_CLASSES; i++)
-        while (pool->idle[i] && pool->clock - pool->last_used[i] > MX_POOL_PATIENCE)
-            release(pop(pool, i), capacity_of(i));
+    for (int i = 0; i < MX_POOL_CLASSES; i++) {
+        idle_buffer **stale = &pool->idle[i];
+        while (*stale && pool->clock - (*stale)->since <= MX_POOL_PATIENCE)
+            stale = &(*stale)->older;
+        while (*stale) release(pop(pool, stale, capacity_of(i)), capacity_of(i));
+    }
 }
 
 void *mx_pool_take(mx_pool *pool, size_t size) {
     if (size > SIZE_MAX / 4) return NULL;
     int size_class = class_of(size);
     size_t capacity = capacity_of(size_class);
-    void *buffer =
-        pool->idle[size_class] ? pop(pool, size_class) : allocate(capacity, pool->headroom);
+    idle_buffer **list = &pool->idle[size_class];
+    void *buffer = *list ? pop(pool, list, capacity) : allocate(capacity, pool->headroom);
     if (!buffer) {
         mx_pool_clear(pool);
         if (!(buffer = allocate(capacity, pool->headroom))) return NULL;
@@ -107,11 +116,10 @@ void mx_pool_give(mx_pool *pool, void *buffer, size_t size) {
     }
     shrink_to(pool, pool->limit - capacity);
     ASAN_POISON_MEMORY_REGION(buffer, capacity);
-    ASAN_UNPOISON_MEMORY_REGION(buffer, sizeof(void *));
-    *(void **)buffer = pool->idle[size_class];
+    ASAN_UNPOISON_MEMORY_REGION(buffer, sizeof(idle_buffer));
+    *(idle_buffer *)buffer = (idle_buffer){pool->idle[size_class], ++pool->clock};
     pool->idle[size_class] = buffer;
     pool->idle_bytes += capacity;
-    pool->last_used[size_class] = ++pool->clock;
     if (pool->clock % (MX_POOL_PATIENCE / 8) == 0) release_stale(pool);
 }
 

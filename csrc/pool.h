@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MX_POOL_ALIGNMENT = 64, MX_POOL_CLASSES = 4 * 64, MX_POOL_PATIENCE = 1 << 15 };
+enum { MX_POOL_ALIGNMENT = 64, MX_POOL_CLASSES = 4 * 64, MX_POOL_PATIENCE = 1 << 13 };
 
 /* Zero it and set `limit` to start. */
 typedef struct {
@@ -17,16 +17,15 @@ typedef struct {
     size_t headroom; /* bytes of address space that a large buffer must leave to others */
     size_t idle_bytes;
     uint64_t clock;
-    void *idle[MX_POOL_CLASSES]; /* lists linked through the buffers' first bytes */
-    uint64_t last_used[MX_POOL_CLASSES];
+    struct mx_idle *idle[MX_POOL_CLASSES]; /* for each size, the newest first */
 } mx_pool;
 
 /* At least `size` bytes with any contents, or NULL. */
 void *mx_pool_take(mx_pool *pool, size_t size);
 
 /* Returns a buffer, with the size it was asked for. To stay within its limit the
- * pool first frees the sizes that were used longest ago. It also frees a size that
- * was not among the last MX_POOL_PATIENCE returns, so one odd call leaves no mark. */
+ * pool first frees the sizes that were used longest ago. It also frees a buffer that
+ * was not among the last MX_POOL_PATIENCE returns, so an odd call or a burst leaves no mark. */
 void mx_pool_give(mx_pool *pool, void *buffer, size_t size);
 
 /* Hands the idle buffers back to the system, and whatever else malloc has to spare. */

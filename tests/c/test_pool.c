@@ -83,6 +83,19 @@ TEST(a_size_that_is_no_longer_used_is_freed) {
     mx_pool_clear(&pool);
 }
 
+TEST(a_size_in_use_keeps_only_as_many_buffers_as_it_needs) {
+    enum { BURST = 10, STEADY = 2 };
+    mx_pool pool = {.limit = MB};
+    void *buffers[BURST];
+    for (int round = 0; round <= MX_POOL_PATIENCE; round++) {
+        int count = round == 0 ? BURST : STEADY;
+        for (int i = 0; i < count; i++) buffers[i] = mx_pool_take(&pool, KB);
+        for (int i = 0; i < count; i++) mx_pool_give(&pool, buffers[i], KB);
+    }
+    CHECK_EQUAL(pool.idle_bytes, STEADY * KB);
+    mx_pool_clear(&pool);
+}
+
 TEST(a_buffer_over_the_limit_evicts_nothing) {
     mx_pool pool = {.limit = 4 * KB};
     mx_pool_give(&pool, mx_pool_take(&pool, KB), KB);
