@@ -13,7 +13,6 @@ LAYERS = [
     ["_cli"],
     ["__init__"],
     ["_api"],
-    ["_api"],
     ["_loading", "_model", "_control"],
     ["_formats"],
     ["_graph"],

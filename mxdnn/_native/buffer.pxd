@@ -1,6 +1,10 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
+from .csrc cimport mx_pool
+
+cdef mx_pool pool  # guarded by the GIL
+
 
 @cython.final
 cdef class Derived:

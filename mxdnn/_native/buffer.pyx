@@ -2,13 +2,12 @@
 
 cimport cython
 
-from .csrc cimport mx_pool, mx_pool_clear, mx_pool_give, mx_pool_make_room, mx_pool_take
+from .csrc cimport mx_pool_clear, mx_pool_give, mx_pool_make_room, mx_pool_take
 from .runtime cimport thread_count
 
 from contextvars import ContextVar
 from weakref import ref
 
-cdef mx_pool pool  # guarded by the GIL
 pool.limit = 512 << 20
 pool.headroom = <size_t>(32 + 8 * thread_count()) << 20  # for kernels, and each worker's stack
 

@@ -131,6 +131,9 @@ cdef extern from "normalize.h" nogil:
     int mx_normalize_routine(const void *, char **, int)
 
 cdef extern from "pool.h" nogil:
+    enum:
+        MX_POOL_ALIGNMENT
+
     ctypedef struct mx_pool:
         size_t limit, headroom, idle_bytes
 

@@ -13,6 +13,7 @@ from .dnnl cimport dnnl_status_t
 from .kernel cimport Kernel
 from .layout cimport Desc
 from .runtime cimport check, engine
+from .temporaries cimport call_with_pool
 
 from time import perf_counter
 from weakref import ref
@@ -253,10 +254,9 @@ cdef class Plan:
 
     cdef int call_host(self, int index, list slots) except -1:
         step = self.steps[index]
-        step.kernel.function(
-            [as_ndarray(operand, slots, False) for operand in step.reads],
-            [as_ndarray(operand, slots, True) for operand in step.writes],
-        )
+        reads = [as_ndarray(operand, slots, False) for operand in step.reads]
+        writes = [as_ndarray(operand, slots, True) for operand in step.writes]
+        call_with_pool(step.kernel.function, (reads, writes))
         return 0
 
 

@@ -1,5 +1,6 @@
 import resource
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import corpus
 import numpy as np
@@ -71,6 +72,26 @@ def fill_and_clear():
 @unsanitized
 def test_a_live_model_gives_back_all_but_its_parameters(alone):
     alone(fill_and_clear)
+
+
+def fall_back_on_a_thread():
+    x = np.ones(2 << 20, np.float64)
+
+    def growth():
+        mxdnn.tanh(x[:8])
+        start = resident()
+        for _ in range(2):  # once glibc has freed a large block, it puts the next on the heap
+            mxdnn.tanh(x)
+        mxdnn.clear_caches()
+        return resident() - start
+
+    with ThreadPoolExecutor() as threads:
+        assert threads.submit(growth).result() < 4 * MB
+
+
+@unsanitized
+def test_the_fallbacks_temporaries_are_given_back(alone):
+    alone(fall_back_on_a_thread)
 
 
 def test_a_dead_model_leaves_no_packed_weights():

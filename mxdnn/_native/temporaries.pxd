@@ -1,0 +1,1 @@
+cdef object call_with_pool(function, tuple arguments)
