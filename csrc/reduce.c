@@ -3,7 +3,7 @@
 #include "lanes.h"
 #include "parallel.h"
 
-enum { CHAINS = 4, COLUMNS = 1024 };
+enum { CHAINS = 4, BLOCK = 16 * CHAINS, COLUMNS = 1024 };
 
 MX_INLINE mx_floats combine(mx_reduce_kind kind, mx_floats a, mx_floats b) {
     return kind == MX_REDUCE_SUM ? a + b : kind == MX_REDUCE_MAX ? mx_max(a, b) : mx_min(a, b);
@@ -30,9 +30,13 @@ MX_INLINE mx_floats fold(mx_reduce_kind kind, const float *source, int64_t strid
     return a;
 }
 
+/* Takes a block of vectors at a time, since short chains round little. */
 MX_INLINE float along_row(mx_reduce_kind kind, const float *source, int64_t count) {
     if (count < MX_LANES) return fold(kind, source, 0, 1, count)[0];
-    mx_floats v = fold(kind, source, 1, MX_LANES, count / MX_LANES);
+    int64_t vectors = count / MX_LANES, odd = (vectors - 1) % BLOCK + 1;
+    mx_floats v = fold(kind, source, 1, MX_LANES, odd);
+    for (int64_t i = odd; i < vectors; i += BLOCK)
+        v = combine(kind, v, fold(kind, source + i * MX_LANES, 1, MX_LANES, BLOCK));
     v = combine(kind, v, (mx_floats){v[4], v[5], v[6], v[7], v[0], v[1], v[2], v[3]});
     v = combine(kind, v, (mx_floats){v[2], v[3], v[0], v[1], v[6], v[7], v[4], v[5]});
     v = combine(kind, v, (mx_floats){v[1], v[0], v[3], v[2], v[5], v[4], v[7], v[6]});

@@ -139,6 +139,13 @@ def test_a_long_sum_does_not_drift():
     assert_allclose(mxdnn.mean(x), x[0, 0], 1e-5)
 
 
+@pytest.mark.parametrize("length", [1000, 8192, 12288])
+def test_a_sum_rounds_as_little_as_numpys_pairwise_one(length, normal):
+    x = normal(200, length)
+    exact = x.sum(1, np.float64)
+    assert np.std(mxdnn.sum(x, 1).to_numpy() - exact) < 1.5 * np.std(x.sum(1) - exact)
+
+
 @pytest.mark.parametrize(("size", "target"), [(5, 7), (7, 5), (6, 4), (2, 41), (10, 1), (1, 3)])
 def test_resize_at_any_ratio(size, target, normal):
     x = normal(1, 1, size)
