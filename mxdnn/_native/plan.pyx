@@ -13,12 +13,12 @@ from .dnnl cimport dnnl_status_t
 from .kernel cimport Kernel
 from .layout cimport Desc
 from .runtime cimport check, engine
-from .temporaries cimport call_with_pool
 
 from time import perf_counter
 from weakref import ref
 
 from . import context
+from .temporaries import call_with_pool
 
 cdef object recorders = context.recorders
 cdef set all_caches = set()  # of weak references: a WeakSet is not thread-safe
@@ -256,7 +256,7 @@ cdef class Plan:
         step = self.steps[index]
         reads = [as_ndarray(operand, slots, False) for operand in step.reads]
         writes = [as_ndarray(operand, slots, True) for operand in step.writes]
-        call_with_pool(step.kernel.function, (reads, writes))
+        call_with_pool(step.kernel.function, reads, writes)
         return 0
 
 

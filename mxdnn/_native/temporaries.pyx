@@ -72,7 +72,7 @@ handler.allocator = PyDataMemAllocator(NULL, take, take_zeroed, resize, give)
 cdef object capsule = PyCapsule_New(&handler, "mem_handler", NULL)
 
 
-cdef object call_with_pool(function, tuple arguments):
+def call_with_pool(function, *arguments):
     """Arrays that outlive the call stay valid, and return to the pool when they die."""
     usual = PyDataMem_SetHandler(capsule)
     try:

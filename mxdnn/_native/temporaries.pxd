@@ -1,1 +1,0 @@
-cdef object call_with_pool(function, tuple arguments)
