@@ -11,11 +11,13 @@ from collections import Counter
 from contextlib import suppress
 
 import corpus
+import elsewhere
 import numpy as np
 from processes import MB, Network, resident
-from random_calls import FAMILIES, Call, Draws, compare_paths
+from random_calls import FAMILIES, Call, Draws, assert_all_close, on_fallback
 
 import mxdnn
+from mxdnn._native.temporaries import call_with_pool
 
 NONSENSE = 0, -1, 2**31, 2**70, 1.5, float("nan"), True, None, "x", (), (1,) * 5, [[1]], {}, 1j
 TOLERATED_GROWTH = 0.03
@@ -25,8 +27,9 @@ shared_model = mxdnn.compile(network)
 
 
 def random_call(draws: Draws) -> tuple[Call, list]:
-    call = getattr(draws, draws.pick(*FAMILIES))()
-    return call, [draws.laid_out(array) for array in call.arrays]
+    """From malloc, each rare large input would leave its pages at the end of the thread's heap."""
+    call = call_with_pool(getattr(draws, draws.pick(*FAMILIES)))
+    return call, [call_with_pool(draws.laid_out, array) for array in call.arrays]
 
 
 def eager_call(draws: Draws) -> None:
@@ -37,7 +40,22 @@ def eager_call(draws: Draws) -> None:
 
 
 def checked_call(draws: Draws) -> None:
-    compare_paths(draws.pick(*FAMILIES), int(draws.rng.integers(2**32)))
+    call, arrays = random_call(draws)
+    try:
+        with mxdnn.profile():
+            results = call.run(arrays)
+    except mxdnn.ShapeError:
+        elsewhere.check(fallback_refuses, call)
+    else:
+        elsewhere.check(fallback_agrees, call, [np.asarray(a) for a in (*results, *arrays)])
+
+
+def fallback_refuses(call: Call) -> None:
+    np.testing.assert_raises(mxdnn.ShapeError, on_fallback, call)
+
+
+def fallback_agrees(call: Call, results_and_inputs: list) -> None:
+    assert_all_close(results_and_inputs, on_fallback(call))
 
 
 def invalid_call(draws: Draws) -> None:
@@ -67,14 +85,20 @@ def new_model(draws: Draws) -> None:
         return
     model = mxdnn.compile(lambda x: tuple(call.run([x, *parameters])))
     for got, wanted in zip(model(x), expected, strict=True):
-        corpus.assert_close(got, wanted, 2 * corpus.TOLERANCE)
+        elsewhere.check(
+            corpus.assert_close, np.asarray(got), np.asarray(wanted), 2 * corpus.TOLERANCE
+        )
 
 
 def served_model(draws: Draws) -> None:
     x = draws.normal(draws.pick(1, 1, 2, 5), 16, *draws.several(2, 1, 7, 32, 50))
     y = shared_model(draws.laid_out(x) if draws.pick(True, *[False] * 7) else x)
     if draws.pick(True, False, False):
-        corpus.assert_close(y, network.expected(x))
+        elsewhere.check(network_agrees, x, np.asarray(y))
+
+
+def network_agrees(x: np.ndarray, y: np.ndarray) -> None:
+    corpus.assert_close(y, network.expected(x))
 
 
 JOBS = [*[eager_call, invalid_call, checked_call] * 3, new_model, served_model]
@@ -114,7 +138,8 @@ class Soak:
                 time.sleep(max(0, start + seconds * sample / 200 - time.monotonic()))
                 levels.append(resident())
                 if sample % 20 == 0:
-                    print(f"{sample // 2:3}%  {levels[-1] / MB:.0f} MB", flush=True)
+                    median = statistics.median(levels[-20:])
+                    print(f"{sample // 2:3}%  {median / MB:.0f} MB", flush=True)
         finally:
             self.stop.set()
             for worker in workers:

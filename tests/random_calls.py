@@ -39,7 +39,7 @@ class Draws:
         return tuple(self.pick(*choices) for _ in range(count))
 
     def normal(self, *shape):
-        return self.rng.standard_normal(shape).astype(np.float32)
+        return self.rng.standard_normal(shape, np.float32)
 
     def channels(self):
         return self.pick(1, 1, 2, 3, 4, 7, 8, 15, 16, 16, 17, 24, 32, 33, 64)
@@ -209,23 +209,31 @@ FAMILIES = [
 ]
 
 
+def on_fallback(call):
+    """The results on NumPy in float64, and then the inputs as the call leaves them."""
+    precise = [np.array(array, np.float64) for array in call.arrays]
+    with mxdnn.options(backend="numpy"):
+        return [*call.run(precise), *precise]
+
+
+def assert_all_close(arrays, expected):
+    for got, wanted in zip(arrays, expected, strict=True):
+        # A maximum of no cells is the lowest number of its own type.
+        corpus.assert_close(got, np.maximum(wanted, np.finfo(np.float32).min))
+
+
 def compare_paths(family, seed):
-    """Compares the first valid call that `seed` gives with the same call on NumPy in float64."""
+    """Compares the first valid call that `seed` gives with the same call on the fallback."""
     draws = Draws([FAMILIES.index(family), seed])
     while True:
         call = getattr(draws, family)()
-        precise = [np.array(array, np.float64) for array in call.arrays]
-        with suppress(mxdnn.ShapeError), mxdnn.options(backend="numpy"):
-            expected = call.run(precise)
+        with suppress(mxdnn.ShapeError):
+            expected = on_fallback(call)
             break
     arrays = [draws.laid_out(array) for array in call.arrays]
     with mxdnn.profile() as ran:
         try:
-            for got, wanted in zip(
-                [*call.run(arrays), *arrays], [*expected, *precise], strict=True
-            ):
-                # A maximum of no cells is the lowest number of its own type.
-                corpus.assert_close(got, np.maximum(wanted, np.finfo(np.float32).min))
+            assert_all_close([*call.run(arrays), *arrays], expected)
         except Exception as error:
             layouts = [f"{a.shape} {getattr(a, 'layout', 'numpy')}" for a in arrays]
             kernels = [step.impl for step in ran.steps if step.op != "reorder"]
