@@ -2,6 +2,7 @@
 #include "pool.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -104,6 +105,7 @@ void *mx_pool_take(mx_pool *pool, size_t size) {
     }
     ASAN_POISON_MEMORY_REGION(buffer, capacity);
     ASAN_UNPOISON_MEMORY_REGION(buffer, size);
+    if (pool->poisons) memset(buffer, 0xFF, size);
     return buffer;
 }
 

@@ -15,6 +15,7 @@ enum { MX_POOL_ALIGNMENT = 64, MX_POOL_CLASSES = 4 * 64, MX_POOL_PATIENCE = 1 <<
 typedef struct {
     size_t limit;    /* the most bytes kept idle */
     size_t headroom; /* bytes of address space that a large buffer must leave to others */
+    bool poisons;    /* for tests: every byte handed out is 0xFF, so every float is a NaN */
     size_t idle_bytes;
     uint64_t clock;
     struct mx_idle *idle[MX_POOL_CLASSES]; /* for each size, the newest first */

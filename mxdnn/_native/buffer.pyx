@@ -5,11 +5,13 @@ cimport cython
 from .csrc cimport mx_pool_clear, mx_pool_give, mx_pool_make_room, mx_pool_take
 from .runtime cimport thread_count
 
+import os
 from contextvars import ContextVar
 from weakref import ref
 
 pool.limit = 512 << 20
 pool.headroom = <size_t>(32 + 8 * thread_count()) << 20  # for kernels, and each worker's stack
+pool.poisons = "_MXDNN_POISON" in os.environ  # so that tests see what a kernel leaves unwritten
 
 cdef uint64_t last_version = 0
 cdef int watchers = 0

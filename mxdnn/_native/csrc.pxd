@@ -136,6 +136,7 @@ cdef extern from "pool.h" nogil:
 
     ctypedef struct mx_pool:
         size_t limit, headroom, idle_bytes
+        bint poisons
 
     void *mx_pool_take(mx_pool *, size_t size)
     void mx_pool_give(mx_pool *, void *buffer, size_t size)

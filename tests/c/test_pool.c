@@ -35,6 +35,19 @@ TEST(a_returned_buffer_is_used_again) {
     }
 }
 
+TEST(poison_fills_fresh_and_returned_buffers) {
+    mx_pool pool = {.limit = 8 * MB, .poisons = true};
+    for (size_t size = 101; size < 4 * MB; size *= 10) {
+        for (int use = 0; use < 2; use++) {
+            unsigned char *buffer = mx_pool_take(&pool, size);
+            CHECK(buffer[0] == 0xFF && memcmp(buffer, buffer + 1, size - 1) == 0);
+            memset(buffer, 0, size);
+            mx_pool_give(&pool, buffer, size);
+        }
+    }
+    mx_pool_clear(&pool);
+}
+
 TEST(at_most_a_fifth_of_a_buffer_is_spare) {
     mx_pool pool = {.limit = SIZE_MAX};
     for (size_t size = 256; size < 64 * MB; size += size / 16 + 1) {
