@@ -23,7 +23,11 @@ static void copy_run(char *to, int64_t to_stride, const char *from, int64_t from
                      int64_t count, int64_t itemsize) {
     if (to_stride == itemsize && from_stride == itemsize)
         memcpy(to, from, (size_t)(count * itemsize));
-    else if (itemsize == 4) /* a constant size compiles to one move */
+    else if (itemsize == 1) /* a constant size compiles to one move */
+        copy_items(to, to_stride, from, from_stride, count, 1);
+    else if (itemsize == 2)
+        copy_items(to, to_stride, from, from_stride, count, 2);
+    else if (itemsize == 4)
         copy_items(to, to_stride, from, from_stride, count, 4);
     else if (itemsize == 8)
         copy_items(to, to_stride, from, from_stride, count, 8);

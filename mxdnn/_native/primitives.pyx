@@ -59,7 +59,34 @@ cdef class Sources:
         PyMem_Free(self.scales)
 
 
+cdef int require_sound_reorder(Desc src, Desc dst) except -1:
+    """Declines the reorders of which oneDNN's jit:uni kernel may write one element only.
+
+    It merges the axes into as few loops as it can. If the innermost loop outgrows the L1 cache,
+    `prb_block_for_cache` moves the loop that reads consecutively to second place, provided that it
+    writes at a multiple of 4 elements. It does so even if there is no other loop, and then runs a
+    leftover entry in its stead. The cache's size varies, so the length is not looked at here.
+    """
+    cdef size_t itemsize = dst.layout.itemsize, gaps = dst.size - 1
+    if dst.is_dense or dst.is_blocked or not src.is_dense:
+        return 0
+    step = min([dst.layout.strides[axis] for axis, size in enumerate(dst.shape) if size > 1])
+    if dst.nbytes == gaps * step + itemsize and step % (4 * itemsize) == 0:
+        raise Declined(f"oneDNN loses elements in a reorder from {src} to evenly spaced ones")
+    return 0
+
+
+cdef int require_dense(Desc dst) except -1:
+    """For primitives with reorders inside. Each part of a dense `dst` keeps an axis of stride 1,
+    even if its size is one. That becomes the innermost loop, so these reorders are sound.
+    """
+    if not dst.is_dense:
+        raise Declined("oneDNN may lose elements of a destination with gaps")
+    return 0
+
+
 def reorder(Desc src, Desc dst, post_ops):
+    require_sound_reorder(src, dst)
     cdef Primitive p = Primitive(post_ops)
     return p.described(dnnl.dnnl_reorder_primitive_desc_create(
         &p.pd, md(src), engine, md(dst), engine, p.attr))
@@ -97,6 +124,7 @@ def eltwise(function, Desc data):
 
 
 def weighted_sum(sources, scales, Desc dst):
+    require_dense(dst)
     cdef Primitive p = Primitive()
     cdef Sources s = Sources(sources, scales)
     return p.described(dnnl.dnnl_sum_primitive_desc_create(
@@ -104,6 +132,7 @@ def weighted_sum(sources, scales, Desc dst):
 
 
 def concat(sources, int axis, Desc dst):
+    require_dense(dst)
     cdef Primitive p = Primitive()
     cdef Sources s = Sources(sources)
     return p.described(dnnl.dnnl_concat_primitive_desc_create(
