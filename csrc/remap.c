@@ -4,43 +4,141 @@
 
 #include "parallel.h"
 
-void mx_remap_prepare(mx_remap *remap) {
-    const int64_t *offsets = remap->offsets[remap->ndim - 1];
-    int64_t length = remap->shape[remap->ndim - 1];
-    remap->run_begin = remap->run_end = 0;
-    for (int64_t begin = 0, end; begin < length; begin = end) {
-        end = begin + 1;
-        if (offsets[begin] < 0) continue;
-        while (end < length && offsets[end] == offsets[end - 1] + remap->chunk) end++;
-        if (end - begin > remap->run_end - remap->run_begin)
-            remap->run_begin = begin, remap->run_end = end;
+enum { WINDOW = 4096, CACHED_BYTES = 16 << 10, WORTH_DOUBLING = 64 };
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* The run that holds `*cell`, which becomes a cell of that run. */
+static inline const mx_run *find_run(const mx_remap_axis *axis, int64_t *cell) {
+    const mx_run *run = axis->runs;
+    if (*cell >= axis->period) *cell %= axis->period;
+    while (*cell >= run->length) *cell -= run++->length;
+    return run;
+}
+
+static void divide(const mx_run *run, int64_t first, int64_t count, int64_t *positions) {
+    const int64_t divisor = run->divisor, gap = run->kind == MX_RUN_SPARSE ? -1 : 0;
+    const int64_t part = (run->step % divisor + divisor) % divisor;
+    const int64_t whole = (run->step - part) / divisor;
+    const __int128 dividend = run->start + (__int128)first * run->step;
+    int64_t quotient = (int64_t)(dividend / divisor), remainder = (int64_t)(dividend % divisor);
+    for (int64_t i = 0; i < count; i++) {
+        positions[i] = remainder ? quotient | gap : quotient;
+        const bool carries = (remainder += part) >= divisor;
+        quotient += whole + carries, remainder -= carries ? divisor : 0;
     }
 }
 
-static void fill(const mx_remap *remap, char *target, int64_t bytes) {
-    memcpy(target, remap->fill, (size_t)remap->itemsize);
-    for (int64_t done = remap->itemsize; done < bytes; done *= 2)
-        memcpy(target + done, target, (size_t)(done < bytes - done ? done : bytes - done));
+static int64_t round_cell(const mx_remap_axis *axis, const mx_run *run, int64_t cell) {
+    const float x = (float)mx_coordinate(&run->coordinates, cell) + run->bias;
+    return mx_clamp_cell(run->rounds_up ? -mx_floor(-x) : mx_floor(x), axis->source_size);
 }
 
-/* Inlined with a constant `chunk`, the copy becomes one move. */
-static inline void pick(const mx_remap *remap, const char *source, char *row, int64_t begin,
-                        int64_t end, int64_t chunk) {
-    const int64_t *offsets = remap->offsets[remap->ndim - 1];
-    for (int64_t i = begin; i < end; i++) {
-        if (offsets[i] < 0)
-            fill(remap, row + i * chunk, chunk);
-        else
-            memcpy(row + i * chunk, source + offsets[i], (size_t)chunk);
-    }
+static bool is_strided(const mx_run *run) { return run->kind <= MX_RUN_SPARSE && run->divisor == 1; }
+
+static int64_t position_of(const mx_remap_axis *axis, int64_t cell) {
+    const mx_run *run = find_run(axis, &cell);
+    if (is_strided(run)) return run->start + cell * run->step;
+    if (run->kind == MX_RUN_LISTED) return run->list[cell];
+    if (run->kind == MX_RUN_ROUNDED) return round_cell(axis, run, cell);
+    const __int128 dividend = run->start + (__int128)cell * run->step;
+    const int64_t quotient = (int64_t)(dividend / run->divisor);
+    return run->kind == MX_RUN_SPARSE && (__int128)quotient * run->divisor != dividend ? -1
+                                                                                       : quotient;
 }
 
-static void pick_any(const mx_remap *remap, const char *source, char *row, int64_t begin,
-                     int64_t end) {
-    if (remap->chunk == 4)
-        pick(remap, source, row, begin, end, 4);
+/* Some positions of the last axis. Rows no longer than this work them out once between them. */
+typedef struct {
+    const mx_run *run;
+    int64_t first, count, positions[WINDOW];
+} window;
+
+static const int64_t *positions_of(const mx_remap_axis *axis, const mx_run *run, int64_t first,
+                                   int64_t count, window *known) {
+    if (run->kind == MX_RUN_LISTED) return run->list + first;
+    if (known->run == run && known->first == first && known->count >= count)
+        return known->positions;
+    known->run = run, known->first = first, known->count = count;
+    if (run->kind == MX_RUN_ROUNDED)
+        for (int64_t i = 0; i < count; i++) known->positions[i] = round_cell(axis, run, first + i);
     else
-        pick(remap, source, row, begin, end, remap->chunk);
+        divide(run, first, count, known->positions);
+    return known->positions;
+}
+
+/* Extends the first `done` bytes to `bytes`, by copies of a stretch that stays in the cache. */
+static void repeat(char *target, int64_t done, int64_t bytes) {
+    for (int64_t stretch = done; done < bytes;) {
+        memcpy(target + done, target, (size_t)least(stretch, bytes - done));
+        done += stretch;
+        if (stretch < CACHED_BYTES) stretch = done;
+    }
+}
+
+/* Inlined with a constant `chunk`, each copy becomes one move. */
+static inline void stride_by(char *target, const char *source, int64_t stride, int64_t count,
+                             int64_t chunk) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(target + i * chunk, source + i * stride, (size_t)chunk);
+}
+
+static void copy_strided(char *target, const char *source, int64_t stride, int64_t count,
+                         int64_t chunk) {
+    const int64_t copied = stride == 0 ? least(count, WORTH_DOUBLING) : count;
+    if (stride == chunk) memcpy(target, source, (size_t)(count * chunk));
+    else if (chunk == 4) stride_by(target, source, stride, copied, 4);
+    else if (chunk == 1) stride_by(target, source, stride, copied, 1);
+    else stride_by(target, source, stride, copied, chunk);
+    if (copied < count) repeat(target, copied * chunk, count * chunk);
+}
+
+static void fill(const mx_remap *remap, char *target, int64_t chunks) {
+    const int64_t count = chunks * (remap->chunk >> __builtin_ctzll((uint64_t)remap->itemsize));
+    copy_strided(target, remap->fill, 0, count, remap->itemsize);
+}
+
+static inline void pick_by(const mx_remap *remap, char *target, const char *source,
+                           const int64_t *positions, int64_t count, int64_t chunk) {
+    const int64_t stride = remap->axes[remap->ndim - 1].source_stride;
+    const char *filling = chunk == remap->itemsize ? remap->fill : NULL;
+    for (int64_t i = 0; i < count; i++, target += chunk) {
+        if (positions[i] >= 0) memcpy(target, source + positions[i] * stride, (size_t)chunk);
+        else if (filling) memcpy(target, filling, (size_t)chunk);
+        else fill(remap, target, 1);
+    }
+}
+
+static void copy_run(const mx_remap *remap, char *target, const char *source, const mx_run *run,
+                     int64_t first, int64_t count, window *known) {
+    const mx_remap_axis *axis = &remap->axes[remap->ndim - 1];
+    const int64_t chunk = remap->chunk, stride = axis->source_stride;
+    if (is_strided(run) && run->start < 0) {
+        fill(remap, target, count);
+    } else if (is_strided(run)) {
+        source += (run->start + first * run->step) * stride;
+        copy_strided(target, source, run->step * stride, count, chunk);
+    } else {
+        for (int64_t done = 0; done < count; done += WINDOW) {
+            const int64_t part = least(count - done, WINDOW);
+            const int64_t *positions = positions_of(axis, run, first + done, part, known);
+            if (chunk == 4) pick_by(remap, target + done * 4, source, positions, part, 4);
+            else pick_by(remap, target + done * chunk, source, positions, part, chunk);
+        }
+    }
+}
+
+/* `count` cells of the last axis, from `first` on. */
+static void copy_row(const mx_remap *remap, char *target, const char *source, int64_t first,
+                     int64_t count, window *known) {
+    const mx_remap_axis *axis = &remap->axes[remap->ndim - 1];
+    const int64_t distinct = least(count, axis->period);
+    for (int64_t done = 0, part; done < distinct; done += part) {
+        int64_t cell = first + done;
+        const mx_run *run = find_run(axis, &cell);
+        part = least(run->length - cell, distinct - done);
+        copy_run(remap, target + done * remap->chunk, source, run, cell, part, known);
+    }
+    repeat(target, distinct * remap->chunk, count * remap->chunk);
 }
 
 typedef struct {
@@ -49,47 +147,44 @@ typedef struct {
     char *target;
 } job;
 
-static void remap_rows(const void *context, int64_t begin, int64_t end) {
+/* Threads share out chunks, not rows, as there may be just one long row. */
+static void remap_chunks(const void *context, int64_t begin, int64_t end) {
     const job *work = context;
     const mx_remap *remap = work->remap;
+    const mx_remap_axis *axes = remap->axes;
     const int last = remap->ndim - 1;
-    const int64_t length = remap->shape[last], row_bytes = length * remap->chunk;
+    const int64_t length = axes[last].length, row_bytes = length * remap->chunk;
+    window known;
+    known.run = NULL;
 
-    int64_t index[MX_MAX_AXES], rest = begin, previous = -1;
-    for (int axis = last - 1; axis >= 0; axis--) {
-        index[axis] = rest % remap->shape[axis];
-        rest /= remap->shape[axis];
-    }
-    for (int64_t number = begin; number < end; number++) {
-        char *row = work->target + number * row_bytes;
-        int64_t offset = 0;
-        for (int axis = 0; axis < last && offset >= 0; axis++) {
-            int64_t part = remap->offsets[axis][index[axis]];
-            offset = part < 0 ? -1 : offset + part;
+    int64_t index[MX_MAX_AXES], rest = begin;
+    for (int axis = last; axis >= 0; rest /= axes[axis--].length)
+        index[axis] = rest % axes[axis].length;
+
+    int64_t offsets[MX_MAX_AXES] = {0}; /* what the axes before each one add up to, or -1 */
+    int64_t first = index[last], previous = -1;
+    for (int changed = 0; begin < end; first = 0) {
+        for (int axis = changed; axis < last; axis++) {
+            const int64_t position = offsets[axis] < 0 ? -1 : position_of(&axes[axis], index[axis]);
+            offsets[axis + 1] =
+                position < 0 ? -1 : offsets[axis] + position * axes[axis].source_stride;
         }
-        if (offset < 0) {
-            fill(remap, row, row_bytes);
-        } else if (offset == previous) {
-            memcpy(row, row - row_bytes, (size_t)row_bytes);
-        } else {
-            const char *source = work->source + offset;
-            pick_any(remap, source, row, 0, remap->run_begin);
-            if (remap->run_end > remap->run_begin)
-                memcpy(row + remap->run_begin * remap->chunk,
-                       source + remap->offsets[last][remap->run_begin],
-                       (size_t)((remap->run_end - remap->run_begin) * remap->chunk));
-            pick_any(remap, source, row, remap->run_end, length);
-        }
-        previous = offset;
-        for (int axis = last - 1; axis >= 0 && ++index[axis] == remap->shape[axis]; axis--)
-            index[axis] = 0;
+        const int64_t count = least(length - first, end - begin), offset = offsets[last];
+        char *target = work->target + begin * remap->chunk;
+        if (offset < 0) fill(remap, target, count);
+        else if (offset == previous) memcpy(target, target - row_bytes, (size_t)(count * remap->chunk));
+        else copy_row(remap, target, work->source + offset, first, count, &known);
+        previous = first == 0 ? offset : -1;
+        begin += count;
+        for (changed = last - 1; changed >= 0 && ++index[changed] == axes[changed].length; changed--)
+            index[changed] = 0;
     }
 }
 
 int mx_remap_routine(const void *parameters, char *const *operands, int threads) {
     const mx_remap *remap = parameters;
-    int64_t rows = 1;
-    for (int axis = 0; axis < remap->ndim - 1; axis++) rows *= remap->shape[axis];
-    mx_parallel(threads, rows, remap_rows, &(job){remap, operands[0], operands[1]});
+    int64_t chunks = 1;
+    for (int axis = 0; axis < remap->ndim; axis++) chunks *= remap->axes[axis].length;
+    mx_parallel(threads, chunks, remap_chunks, &(job){remap, operands[0], operands[1]});
     return 0;
 }

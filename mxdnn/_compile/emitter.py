@@ -15,6 +15,7 @@ from .._native.errors import Declined
 from .._native.indexing import Selector, selected_shape
 from .._native.kernel import HostKernel, Kernel, Primitive, Role, create
 from .._native.layout import Desc, channels_last, packed
+from .._native.picks import Picks, tiled
 from .._native.post_ops import PostOp
 from .._native.routines import CombineRoutine, InterleaveRoutine, LayoutRoutine, RemapRoutine
 from .._native.runtime import thread_count
@@ -238,22 +239,22 @@ class Emitter:
     def index(self, x: Value, selectors: Sequence[Selector]) -> Value:
         if view := _view(x, phantom(x.desc)._index(selectors)):
             return view
-        picks = [[s] if isinstance(s, int) else s for s in selectors if s is not None]
+        picks = [range(s, s + 1) if isinstance(s, int) else s for s in selectors if s is not None]
         return self.reshape(self.remap(x, picks), selected_shape(selectors))
 
-    def remap(self, x: Value, picks: Sequence[ArrayLike], fill: complex = 0) -> Value:
+    def remap(self, x: Value, picks: Sequence[Picks | ArrayLike], fill: complex = 0) -> Value:
         """Along each axis, the positions that `picks` lists, with `fill` where it says -1."""
         x = self.unblocked(x)
-        shape = [np.size(pick) for pick in picks]
-        result = self.new(packed(shape, x.dtype, x.desc.order))
-        self.add(RemapRoutine(x.desc, picks, np.array(fill, x.dtype).tobytes()), [x], [result])
+        rules = list(map(Picks.of, picks))
+        result = self.new(packed([rule.length for rule in rules], x.dtype, x.desc.order))
+        self.add(RemapRoutine(x.desc, rules, np.array(fill, x.dtype).tobytes()), [x], [result])
         return result
 
     def broadcast(self, x: Value, shape: Shape) -> Value:
         x = self.reshape(x, (1,) * (len(shape) - x.ndim) + x.shape)
         if x.shape == shape:
             return x
-        return self.remap(x, [np.arange(wanted) % size for size, wanted in zip(x.shape, shape)])
+        return self.remap(x, [tiled(n, m if n == 1 else 1) for n, m in zip(x.shape, shape)])
 
 
 def first_accepted(choices: Iterable[_Choice], attempt: Callable[[_Choice], _Result]) -> _Result:

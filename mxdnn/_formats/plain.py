@@ -31,11 +31,11 @@ from .._ops.pointwise import ArgExtreme, Pointwise, Product
 from .._ops.pooling import Pooling, PoolingGradient
 from .._ops.prelu import PRelu
 from .._ops.quantize import Dequantize, Quantize
-from .._ops.rearrange import DepthToSpace, Pad, Remap, RemapGradient
+from .._ops.rearrange import DepthToSpace, Pad, Remap, RemapGradient, Tile
 from .._ops.reduce import Reduce
 from .._ops.resize import ResizeLinear, ResizeLinearGradient, ResizeNearest, Target
 from .._ops.softmax import Softmax, SoftmaxGradient
-from .._ops.views import Index, Pick, PickGradient, Reshape, Span, Transpose
+from .._ops.views import Index, IndexGradient, Pick, PickGradient, Reshape, Span, Transpose
 from .._ops.window import Axis, Window
 
 CLASSES: dict[str, type] = {
@@ -62,6 +62,7 @@ CLASSES: dict[str, type] = {
     "fully_connected": FullyConnected,
     "grid": Grid,
     "index": Index,
+    "index_gradient": IndexGradient,
     "instance_norm": InstanceNorm,
     "interpolate": Interpolate,
     "literal": Literal,
@@ -95,6 +96,7 @@ CLASSES: dict[str, type] = {
     "span": Span,
     "split": Split,
     "target": Target,
+    "tile": Tile,
     "transpose": Transpose,
     "weak_scalar": WeakScalar,
     "window": Window,

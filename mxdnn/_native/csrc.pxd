@@ -78,15 +78,32 @@ cdef extern from "gather.h" nogil:
     int mx_scatter_routine(const void *, char **, int)
     int mx_zero_padding_routine(const void *, char **, int)
 
+cdef extern from "sampling.h" nogil:
+    ctypedef struct mx_coordinates:
+        double shift, numerator, denominator, offset
+
 cdef extern from "remap.h" nogil:
+    enum:
+        MX_RUN_LINEAR, MX_RUN_SPARSE, MX_RUN_ROUNDED, MX_RUN_LISTED
+
+    ctypedef struct mx_run:
+        int kind
+        int64_t length, start, step, divisor
+        mx_coordinates coordinates
+        float bias
+        bint rounds_up
+        const int64_t *list
+
+    ctypedef struct mx_remap_axis:
+        int64_t length, period, source_size, source_stride
+        const mx_run *runs
+
     ctypedef struct mx_remap:
         int ndim
         int64_t chunk, itemsize
-        int64_t shape[MX_MAX_AXES]
-        const int64_t *offsets[MX_MAX_AXES]
+        mx_remap_axis axes[MX_MAX_AXES]
         const char *fill
 
-    void mx_remap_prepare(mx_remap *)
     int mx_remap_routine(const void *, char **, int)
 
 cdef extern from "reduce.h" nogil:

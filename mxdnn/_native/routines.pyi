@@ -1,16 +1,15 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from numpy.typing import ArrayLike
-
 from .kernel import Kernel
 from .layout import Desc
+from .picks import Picks
 
 class LayoutRoutine(Kernel):
     def __init__(self, name: Literal["gather", "scatter", "zero_padding"], desc: Desc) -> None: ...
 
 class RemapRoutine(Kernel):
-    def __init__(self, source: Desc, picks: Sequence[ArrayLike], fill: bytes) -> None: ...
+    def __init__(self, source: Desc, picks: Sequence[Picks], fill: bytes) -> None: ...
 
 class InterleaveRoutine(Kernel):
     def __init__(self, source: Desc) -> None: ...

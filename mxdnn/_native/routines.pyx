@@ -1,5 +1,6 @@
 """Kernels from csrc/, for what oneDNN does not do or does slowly."""
 
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
 
 from . cimport csrc
@@ -10,6 +11,8 @@ from .layout cimport Desc
 import math
 
 import numpy as np
+
+from .picks import Linear, Picks, Rounded
 
 cdef dict REDUCE_KINDS = {
     "sum": csrc.MX_REDUCE_SUM, "max": csrc.MX_REDUCE_MAX, "min": csrc.MX_REDUCE_MIN,
@@ -40,41 +43,61 @@ cdef class LayoutRoutine(Kernel):
 
 
 cdef class RemapRoutine(Kernel):
-    """From a source with plain strides to a dense target with its axes in the same order.
-
-    `picks` has, for each axis, the source's position for each of the target's, or -1 for `fill`.
-    """
+    """From a source with plain strides to a dense target with its axes in the same order."""
 
     cdef csrc.mx_remap remap
-    cdef list tables
-    cdef bytes fill
+    cdef csrc.mx_run *runs
 
     def __init__(self, Desc source not None, picks, bytes fill not None):
         if source.is_blocked or source.is_opaque or len(fill) != source.layout.itemsize:
             raise SystemError(f"cannot remap {source}")
-        self.fill, self.tables = fill, []
+        self.impl = "mxdnn:remap"
+        self.key = self.impl, source, fill, tuple(picks)  # which keeps their memory alive
         self.remap.fill = fill
         self.remap.chunk = self.remap.itemsize = source.layout.itemsize
+        axes = []
         for axis in reversed(source.order):
-            size, stride = source.shape[axis], source.layout.strides[axis]
-            pick = np.asarray(picks[axis], np.int64)
-            if pick.max() >= size:
-                raise SystemError(f"cannot remap position {pick.max()} of {source}")
-            adjoins = not self.tables and (size == 1 or stride == self.remap.chunk)
-            if adjoins and np.array_equal(pick, np.arange(size)):
+            pick, size, stride = picks[axis], source.shape[axis], source.layout.strides[axis]
+            if not all([run.fits(size) for run in pick.runs]) or (pick.length and not pick.runs):
+                raise SystemError(f"a remap would reach outside axis {axis} of {source}")
+            if not axes and pick.is_whole(size) and (size == 1 or stride == self.remap.chunk):
                 self.remap.chunk *= size
-            else:
-                self.tables.insert(0, np.where(pick < 0, -1, pick * stride))
-        self.tables = self.tables or [np.zeros(1, np.int64)]
-
-        cdef const int64_t[::1] table
-        self.remap.ndim = len(self.tables)
-        for axis, table in enumerate(self.tables):
-            self.remap.shape[axis], self.remap.offsets[axis] = len(table), &table[0]
-        csrc.mx_remap_prepare(&self.remap)
+            elif size != 1 or not pick.is_whole(size):
+                axes.insert(0, (pick, size, stride))
+        self.describe(axes or [(Picks.of(range(1)), 1, 0)])
         self.routine, self.parameters = <mx_routine>csrc.mx_remap_routine, &self.remap
-        self.impl = "mxdnn:remap"
-        self.key = self.impl, fill, tuple([offsets.tobytes() for offsets in self.tables])
+
+    def __dealloc__(self):
+        PyMem_Free(self.runs)
+
+    cdef int describe(self, list axes) except -1:
+        count = sum([len(pick.runs) for pick, _, _ in axes])
+        self.runs = <csrc.mx_run *>PyMem_Calloc(count + 1, sizeof(csrc.mx_run))
+        if self.runs == NULL:
+            raise MemoryError
+        cdef csrc.mx_run *described = self.runs
+        self.remap.ndim = len(axes)
+        for axis, (pick, size, stride) in enumerate(axes):
+            period = sum([run.length for run in pick.runs])
+            self.remap.axes[axis] = csrc.mx_remap_axis(pick.length, period, size, stride, described)
+            for run in pick.runs:
+                describe_run(described, run)
+                described += 1
+        return 0
+
+
+cdef int describe_run(csrc.mx_run *described, run) except -1:
+    described.length = run.length
+    if isinstance(run, Linear):
+        described.kind = csrc.MX_RUN_SPARSE if run.is_sparse else csrc.MX_RUN_LINEAR
+        described.start, described.step, described.divisor = run.start, run.step, run.divisor
+    elif isinstance(run, Rounded):
+        described.kind, described.coordinates = csrc.MX_RUN_ROUNDED, run.coordinates._asdict()
+        described.bias, described.rounds_up = run.bias, run.rounds_up
+    else:
+        table = <bytes?>run.table
+        described.kind, described.list = csrc.MX_RUN_LISTED, <const int64_t *><const char *>table
+    return 0
 
 
 cdef class InterleaveRoutine(Kernel):

@@ -12,6 +12,7 @@ from .._compile.steps import Value
 from .._native.errors import Declined
 from .._native.kernel import Primitive
 from .._native.layout import Desc, channels_last, unspecified
+from .._native.picks import padded
 from .arguments import along
 from .window import Axes
 
@@ -49,7 +50,7 @@ def without_wide_padding(plan: Builder, x: Value, axes: Axes, zero: int = 0) -> 
     if any(axis.before + axis.after > 4 * size + 64 for axis, size in zip(axes, x.shape[2:])):
         raise Declined("the padding is far larger than the input")
     widths = [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)]
-    picks = [np.pad(np.arange(n), width, constant_values=-1) for n, width in zip(x.shape, widths)]
+    picks = [padded(n, *width) for n, width in zip(x.shape, widths)]
     return plan.remap(x, picks, zero), tuple(axis._replace(before=0, after=0) for axis in axes)
 
 

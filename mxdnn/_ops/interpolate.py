@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._compile.builder import Builder
 from .._compile.op import Data, Op, Shape, Spec
 from .._compile.steps import Value
 from .._native.errors import ShapeError
+from .._native.picks import Coordinates, Picks, Rounded
 from .arguments import LARGEST, along
 from .arithmetic import combine
 from .rearrange import Remapping
@@ -24,12 +25,13 @@ COORDINATES = (
     "align_corners",
     "asymmetric",
 )
-ROUNDINGS: dict[str, Callable[[Data], Data]] = {
-    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
-    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+ROUNDINGS = {
+    "round_prefer_floor": (-0.5, True),
+    "round_prefer_ceil": (0.5, False),
+    "floor": (0.0, False),
+    "ceil": (0.0, True),
 }
+"""What to add to a coordinate, and whether to round the sum up."""
 
 
 @dataclass(frozen=True)
@@ -52,27 +54,26 @@ class Sampling:
             raise ShapeError(f"x of shape {x} cannot be resized to {shape}")
         return shape
 
-    def axes(self, x: Shape) -> Iterator[tuple[int, Data, float]]:
-        """Each axis that changes, with its positions and its scale."""
+    def axes(self, x: Shape) -> Iterator[tuple[int, int, Coordinates, float]]:
+        """Each axis that changes, with its new size, its cells' coordinates and its scale."""
         for axis, (n, m, scale) in enumerate(zip(x, self.shape(x), self.scales)):
             if m != n or scale not in (None, 1):
-                yield axis, self._positions(n, m, scale), scale or m / n
+                yield axis, m, self._coordinates(n, m, scale), scale or m / n
 
-    def _positions(self, n: int, m: int, scale: float | None) -> Data:
-        cells, extent = np.arange(m), m if scale is None else n * scale
-        centres = (cells + 0.5) * n / extent
+    def _coordinates(self, n: int, m: int, scale: float | None) -> Coordinates:
+        extent = m if scale is None else n * scale
         match self.coordinates:
             case "asymmetric":
-                return cells * n / extent
+                return Coordinates(0, n, extent, 0)
             case "align_corners":
-                return cells * (n - 1) / max(m - 1, 1)
+                return Coordinates(0, n - 1, max(m - 1, 1), 0)
             case "tf_half_pixel_for_nn":
-                return centres
+                return Coordinates(0.5, n, extent, 0)
             case "half_pixel_symmetric":
-                return centres - 0.5 + n / 2 * (1 - m / extent)
+                return Coordinates(0.5, n, extent, n / 2 * (1 - m / extent) - 0.5)
             case "pytorch_half_pixel" if m == 1:
-                return np.zeros(1)
-        return centres - 0.5
+                return Coordinates(0, 0, 1, 0)
+        return Coordinates(0.5, n, extent, -0.5)
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,11 @@ class Nearest(Remapping):
     def infer(self, x: Spec) -> Spec:
         return Spec(self.sampling.shape(x.shape), x.dtype)
 
-    def picks(self, shape: Shape) -> list[Data]:
-        picks = [np.arange(size) for size in shape]
-        for axis, positions, _ in self.sampling.axes(shape):
-            cells = ROUNDINGS[self.rounding](positions.astype(np.float32))
-            picks[axis] = np.clip(cells.astype(np.int64), 0, shape[axis] - 1)
+    def picks(self, shape: Shape) -> list[Picks]:
+        picks = [Picks.of(range(size)) for size in shape]
+        for axis, size, coordinates, _ in self.sampling.axes(shape):
+            run = Rounded(size, shape[axis], coordinates, *ROUNDINGS[self.rounding])
+            picks[axis] = Picks.joined(run)
         return picks
 
 
@@ -111,7 +112,8 @@ class Interpolate(Op):
 
     def _taps(self, x: Shape) -> Iterator[tuple[int, Data, Data]]:
         """Each axis that changes, with rows of cells and their weights. The last axis is first."""
-        for axis, positions, scale in reversed(list(self.sampling.axes(x))):
+        for axis, size, coordinates, scale in reversed(list(self.sampling.axes(x))):
+            positions = coordinates.of(size)
             squeeze = min(scale, 1) if self.antialias else 1
             radius = math.ceil((1 if self.cubic is None else 2) / squeeze)
             cells = np.floor(positions).astype(np.int64) + np.c_[1 - radius : 1 + radius]
@@ -137,7 +139,7 @@ class Interpolate(Op):
 
     def lower(self, plan: Builder, x: Value) -> Value:
         for axis, cells, weights in self._taps(x.shape):
-            whole = [np.arange(size) for size in x.shape]
+            whole = [range(size) for size in x.shape]
             copies = (plan.remap(x, [*whole[:axis], c, *whole[axis + 1 :]], 0) for c in cells)
             parts = (combine(plan, "multiply", c, plan.literal(w)) for c, w in zip(copies, weights))
             x = functools.reduce(functools.partial(combine, plan, "add"), parts)

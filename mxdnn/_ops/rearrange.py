@@ -1,4 +1,4 @@
-"""Operators that move elements about: padding, depth to space, and remapping in general."""
+"""Operators that move elements about: padding, tiling, depth to space, and remapping in general."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,9 @@ from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.layout import packed
-from .arguments import choice, integer, is_sequence, number
+from .._native.picks import Picks, padded, tiled
+from . import reduce
+from .arguments import LARGEST, choice, integer, is_sequence, number
 from .copy import require_movable
 
 
@@ -23,8 +25,8 @@ class Remapping(Op):
 
     promotes = False
 
-    def picks(self, shape: Shape) -> list[Data]:
-        """For each axis, the input's position for each of the result's, or -1 for `fill`."""
+    def picks(self, shape: Shape) -> list[Picks]:
+        """For each axis, the input's position for each of the result's."""
         raise NotImplementedError
 
     @property
@@ -39,16 +41,17 @@ class Remapping(Op):
         if not x.size:
             return np.full([len(pick) for pick in picks], self.fill, x.dtype)
         for axis, pick in enumerate(picks):
-            if not np.array_equal(pick, np.arange(x.shape[axis])):
-                x = x.take(pick, axis)
-                np.moveaxis(x, axis, 0)[pick < 0] = self.fill
+            if not pick.is_whole(x.shape[axis]):
+                x = x.take(positions := pick.positions(), axis)
+                np.moveaxis(x, axis, 0)[positions < 0] = self.fill
         return x
 
     def lower(self, plan: Builder, x: Value) -> Value:
         require_movable(x)
         if not x.size:
             raise Declined("the input is empty")
-        return plan.remap(x, self.picks(x.shape), self.fill)
+        picks = self.picks(x.shape)
+        return x if all(map(Picks.is_whole, picks, x.shape)) else plan.remap(x, picks, self.fill)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [apply(RemapGradient(self, call.inputs[0].shape), dy)]
@@ -66,34 +69,75 @@ class RemapGradient(Op):
 
     def reference(self, dy: Data) -> Data:
         for axis, (pick, size) in enumerate(zip(self.forward.picks(self.shape), self.shape)):
-            if not np.array_equal(pick, np.arange(size)):
+            if not pick.is_whole(size):
                 parts = np.moveaxis(dy, axis, 0)
                 totals = np.zeros((size + 1, *parts.shape[1:]), dy.dtype)  # the last is for -1
-                for position, part in zip(pick, parts):
-                    totals[position] += part
+                add_at(totals, pick.positions(), parts)
                 dy = np.moveaxis(totals[:-1], 0, axis)
         return dy
 
 
+def add_at(totals: Data, positions: Data, parts: Data) -> None:
+    """`np.add.at`, which is quick only on vectors. This loops along or across, as is shorter."""
+    if len(parts) ** 2 <= parts.size:
+        for position, part in zip(positions, parts):
+            totals[position] += part
+    else:
+        for lane in np.ndindex(parts.shape[1:]):
+            np.add.at(totals[:, *lane], positions, parts[:, *lane])
+
+
 @dataclass(frozen=True)
 class Remap(Remapping):
+    """Takes positions that a model lists. Those that follow from sizes have other operators."""
+
     name = "remap"
 
     positions: tuple[tuple[int, ...] | None, ...]
     """For each axis, or None to leave it as it is."""
 
-    def picks(self, shape: Shape) -> list[Data]:
-        return [
-            np.arange(size) if given is None else np.array(given, np.int64)
-            for given, size in zip(self.positions, shape)
-        ]
+    def picks(self, shape: Shape) -> list[Picks]:
+        pairs = zip(self.positions, shape)
+        return [Picks.of(range(size) if given is None else given) for given, size in pairs]
 
     def infer(self, x: Spec) -> Spec:
-        picks = self.picks(x.shape)
-        fits = (pick.max(initial=-1) < size for pick, size in zip(picks, x.shape))
+        pairs = list(zip(self.positions, x.shape))
+        fits = (not given or max(given) < size for given, size in pairs)
         if len(self.positions) != x.ndim or not all(fits):
             raise ShapeError(f"the positions to take do not fit shape {x.shape}")
-        return Spec(tuple(map(len, picks)), x.dtype)
+        return Spec(tuple(size if given is None else len(given) for given, size in pairs), x.dtype)
+
+
+@dataclass(frozen=True)
+class Tile(Remapping):
+    name = "tile"
+
+    repeats: tuple[int, ...]
+    """For each axis."""
+
+    def picks(self, shape: Shape) -> list[Picks]:
+        return list(map(tiled, shape, self.repeats))
+
+    def infer(self, x: Spec) -> Spec:
+        pairs = list(zip(x.shape, self.repeats))
+        if len(self.repeats) != x.ndim or any(
+            k < 0 or (k > 1 and n * k > LARGEST) for n, k in pairs
+        ):
+            raise ShapeError(f"an input of shape {x.shape} cannot be repeated {self.repeats} times")
+        return Spec(tuple(n * k for n, k in pairs), x.dtype)
+
+    def keeps(self, grid: Grid) -> bool:
+        return True
+
+    def reference(self, x: Data) -> Data:
+        return np.tile(x, self.repeats)
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        for axis, (size, count) in enumerate(zip(call.inputs[0].shape, self.repeats)):
+            if count != 1:
+                copies = dy.reshape(*dy.shape[:axis], count, size, *dy.shape[axis + 1 :])
+                dy = reduce.sum(copies, axis)
+        return [dy]
 
 
 @dataclass(frozen=True)
@@ -103,6 +147,7 @@ class Pad(Remapping):
     width: tuple[tuple[int, int], ...]
     """One pair for all axes, or one for each."""
     mode: str = "constant"
+    """Or "edge", "reflect" or "wrap"."""
     value: float = 0.0
 
     @property
@@ -117,10 +162,8 @@ class Pad(Remapping):
             )
         return self.width * len(shape) if len(self.width) == 1 else self.width
 
-    def picks(self, shape: Shape) -> list[Data]:
-        options: dict[str, Any] = {"constant_values": -1} if self.mode == "constant" else {}
-        options["mode"] = self.mode
-        return [np.pad(np.arange(n), pair, **options) for n, pair in zip(shape, self.pairs(shape))]
+    def picks(self, shape: Shape) -> list[Picks]:
+        return [padded(size, *pair, self.mode) for size, pair in zip(shape, self.pairs(shape))]
 
     def infer(self, x: Spec) -> Spec:
         pairs = self.pairs(x.shape)

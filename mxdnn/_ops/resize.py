@@ -18,8 +18,9 @@ from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import Role
 from .._native.layout import channels_last
+from .._native.picks import Linear, Picks
 from .arguments import LARGEST, along, choice, is_sequence, positive
-from .rearrange import Remapping
+from .rearrange import Remapping, add_at
 from .window import PerAxis, Sizes, per_axis, require_spatial, spread
 
 
@@ -57,9 +58,10 @@ class ResizeNearest(Remapping):
     def keeps(self, grid: Grid) -> bool:
         return True
 
-    def picks(self, shape: Shape) -> list[Data]:
+    def picks(self, shape: Shape) -> list[Picks]:
         return [
-            (2 * np.arange(m) + 1) * n // (2 * m) for n, m in zip(shape, self.target.shape(shape))
+            Picks.joined(Linear(n) if m == n else Linear(m, n, 2 * n, 2 * m))
+            for n, m in zip(shape, self.target.shape(shape))
         ]
 
 
@@ -114,9 +116,10 @@ class ResizeLinearGradient(Op):
         for axis in range(2, dy.ndim):
             parts = np.moveaxis(dy, axis, 0)
             totals = np.zeros((self.shape[axis], *parts.shape[1:]), dy.dtype)
-            for part, low, high, weight in zip(parts, *_neighbours(len(totals), len(parts))):
-                totals[low] += part * float(1 - weight)
-                totals[high] += part * float(weight)
+            low, high, weight = _neighbours(len(totals), len(parts))
+            weight = weight.reshape(along(0, dy.ndim))
+            add_at(totals, low, parts * (1 - weight).astype(dy.dtype))
+            add_at(totals, high, parts * weight.astype(dy.dtype))
             dy = np.moveaxis(totals, 0, axis)
         return dy
 

@@ -13,8 +13,9 @@ from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import indexing
-from .._native.errors import BoundsError, ParameterError
-from .rearrange import Remap
+from .._native.errors import BoundsError, ParameterError, ShapeError
+from .._native.picks import Picks, scattered
+from .rearrange import Remapping
 
 
 @dataclass(frozen=True)
@@ -118,13 +119,46 @@ class Index(View):
         shape = call.inputs[0].shape
         selectors = (s for s in self.selectors(shape) if s is not None)
         taken = [range(s, s + 1) if isinstance(s, int) else s for s in selectors]
-        origins = (
-            None
-            if kept == range(n)
-            else tuple(kept.index(i) if i in kept else -1 for i in range(n))
-            for kept, n in zip(taken, shape)
+        starts = tuple(kept.start if kept else 0 for kept in taken)
+        op = IndexGradient(shape, starts, tuple(kept.step for kept in taken))
+        return [apply(op, dy.reshape([len(kept) for kept in taken]))]
+
+
+@dataclass(frozen=True)
+class IndexGradient(Remapping):
+    """Zeros of `shape`, with the input written along each axis from a start and by a step."""
+
+    name = "index_gradient"
+
+    shape: Shape
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    def _places(self, dy: Shape) -> list[range]:
+        return [range(b, b + n * step, step) for n, b, step in zip(dy, self.starts, self.steps)]
+
+    def picks(self, shape: Shape) -> list[Picks]:
+        return list(map(scattered, self.shape, self._places(shape)))
+
+    def infer(self, dy: Spec) -> Spec:
+        axes = zip(self.shape, dy.shape, self.starts, self.steps)
+        fits = (not m or (0 <= b < n and 0 <= b + (m - 1) * step < n) for n, m, b, step in axes)
+        if dy.ndim != len(self.shape) or not all(fits):
+            raise ShapeError(f"a slice of shape {dy.shape} does not fit in shape {self.shape}")
+        return Spec(self.shape, dy.dtype)
+
+    def _index(self, dy: Shape) -> tuple[slice, ...]:
+        return tuple(
+            slice(p.start, None if p.stop < 0 else p.stop, p.step) for p in self._places(dy)
         )
-        return [apply(Remap(tuple(origins)), dy.reshape([len(kept) for kept in taken]))]
+
+    def reference(self, x: Data) -> Data:
+        result = np.zeros(self.shape, x.dtype)
+        result[self._index(x.shape)] = x
+        return result
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        return [dy[self._index(call.inputs[0].shape)]]
 
 
 @dataclass(frozen=True)

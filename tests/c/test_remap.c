@@ -1,56 +1,76 @@
 #include "remap.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "check.h"
 
-enum { AXES = 3, LONGEST = 9 };
+enum { AXES = 3, RUNS = 3, LONGEST_RUN = 9000 };
 
-TEST(prepare_finds_the_longest_run) {
-    const int64_t offsets[] = {-1, 0, 8, 8, 16, 24, -1, 32};
-    mx_remap remap = {.ndim = 1, .chunk = 8, .shape = {8}, .offsets = {offsets}};
-    mx_remap_prepare(&remap);
-    CHECK_EQUAL(remap.run_begin, 3);
-    CHECK_EQUAL(remap.run_end, 6);
+/* A random run into an axis of `size`, and its positions by the definition. */
+static mx_run random_run(int size, int longest, int64_t *positions) {
+    mx_run run = {(mx_run_kind)random_int(0, 3), random_int(1, longest), .list = positions};
+    run.divisor = random_int(0, 1) ? 1 : random_int(2, 5);
+    run.start = random_int(0, size * (int)run.divisor - 1), run.step = random_int(-3, 3);
+    run.coordinates = (mx_coordinates){0.5, size, (double)run.length, -0.5};
+    run.bias = 0.5f * (float)random_int(-1, 1), run.rounds_up = random_int(0, 1);
+    if (random_int(0, 4) == 0) run = (mx_run){MX_RUN_LINEAR, run.length, -1, 0, .divisor = 1};
+    for (int64_t i = 0; i < run.length; i++) {
+        const int64_t dividend = run.start + i * run.step;
+        if (run.kind == MX_RUN_LISTED) {
+            positions[i] = random_int(-1, size - 1);
+        } else if (run.kind == MX_RUN_ROUNDED) {
+            float x = (float)((i + 0.5) * size / run.length - 0.5) + run.bias;
+            positions[i] = (int64_t)fmin(fmax(run.rounds_up ? ceil(x) : floor(x), 0), size - 1);
+        } else if (run.start >= 0 && (dividend < 0 || dividend >= size * run.divisor)) {
+            run.length = i;
+        } else {
+            const bool is_gap = run.kind == MX_RUN_SPARSE && dividend % run.divisor;
+            positions[i] = is_gap ? -1 : dividend / run.divisor;
+        }
+    }
+    return run;
 }
 
-TEST(prepare_finds_no_run_in_fill) {
-    mx_remap remap = {.ndim = 1, .chunk = 4, .shape = {2}, .offsets = {(int64_t[]){-1, -1}}};
-    mx_remap_prepare(&remap);
-    CHECK_EQUAL(remap.run_end - remap.run_begin, 0);
+static void check_random_remap(int longest_row) {
+    static int64_t positions[AXES][RUNS * LONGEST_RUN];
+    mx_run runs[AXES][RUNS];
+    mx_remap remap = {random_int(1, AXES), .itemsize = 1 << random_int(0, 3), .fill = "abcdefgh"};
+    remap.chunk = remap.itemsize * random_int(1, 3);
+    int64_t source_bytes = remap.chunk, chunks = 1;
+    for (int n = remap.ndim - 1; n >= 0; n--) {
+        const int longest = n == remap.ndim - 1 ? longest_row : 2, size = random_int(1, longest + 3);
+        mx_remap_axis *axis = &remap.axes[n];
+        *axis = (mx_remap_axis){0, 0, size, source_bytes, runs[n]};
+        for (int i = 0, count = random_int(1, RUNS); i < count; i++) {
+            runs[n][i] = random_run(size, longest, positions[n] + axis->period);
+            axis->period += runs[n][i].length;
+        }
+        axis->length = random_int(1, 3 * longest);
+        source_bytes *= size, chunks *= axis->length;
+    }
+    char *source = malloc((size_t)source_bytes), *target = calloc((size_t)chunks, remap.chunk);
+    for (int64_t i = 0; i < source_bytes; i++) source[i] = (char)random_int(1, 96);
+    mx_remap_routine(&remap, (char *[]){source, target}, random_int(1, 3));
+
+    for (int64_t number = 0; number < chunks; number++) {
+        int64_t offset = 0, rest = number;
+        bool filled = false;
+        for (int n = remap.ndim - 1; n >= 0; rest /= remap.axes[n--].length) {
+            const int64_t position = positions[n][rest % remap.axes[n].length % remap.axes[n].period];
+            offset += position * remap.axes[n].source_stride, filled |= position < 0;
+        }
+        for (int64_t i = 0; i < remap.chunk; i++)
+            CHECK_EQUAL(target[number * remap.chunk + i],
+                        filled ? remap.fill[i % remap.itemsize] : source[offset + i]);
+    }
+    free(source), free(target);
 }
 
 TEST(each_chunk_is_picked_or_filled) {
-    for (int trial = 0; trial < 500; trial++) {
-        mx_remap remap = {random_int(1, AXES), .itemsize = 1 << random_int(0, 3)};
-        remap.fill = "abcdefgh";
-        remap.chunk = remap.itemsize * random_int(1, 3);
-        int64_t offsets[AXES][LONGEST], source_bytes = remap.chunk, chunks = 1;
-        for (int axis = remap.ndim - 1; axis >= 0; axis--) {
-            int size = random_int(1, 6), pick = -1;
-            remap.shape[axis] = random_int(1, LONGEST), remap.offsets[axis] = offsets[axis];
-            for (int i = 0; i < remap.shape[axis]; i++) {
-                pick = random_int(0, 1) ? (pick + 1) % size : random_int(-1, size - 1);
-                offsets[axis][i] = pick < 0 ? -1 : pick * source_bytes;
-            }
-            source_bytes *= size, chunks *= remap.shape[axis];
-        }
-        char *source = malloc((size_t)source_bytes), *target = calloc((size_t)chunks, remap.chunk);
-        for (int64_t i = 0; i < source_bytes; i++) source[i] = (char)random_int(1, 96);
-        mx_remap_prepare(&remap);
-        mx_remap_routine(&remap, (char *[]){source, target}, random_int(1, 3));
+    for (int trial = 0; trial < 2000; trial++) check_random_remap(6);
+}
 
-        for (int64_t number = 0; number < chunks; number++) {
-            int64_t offset = 0, rest = number;
-            bool filled = false;
-            for (int axis = remap.ndim - 1; axis >= 0; rest /= remap.shape[axis--]) {
-                offset += offsets[axis][rest % remap.shape[axis]];
-                filled |= offsets[axis][rest % remap.shape[axis]] < 0;
-            }
-            for (int64_t i = 0; i < remap.chunk; i++)
-                CHECK_EQUAL(target[number * remap.chunk + i],
-                            filled ? remap.fill[i % remap.itemsize] : source[offset + i]);
-        }
-        free(source), free(target);
-    }
+TEST(rows_may_be_longer_than_the_window_of_positions) {
+    for (int trial = 0; trial < 60; trial++) check_random_remap(LONGEST_RUN);
 }

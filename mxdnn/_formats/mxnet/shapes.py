@@ -5,20 +5,18 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 
-import numpy as np
-
 from ..._compile.eager import apply
 from ..._compile.op import Shape, Tensor
 from ..._native.errors import ModelError, ShapeError, UnsupportedError
+from ..._native.layout import MAX_AXES
 from ..._ops.concat import concat, split
-from ..._ops.rearrange import Remap, depth_to_space, pad
+from ..._ops.rearrange import Tile, depth_to_space, pad
 from .attributes import Attributes
 from .graph import MOST_OUTPUTS
 from .layer import Layer, axis_in, on_axis, require_axes, translates
 
 _KEEP, _INFER, _KEEP_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 _NUMPY_CODES = {-1: _INFER, -2: _KEEP, -4: _KEEP_REST, -5: _MERGE, -6: _SPLIT}
-_LONGEST_REPEATED_AXIS = 1 << 24
 
 
 def _decoded(codes: Sequence[int], shape: Shape) -> list[int]:
@@ -46,6 +44,8 @@ def _decoded(codes: Sequence[int], shape: Shape) -> list[int]:
 
 
 def _reshaped(x: Tensor, codes: Sequence[int], reverse: bool) -> Tensor:
+    if len(codes) > 3 * MAX_AXES:  # a split takes three
+        raise ShapeError(f"shape has {len(codes)} entries, but arrays have up to {MAX_AXES} axes")
     step = -1 if reverse else 1
     try:
         sizes = _decoded(codes[::step], x.shape[::step])[::step]
@@ -282,18 +282,10 @@ def _pad(attributes: Attributes) -> Layer:
     return Layer(lambda x: pad(x, pairs, mode, value) if any(widths) else x)
 
 
-def _spread(x: Tensor, counts: Sequence[int], *, in_runs: bool) -> Tensor:
-    """Each axis `count` times as long: as copies of the whole, or `in_runs` of each cell."""
-    if any(
-        not 0 < count <= _LONGEST_REPEATED_AXIS // (n or 1) for n, count in zip(x.shape, counts)
-    ):
+def _tiled(x: Tensor, counts: Sequence[int]) -> Tensor:
+    if 0 in counts:
         raise ShapeError(f"an input of shape {x.shape} cannot be repeated {tuple(counts)} times")
-    repeated = np.repeat if in_runs else np.tile
-    positions = tuple(
-        None if count == 1 else tuple(repeated(np.arange(size), count).tolist())
-        for size, count in zip(x.shape, counts)
-    )
-    return apply(Remap(positions), x) if any(positions) else x
+    return apply(Tile(tuple(counts)), x)
 
 
 @translates("tile")
@@ -302,7 +294,7 @@ def _tile(attributes: Attributes) -> Layer:
 
     def run(x: Tensor) -> Tensor:
         x = x[(None,) * (len(counts) - x.ndim)]
-        return _spread(x, (1,) * (x.ndim - len(counts)) + counts, in_runs=False)
+        return _tiled(x, (1,) * (x.ndim - len(counts)) + counts)
 
     return Layer(run)
 
@@ -314,7 +306,9 @@ def _repeat(attributes: Attributes) -> Layer:
     def run(x: Tensor) -> Tensor:
         x = x.reshape(-1) if axis is None else x
         position = axis_in(x.ndim, axis or 0)
-        return _spread(x, [count if a == position else 1 for a in range(x.ndim)], in_runs=True)
+        counts = [count if a == position + 1 else 1 for a in range(x.ndim + 1)]
+        copies = _tiled(x[on_axis(position + 1, None)], counts)
+        return copies.reshape([n * count if a == position else n for a, n in enumerate(x.shape)])
 
     return Layer(run)
 
@@ -327,7 +321,7 @@ def _broadcast(x: Tensor, sizes: dict[int, int]) -> Tensor:
             if x.shape[axis] != 1:
                 raise ShapeError(f"axis {axis} of shape {x.shape} cannot be broadcast to {size}")
             counts[axis] = size
-    return _spread(x, counts, in_runs=True)
+    return _tiled(x, counts)
 
 
 @translates("broadcast_to")

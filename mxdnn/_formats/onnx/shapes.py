@@ -10,12 +10,13 @@ from ..._compile.eager import apply
 from ..._compile.op import Data, Tensor
 from ..._graph.symbol import Symbol
 from ..._native.errors import ModelError, ParameterError, ShapeError, UnsupportedError
+from ..._native.layout import MAX_AXES
 from ..._ops.arguments import LARGEST, axis_of
 from ..._ops.broadcast import Broadcast
 from ..._ops.concat import concat
 from ..._ops.concat import split as pieces
 from ..._ops.interpolate import COORDINATES, ROUNDINGS, Interpolate, Nearest, Sampling
-from ..._ops.rearrange import Remap, depth_to_space, pad
+from ..._ops.rearrange import Pad, Remap, Tile, depth_to_space, pad
 from ..._ops.resize import ResizeLinear, ResizeNearest, Target
 from .translation import Constant, listed, one_of, positive_axes, translates, widened
 
@@ -23,6 +24,19 @@ MEASURES = ("Shape", "Size")
 """Their results are known whatever their inputs hold."""
 
 _LONGEST_RANGE = 2**27
+_MOST_LISTED_INDICES = 2**16
+"""More than these stay an array, since an operator holds them as Python numbers."""
+
+
+def _per_axis(name: str, value: Any, each: int = 1) -> list[Any]:
+    """The length is checked first, as a few bytes of a file can compute a list of any length."""
+    if (count := np.size(value)) > each * MAX_AXES:
+        raise ParameterError(f"{name} has {count} entries, but arrays have up to {MAX_AXES} axes")
+    return listed(value)
+
+
+def _axes(value: Any, ndim: int) -> list[int]:
+    return positive_axes(_per_axis("axes", value), ndim)
 
 
 @translates("Shape")
@@ -61,7 +75,11 @@ def _range(start: Data, limit: Data, delta: Data, *, stash_type: int = 1) -> Ten
 
 @translates("Expand", static="shape")
 def _expand(x: Symbol, shape: Data) -> Tensor:
-    return apply(Broadcast(_sizes("shape", shape)), x)
+    return apply(Broadcast(_shape_of("shape", shape)), x)
+
+
+def _shape_of(name: str, value: Any) -> tuple[int, ...]:
+    return _sizes(name, _per_axis(name, value))
 
 
 def _sizes(name: str, value: Any) -> tuple[int, ...]:
@@ -73,7 +91,7 @@ def _sizes(name: str, value: Any) -> tuple[int, ...]:
 
 @translates("Reshape", static="shape")
 def _reshape(x: Symbol, shape: Data, *, allowzero: int = 0) -> Tensor:
-    sizes = enumerate(listed(shape))
+    sizes = enumerate(_per_axis("shape", shape))
     return x.reshape([size if size or allowzero else x.shape[axis] for axis, size in sizes])
 
 
@@ -86,7 +104,7 @@ def _flatten(x: Symbol, *, axis: int = 1) -> Tensor:
 @translates("Squeeze", static="axes")
 def _squeeze(x: Symbol, axes: Any = None) -> Tensor:
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    dropped = positive_axes(axes, x.ndim) or ones
+    dropped = _axes(axes, x.ndim) or ones
     if not set(dropped) <= set(ones):
         raise ShapeError(f"axes={dropped} of shape {x.shape} do not all have size 1")
     return x.reshape([size for axis, size in enumerate(x.shape) if axis not in dropped])
@@ -94,7 +112,7 @@ def _squeeze(x: Symbol, axes: Any = None) -> Tensor:
 
 @translates("Unsqueeze", static="axes")
 def _unsqueeze(x: Symbol, axes: Any) -> Tensor:
-    ndim = x.ndim + len(listed(axes))
+    ndim = x.ndim + len(_per_axis("axes", axes))
     added, sizes = positive_axes(axes, ndim), iter(x.shape)
     return x.reshape([1 if axis in added else next(sizes) for axis in range(ndim)])
 
@@ -111,17 +129,25 @@ def _concat(*arrays: Symbol, axis: int) -> Tensor:
 
 @translates("Split", static="split", outputs=None)
 def _split(
-    x: Symbol, split: Any = None, *, output_count: int, axis: int = 0, num_outputs: int = 0
+    x: Symbol,
+    split: Any = None,
+    *,
+    output_count: int,
+    axis: int = 0,
+    num_outputs: int | None = None,
 ) -> Tensor:
     size = x.shape[axis_of(x.shape, axis)]
-    if sizes := _sizes("split", split):
-        if sum(sizes) != size or len(sizes) < output_count:
+    if num_outputs not in (None, output_count):
+        raise ModelError(f"num_outputs={num_outputs}, but the node has {output_count}")
+    if split is not None and (count := np.size(split)):
+        if count != output_count:
+            raise ShapeError(f"split has {count} sizes, but the node has {output_count} outputs")
+        if sum(sizes := _sizes("split", split)) != size:
             raise ShapeError(f"split={sizes} does not fit axis={axis} of shape {x.shape}")
         return pieces(x, np.cumsum(sizes[:-1], dtype=int).tolist(), axis)
-    count = num_outputs or output_count
-    if size % count == 0 or not num_outputs:
-        return pieces(x, count, axis)
-    return pieces(x, [min(n * -(-size // count), size) for n in range(1, count)], axis)
+    if num_outputs is None or size % num_outputs == 0:
+        return pieces(x, output_count, axis)
+    return pieces(x, [min(n * -(-size // num_outputs), size) for n in range(1, num_outputs)], axis)
 
 
 def _along(x: Symbol, items: dict[int, Any]) -> Tensor:
@@ -130,9 +156,9 @@ def _along(x: Symbol, items: dict[int, Any]) -> Tensor:
 
 @translates("Slice", static="starts ends axes steps")
 def _slice(x: Symbol, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Tensor:
-    starts = listed(starts)
-    axes = positive_axes(listed(axes) or range(len(starts)), x.ndim)
-    spans = zip(axes, starts, listed(ends), listed(steps) or [1] * len(starts), strict=True)
+    starts, ends = _per_axis("starts", starts), _per_axis("ends", ends)
+    axes = _axes(axes, x.ndim) or _axes(range(len(starts)), x.ndim)
+    spans = zip(axes, starts, ends, _per_axis("steps", steps) or [1] * len(starts), strict=True)
     items = {}
     for axis, start, end, step in spans:
         # Going backwards from before the first element, ONNX takes that one and Python none.
@@ -147,25 +173,21 @@ def _gather(x: Symbol, indices: Symbol, *, axis: int = 0) -> Tensor:
     axis = axis_of(x.shape, axis)
     if not isinstance(indices, Constant):
         return _along(x, {axis: indices})
-    size, picks = x.shape[axis], listed(indices.value)
-    if not all(-size <= pick < size for pick in picks):
-        raise ShapeError(f"the indices {picks!s:.60} do not fit axis={axis} of shape {x.shape}")
-    if not indices.ndim:
-        return _along(x, {axis: picks[0]})
-    y = _remapped(x, {axis: [pick % size for pick in picks]})
+    size, picks = x.shape[axis], indices.value
+    if picks.size and not -size <= picks.min() <= picks.max() < size:
+        shown = listed(picks.flat[:20])
+        raise ShapeError(f"the indices {shown!s:.60} do not fit axis={axis} of shape {x.shape}")
+    if not indices.ndim or indices.size > _MOST_LISTED_INDICES:
+        return _along(x, {axis: indices if indices.ndim else picks.item()})
+    positions = tuple(pick % size for pick in listed(picks))
+    y = apply(Remap(tuple(positions if a == axis else None for a in range(x.ndim))), x)
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     return y if indices.ndim == 1 else y.reshape(shape)
 
 
-def _remapped(x: Symbol, positions: dict[int, Any]) -> Tensor:
-    every = (tuple(listed(positions[a])) if a in positions else None for a in range(x.ndim))
-    return apply(Remap(tuple(every)), x)
-
-
 @translates("Tile", static="repeats")
 def _tile(x: Symbol, repeats: Data) -> Tensor:
-    pairs = enumerate(zip(x.shape, _sizes("repeats", repeats), strict=True))
-    return _remapped(x, {axis: np.tile(np.arange(n), k) for axis, (n, k) in pairs if k != 1})
+    return apply(Tile(_shape_of("repeats", repeats)), x)
 
 
 @translates("Pad", static="pads value axes")
@@ -173,7 +195,7 @@ def _pad(
     x: Symbol, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant"
 ) -> Tensor:
     one_of("mode", mode, "constant", "edge", "reflect", "wrap")
-    axes, pads = positive_axes(axes, x.ndim) or range(x.ndim), listed(pads)
+    axes, pads = _axes(axes, x.ndim) or range(x.ndim), _per_axis("pads", pads, 2)
     if len(pads) != 2 * len(axes):
         raise ParameterError(f"pads={pads}, expected {2 * len(axes)} entries")
     pairs = dict(zip(axes, zip(pads, pads[len(axes) :])))
@@ -183,12 +205,11 @@ def _pad(
     if not any(map(any, width)):
         return _along(x, crops)
     if mode == "constant":  # a crop may reach through `x` into the padding of its other end
-        return _along(pad(x, width, mode, *listed(value)[:1]), crops)
+        return _along(pad(x, width, mode, *_per_axis("constant_value", value)[:1]), crops)
     x = _along(x, crops)
     if mode != "wrap":
         return pad(x, width, mode)
-    spans = enumerate(zip(x.shape, width))
-    return _remapped(x, {a: np.arange(-b, n + e) % n for a, (n, (b, e)) in spans if b or e})
+    return apply(Pad(tuple((b, e) for b, e in (_sizes("pads", pair) for pair in width)), mode), x)
 
 
 @translates("DepthToSpace")
@@ -211,7 +232,7 @@ def _space_to_depth(x: Symbol, *, blocksize: int, mode: str = "DCR") -> Tensor:
 @translates("Resize", static="scales")
 def _upsample(x: Symbol, scales: Any, *, mode: str = "nearest") -> Tensor:
     """Before opset 11, the nearest cell is the one before if enlarging, and else the one after."""
-    factors = listed(scales)
+    factors = _per_axis("scales", scales)
     if mode == "nearest" and min(factors) < 1 < max(factors):
         x = _upsample(x, np.minimum(factors, 1))
         factors = listed(np.maximum(factors, 1))
@@ -245,7 +266,8 @@ def _resize(
     one_of("nearest_mode", nearest_mode, *ROUNDINGS)
     one_of("coordinate_transformation_mode", coordinate_transformation_mode, *COORDINATES)
     one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch", *_POLICIES)
-    targets = _targets(x, axes, listed(scales), _sizes("sizes", sizes), keep_aspect_ratio_policy)
+    scales, sizes = _per_axis("scales", scales), _shape_of("sizes", sizes)
+    targets = _targets(x, axes, scales, sizes, keep_aspect_ratio_policy)
     sampling = Sampling(coordinate_transformation_mode, *targets)
     if mode == "nearest":
         return apply(_plainest(Nearest(sampling, nearest_mode), x), x)
@@ -261,7 +283,7 @@ _POLICIES = {"not_larger": min, "not_smaller": max}
 
 def _targets(x: Symbol, axes: Any, scales: list[float], sizes: Any, policy: str) -> Any:
     """The sizes and scales of a Sampling."""
-    axes = positive_axes(axes, x.ndim) or range(x.ndim)
+    axes = _axes(axes, x.ndim) or range(x.ndim)
     if len(sizes or scales) != len(axes) or (sizes and scales):
         raise ParameterError(f"scales={scales} and sizes={sizes}, expected {len(axes)} of either")
     if not all(0 < scale <= LARGEST for scale in scales):

@@ -11,8 +11,8 @@ from ..._native import indexing
 from ..._ops.broadcast import Broadcast
 from ..._ops.concat import Concat, Split
 from ..._ops.copy import Cast, Copy
-from ..._ops.rearrange import DepthToSpace, Pad, Remap
-from ..._ops.views import Index, Item, Pick, Reshape, Span, Transpose
+from ..._ops.rearrange import DepthToSpace, Pad, Remap, Tile
+from ..._ops.views import Index, IndexGradient, Item, Pick, Reshape, Span, Transpose
 from .writer_graph import END, INT64, Graph, Tensor, fixed, is_fixed
 
 _WHOLE = Span(None, None, None)
@@ -85,6 +85,24 @@ def _index(graph: Graph, op: Index, x: Tensor) -> str:
     return y
 
 
+def _index_gradient(graph: Graph, op: IndexGradient, dy: Tensor) -> str:
+    steps, shape = fixed(op.steps), list(dy.shape)
+    if 0 in shape:
+        return graph.add("Expand", graph.constant(0), graph.integers(op.shape))
+    y = graph.slice(dy, {axis: (-1, -END, -1) for axis, step in enumerate(steps) if step < 0})
+    pairs: list[tuple[Integer, Integer]] = []
+    for axis, (size, count, start, step) in enumerate(zip(op.shape, dy.shape, op.starts, steps)):
+        if abs(step) > 1 and count != 1:  # zeros go after each cell, along a new axis
+            gaps = [(0, (abs(step) - 1) * (n == axis + 1)) for n in range(dy.ndim + 1)]
+            shape[axis] = count * abs(step)
+            y = graph.pad(graph.add("Unsqueeze", y, graph.integers([axis + 1])), gaps)
+            y = graph.slice(graph.reshape(y, shape), {axis: (0, 1 - abs(step), 1)})
+            shape[axis] -= abs(step) - 1
+        before = start if step > 0 else start - (shape[axis] - 1)
+        pairs.append((before, size - before - shape[axis]))
+    return graph.pad(y, pairs)
+
+
 def _pick(graph: Graph, op: Pick, x: Tensor, *indices: Tensor) -> str:
     arrays = dict(zip(op.places, indices))
     given: list[Item | Tensor] = [arrays.get(place, item) for place, item in enumerate(op.items)]
@@ -122,11 +140,27 @@ def _remap(graph: Graph, op: Remap, x: Tensor) -> str:
     return y
 
 
+def _tile(graph: Graph, op: Tile, x: Tensor) -> str:
+    return graph.add("Tile", x, graph.integers(op.repeats)) if op.repeats else x.name
+
+
+def _wrap(graph: Graph, x: Tensor, pairs: Sequence[tuple[Integer, Integer]]) -> str:
+    """Pad has this mode only from opset 19."""
+    y = x.name
+    for axis, (size, (before, after)) in enumerate(zip(x.shape, pairs)):
+        if (before, after) != (0, 0):
+            cells = graph.add("Range", *map(graph.scalar, (-before, size + after, 1)))
+            y = graph.add("Gather", y, graph.add("Mod", cells, graph.scalar(size)), axis=axis)
+    return y
+
+
 def _pad(graph: Graph, op: Pad, x: Tensor) -> str:
     shape: Any = x.shape
     pairs = list(op.pairs(shape))
     if op.mode == "constant":
         return graph.pad(x, pairs, op.value)
+    if op.mode == "wrap":
+        return _wrap(graph, x, pairs)
     y = x.name
     for axis, (size, pair) in enumerate(zip(shape, pairs)):
         # Runtimes refuse to reflect more than once.
@@ -144,10 +178,12 @@ TRANSLATIONS = {
     Copy: _cast,
     DepthToSpace: _depth_to_space,
     Index: _index,
+    IndexGradient: _index_gradient,
     Pad: _pad,
     Pick: _pick,
     Remap: _remap,
     Reshape: _reshape,
     Split: _split,
+    Tile: _tile,
     Transpose: _transpose,
 }
