@@ -1,4 +1,7 @@
-"""Random work on several threads. Fails on a wrong value, an unclear error or growing memory."""
+"""Random work on several threads, then large cases.
+
+Fails on a wrong value, an unclear error or growing memory.
+"""
 
 import argparse
 import itertools
@@ -12,6 +15,7 @@ from contextlib import suppress
 
 import corpus
 import elsewhere
+import large_cases
 import numpy as np
 from processes import MB, Network, resident
 from random_calls import FAMILIES, Call, Draws, assert_all_close, on_fallback
@@ -21,6 +25,7 @@ from mxdnn._native.temporaries import call_with_pool
 
 NONSENSE = 0, -1, 2**31, 2**70, 1.5, float("nan"), True, None, "x", (), (1,) * 5, [[1]], {}, 1j
 TOLERATED_GROWTH = 0.03
+LARGE_CASES = 10 * large_cases.ROUND
 
 network = Network()
 shared_model = mxdnn.compile(network)
@@ -147,17 +152,29 @@ class Soak:
         return levels
 
 
+def large_cases_pass(seeds: range) -> bool:
+    failures = 0
+    for report in large_cases.failures(seeds):
+        failures += 1
+        print(report, flush=True)
+    print(f"{failures} failures in {len(seeds):,} large cases")
+    return not failures
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ci/soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--threads", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0, help="of the first job")
     parser.add_argument("--replay", type=int, metavar="SEED", help="run only that job")
+    parser.add_argument("--large", type=int, metavar="N", help="run only N large cases")
     options = parser.parse_args()
     warnings.simplefilter("ignore", mxdnn.FallbackWarning)
     if options.replay is not None:
         print(do_job(options.replay), "passed")
         return
+    if options.large is not None:
+        raise SystemExit(not large_cases_pass(range(options.seed, options.seed + options.large)))
 
     soak = Soak(options.seed)
     levels = soak.run(options.threads, 60 * options.minutes)
@@ -165,7 +182,8 @@ def main() -> None:
         print(f"{count:9,} {job}")
     growth = statistics.median(levels[-20:]) / statistics.median(levels[100:120]) - 1
     print(f"{len(soak.failures)} failures; memory changed by {growth:+.1%} over the second half")
-    if soak.failures or growth > TOLERATED_GROWTH:
+    large_pass = large_cases_pass(range(options.seed, options.seed + LARGE_CASES))
+    if not large_pass or soak.failures or growth > TOLERATED_GROWTH:
         raise SystemExit(1)
 
 

@@ -1,0 +1,48 @@
+"""The first rounds of the large cases. `ci/soak` runs many more."""
+
+import inspect
+import math
+
+import large_cases
+import numpy as np
+import pytest
+from large_draws import LargeDraws
+from random_calls import FAMILIES
+
+import mxdnn
+
+SEEDS = range(2 * large_cases.ROUND)
+
+
+@pytest.mark.parametrize("isa", large_cases.ISAS)
+def test_large_cases_match_numpy(isa):
+    reports = list(large_cases.failures([s for s in SEEDS if large_cases.isa_of(s) == isa]))
+    assert not reports, "\n".join(reports)
+
+
+def test_cases_run_with_a_poisoned_pool():
+    with large_cases.worker("ALL") as process:
+        assert np.isnan(process.submit(mxdnn.empty, 10_007).result().to_numpy()).all()
+
+
+def test_every_public_operator_is_drawn():
+    functions = [item for name in mxdnn.__all__ if inspect.isfunction(item := getattr(mxdnn, name))]
+    operators = {f.__name__ for f in functions if "req" in inspect.signature(f).parameters}
+    draws = LargeDraws(0)
+    draws.size = lambda: 100
+    assert {getattr(draws, family)().name for family in FAMILIES * 50} == operators
+
+
+def test_a_seed_repeats_its_draws():
+    first, second = LargeDraws(5), LargeDraws(5)
+    for family in FAMILIES:
+        a, b = (draws.held(draws.call(family).arrays[0]).whole for draws in (first, second))
+        assert np.array_equal(a, b)
+    assert first.story == second.story
+
+
+def test_shapes_span_the_sizes():
+    draws = LargeDraws(0)
+    sizes = [math.prod(draws.array_shape()) for _ in range(300)]
+    assert 10_000 <= min(sizes) < 11_000
+    assert 1_500_000 < max(sizes) <= 2_000_000
