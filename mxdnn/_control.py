@@ -9,7 +9,7 @@ import numpy as np
 
 from ._compile import fallback
 from ._native import buffer, context, layout, plan, runtime
-from ._native.errors import ParameterError
+from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice, flag, integer
 from ._version import __version__
 
@@ -50,7 +50,8 @@ class Profile:
         rows = [("op", "node", "kernel", "ms", "%", "fallback reason")]
         for op, impl, reason, seconds, node in self.steps:
             share = f"{100 * seconds / total:.1f}" if total else ""
-            rows.append((op, node or "", impl, f"{1e3 * seconds:.3f}", share, reason or ""))
+            name = printable(node or "")
+            rows.append((op, name, impl, f"{1e3 * seconds:.3f}", share, reason or ""))
         rows.append(("total", "", "", f"{1e3 * total:.3f}", "", ""))
         columns = [
             [f"{cell:{align}{max(map(len, cells))}}" for cell in cells]

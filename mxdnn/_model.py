@@ -10,7 +10,7 @@ from ._graph.network import Function, Network
 from ._graph.runner import Pass, Runner
 from ._graph.symbol import Symbol
 from ._native.dispatch import Traced
-from ._native.errors import ParameterError
+from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice
 
 
@@ -105,7 +105,7 @@ class Model:
         return _unpickle_model, (pickles.VERSION, pickles.state_of(self))
 
     def __repr__(self) -> str:
-        return (
+        return printable(
             f"<Model ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)}), {self._precision}>"
         )
 

@@ -197,6 +197,9 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
             raise ValueError(f"copy=False, but NumPy cannot share memory with {cause}")
         return self.to_numpy().astype(dtype or self.dtype, copy=False)
 
+    __array_struct__ = property(protocols.decline_struct)
+    __array_interface__ = property(protocols.interface)
+
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         try:
             return self.__array__(copy=copy).__dlpack__(**options)
@@ -210,8 +213,10 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
         return protocols.run_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(
-        self, function: Callable[..., Any], _: Any, args: Any, kwargs: Any
+        self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any
     ) -> Any:
+        if not protocols.are_known(types):
+            return NotImplemented
         return protocols.run_function(function, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,6 +1,8 @@
 """Handing LayoutArrays to NumPy's ufuncs and functions, and bringing their writes back."""
 
-from collections.abc import Callable, Iterator
+import inspect
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -34,12 +36,46 @@ _NEED_NO_MEMORY = {
     *(np.shape, np.ndim, np.size, np.reshape, np.transpose, np.swapaxes, np.moveaxis),
     *(np.rollaxis, np.squeeze, np.flip, np.split, np.array_split),
 }
+_lookups = threading.local()
 
 
 def readable(array: Any) -> Data:
     """The values, shared where they can be. Unlike `np.asarray` it keeps packed weights valid."""
     shared: Data | None = array._share(False)
     return array.to_numpy() if shared is None else shared
+
+
+def decline_struct(array: Any) -> Any:
+    """`__array_struct__`, which NumPy asks for just before `__array_interface__`."""
+    _lookups.latest = _lookup_of(array)
+    raise AttributeError("__array_struct__")
+
+
+def interface(array: Any) -> dict[str, Any]:
+    """A read-only description, for libraries that know no other way to take an array.
+
+    NumPy is sent on to `__array__`, which alone can track writes and honour `copy`.
+    """
+    if vars(_lookups).pop("latest", None) == _lookup_of(array):
+        raise AttributeError("__array_interface__")
+    values = readable(array)
+    # With no strides, Pillow would ask for a buffer, and not for `tobytes`.
+    described = {**values.__array_interface__, "strides": values.strides}
+    if values.base is None:  # a copy, which only this dict keeps alive
+        described["data"] = values.reshape(-1).view(np.uint8).data.toreadonly()
+    return described
+
+
+def _lookup_of(array: Any) -> tuple[int, int, int]:
+    """The array, and the instruction that asks for a property of it."""
+    caller: Any = inspect.currentframe()
+    caller = caller.f_back.f_back
+    return id(array), id(caller), caller.f_lasti if caller else 0
+
+
+def are_known(types: Iterable[type], *others: type) -> bool:
+    """Whether `__array_function__` should answer, and not leave that to another library."""
+    return all(issubclass(kind, (Array, np.ndarray, *others)) for kind in types)
 
 
 def outline(array: Any) -> Data:

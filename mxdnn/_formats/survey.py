@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .._graph.network import Port
-from .._native.errors import UnsupportedError
+from .._native.errors import UnsupportedError, printable
 
 
 class Survey(NamedTuple):
@@ -22,7 +22,8 @@ class Survey(NamedTuple):
 def require_no_refusals(refusals: Mapping[str, Sequence[str]]) -> None:
     """`refusals` names the nodes that cannot run, under a description of each kind."""
     lines = [
-        f"  {description}: node {names[0]!r}" + (f" and {len(names) - 1} more" if names[1:] else "")
+        f"  {printable(description)}: node {names[0]!r}"
+        + (f" and {len(names) - 1} more" if names[1:] else "")
         for description, names in sorted(refusals.items())
     ]
     if lines:

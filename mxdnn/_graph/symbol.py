@@ -10,13 +10,14 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
+from .._array.protocols import are_known
 from .._compile import dtypes
 from .._compile.eager import apply
 from .._compile.op import DType, Op, Shape, Spec, several
 from .._native import indexing
 from .._native.array import Array, as_array, element_type
 from .._native.dispatch import Traced
-from .._native.errors import ParameterError, ShapeError, UnsupportedError
+from .._native.errors import ParameterError, ShapeError, UnsupportedError, printable
 from .._ops import arithmetic, matmul, reduce
 from .._ops.activation import activation
 from .._ops.concat import concat
@@ -207,8 +208,10 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         return _UFUNCS[ufunc](*inputs)
 
     def __array_function__(
-        self, function: Callable[..., Any], _: Any, args: Any, kwargs: Any
+        self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any
     ) -> Any:
+        if not are_known(types, Symbol):
+            return NotImplemented
         if function not in _FUNCTIONS:
             raise UnsupportedError(
                 f"np.{function.__name__} cannot be traced; use an operator or a CustomOp"
@@ -240,7 +243,7 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         node, spec = self._node, self._spec
         what = node.name or (node.op.name if node.op else "array")
         known = "" if spec is None else f": {spec.dtype}{list(spec.shape)}"
-        return f"<Symbol {what}{known}>"
+        return f"<Symbol {printable(what)}{known}>"
 
     def _trace(self, op: Op, inputs: tuple[Any, ...], out: object, req: object) -> Any:
         if out is not None or req != "write":

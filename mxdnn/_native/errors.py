@@ -1,5 +1,9 @@
 """What mxdnn raises and warns."""
 
+_CONTROLS = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+"""With Unicode's line breaks, and its marks that reorder what follows."""
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
+
 
 class Error(Exception):
     """The base of mxdnn's errors."""
@@ -51,8 +55,14 @@ class Declined(Exception):
     """oneDNN does not take this case. The message says why, and the caller falls back."""
 
 
+def printable(text: str) -> str:
+    """Text from a file, with whatever would steer a terminal or forge a line escaped."""
+    return text.translate(_ESCAPES)
+
+
 def blame(error: Error, culprit: str) -> Error:
     """Starts the error's message with the operator or node that it concerns."""
+    culprit = printable(culprit)
     if not str(error).startswith(f"{culprit}: "):
         error.args = (f"{culprit}: {error}",)
     return error

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, overload
 
-from ..._native.errors import ModelError, UnsupportedError
+from ..._native.errors import ModelError, UnsupportedError, printable
 
 _HINT = re.compile(
     r"__.*__|workspace|cudnn_.*|mkldnn_off|dnnl_off|ctx_group|.*(lr|wd)_mult"
@@ -101,7 +101,7 @@ class Attributes:
         """For those that can be run only when they are left out or false."""
         for key in keys:
             if _TRUTHS.get((text := self._get(key, "False", str, "")).lower(), True):
-                raise UnsupportedError(f"{key}={text:.60}")
+                raise UnsupportedError(f"{key}={printable(text):.60}")
 
     def is_none(self, key: str) -> bool:
         return self._texts.get(key) == "None"
@@ -109,4 +109,4 @@ class Attributes:
     def refuse_unread(self) -> None:
         for key, text in self._texts.items():
             if key not in self._read and not _HINT.fullmatch(key):
-                raise UnsupportedError(f"unknown attribute {key}={text!r:.60}")
+                raise UnsupportedError(f"unknown attribute {printable(key)}={text!r:.60}")
