@@ -14,7 +14,13 @@ from ..._ops.arguments import along
 from ..._ops.convolution import Convolution, Deconvolution
 from ..._ops.pooling import Pooling
 from ..._ops.window import Axes, Axis, Window, spread
-from .writer_graph import Graph, Operand, Tensor, fixed, is_fixed
+from .writer_graph import Graph, Operand, Tensor, fixed, is_fixed, name_of
+
+_MAY_VANISH = {
+    *("Add", "Sub", "Mul", "Div", "Cast", "Identity"),
+    *("Expand", "Reshape", "Slice", "Transpose"),
+}
+"""What an optimiser removes wherever it changes nothing."""
 
 
 def _axes(window: Window, x: Tensor, weight: Tensor | None = None) -> Axes:
@@ -133,14 +139,30 @@ def _pooling(graph: Graph, op: Pooling, x: Tensor) -> str:
     if op.pool_type == "max":
         lowest = np.finfo(x.dtype).min if x.dtype.kind == "f" else np.iinfo(x.dtype).min
         source = x if padding else _padded(graph, x, axes, lowest)
-        return graph.add("MaxPool", source, **_attributes(axes, **padding))
+        return _pool(graph, "MaxPool", source, **_attributes(axes, **padding))
     if op.pool_type == "sum":
         return _sums(graph, _padded(graph, x, axes), axes, x.shape[1])
     is_dense = all(axis.dilate == 1 for axis in axes)
     if padding and is_dense and (axes == given or not op.count_include_pad):
         padding["count_include_pad"] = int(op.count_include_pad)
-        return graph.add("AveragePool", x, **_attributes(axes, **padding))
+        return _pool(graph, "AveragePool", x, **_attributes(axes, **padding))
     return _averages(graph, x, axes, given if op.count_include_pad else ())
+
+
+def _pool(graph: Graph, kind: str, x: Operand, **attributes: Any) -> str:
+    """ONNX Runtime 1.20 to 1.23 take a Pad into the pool after it, which changes what it means.
+
+    A Concat of the one input keeps them apart.
+    """
+    source = name_of(x)
+    for node in reversed(graph.nodes):
+        if source in node.output:
+            if node.op_type == "Pad":
+                x = graph.add("Concat", x, axis=0)
+            if node.op_type not in _MAY_VANISH:
+                break
+            source = node.input[0]
+    return graph.add(kind, x, **attributes)
 
 
 def _holds_its_padding(axes: Axes) -> bool:
@@ -152,7 +174,7 @@ def _holds_its_padding(axes: Axes) -> bool:
 def _sums(graph: Graph, padded: str, axes: Axes, channels: Any) -> str:
     kernel: Sequence[int] = [axis.kernel for axis in axes]
     if all(axis.dilate == 1 for axis in axes):
-        means = graph.add("AveragePool", padded, **_attributes(axes))
+        means = _pool(graph, "AveragePool", padded, **_attributes(axes))
         return graph.add("Mul", means, graph.constant(math.prod(kernel)))
     ones = graph.constant(np.ones((*fixed([channels]), 1, *kernel)))
     return graph.add("Conv", padded, ones, **_attributes(axes, group=channels))
@@ -171,7 +193,7 @@ def _averages(graph: Graph, x: Tensor, axes: Axes, counted: Axes) -> str:
         )
     if _holds_its_padding(overhang) and all(axis.dilate == 1 for axis in axes):
         source = _padded(graph, x, counted) if counted else source
-        return graph.add("AveragePool", source, **_attributes(axes, pads=_pads(overhang)))
+        return _pool(graph, "AveragePool", source, **_attributes(axes, pads=_pads(overhang)))
     cells = graph.add("Expand", graph.constant(1), graph.integers([1, 1, *x.shape[2:]]))
     cells = _padded(graph, _padded(graph, cells, counted, 1) if counted else cells, overhang)
     counts = graph.add("Max", _sums(graph, cells, axes, 1), graph.constant(1))
