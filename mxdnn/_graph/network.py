@@ -3,19 +3,23 @@
 import inspect
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._array.layout_array import LayoutArray
+from .._array.protocols import readable
 from .._compile import dtypes
-from .._compile.op import FLOAT32, DType
-from .._native.errors import ParameterError
+from .._compile.op import FLOAT32, DType, Spec
+from .._native.array import as_array
+from .._native.errors import Error, ParameterError, blame
 from .arrays import held
+from .batches import refuse_merged_batch
 from .node import Macro, Node
 from .program import with_arrays
-from .symbol import Symbol, lift, trace, variable
+from .symbol import Symbol, lift, placeholder, trace, variable
 
 
 class Port(NamedTuple):
@@ -34,6 +38,30 @@ class Port(NamedTuple):
             return self.dtype
         return FLOAT32 if dtypes.is_floating(dtype) or dtype == np.uint8 else dtype
 
+    def array_of(self, value: Any) -> Any:
+        """An argument as an array, unless a cast to the port's integer type would change it."""
+        try:
+            array = as_array(value)
+            if self.dtype is not None and self.dtype.kind in "iu":
+                _require_exact(array, self.dtype)
+        except Error as error:
+            blame(error, f"input {self.name!r}")
+            raise
+        return array
+
+
+def _require_exact(array: Any, dtype: DType) -> None:
+    if dtypes.holds(dtype, array.dtype):
+        return
+    values = readable(array)
+    with np.errstate(invalid="ignore"):
+        changed = values.real.astype(dtype) != values
+    if changed.any():
+        raise ParameterError(
+            f"it has the value {values[changed][0]!s}, which the model's type {dtype} cannot hold; "
+            "round, clip or scale the values first"
+        )
+
 
 class Network:
     """Importers subclass it, and translate their file in `trace` with mxdnn's own operators."""
@@ -47,6 +75,23 @@ class Network:
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
         """The outputs, given a symbol of known shape for each input and each parameter."""
         raise NotImplementedError
+
+    def outputs_for(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
+        """`trace`, unless the file fixes another batch size and relies on it."""
+        outputs = self.trace(values)
+        stand_ins = {}
+        for port in self.inputs:
+            x, declared = values.get(port.name), port.shape or ()
+            if x is not None and x.ndim == len(declared) > 1 and declared[0] not in (None, len(x)):
+                spec = Spec((declared[0] or 0, *x.shape[1:]), x.dtype)
+                stand_ins[port.name] = placeholder(spec, port.name)
+        if stand_ins:
+            intended: Sequence[Symbol] = ()
+            with suppress(Error):
+                intended = self.trace({**values, **stand_ins})
+            name = next(iter(stand_ins))
+            refuse_merged_batch(outputs, intended, name, len(values[name]), len(stand_ins[name]))
+        return outputs
 
     def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[Port, Any]:
         """A call's arguments by port."""
@@ -68,6 +113,9 @@ class Network:
 
     def inline(self, inputs: Mapping[Port, Any]) -> list[Symbol]:
         """The outputs as part of another graph."""
+        for port, value in inputs.items():
+            if not isinstance(value, Symbol):
+                port.array_of(value)
         values = [lift(value) for value in (*inputs.values(), *self.params.values())]
         whole = _Whole(self, tuple(inputs), tuple(self.params), len(self.outputs))
         if all(symbol._spec for symbol in values):
@@ -109,7 +157,7 @@ class _Whole(Macro):
 
     def results(self, inputs: Sequence[Symbol]) -> Sequence[Symbol]:
         values = {port.name: x.astype(port.accepts(x.dtype)) for port, x in zip(self.ports, inputs)}
-        return self.network.trace(values | dict(zip(self.params, inputs[len(self.ports) :])))
+        return self.network.outputs_for(values | dict(zip(self.params, inputs[len(self.ports) :])))
 
 
 class Function(Network):

@@ -1,16 +1,17 @@
 """Runs a network on inputs of any shape, planning once for each."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._compile.op import Spec
-from .._native.array import as_array
 from .._native.buffer import Reads
-from .._native.errors import Error, blame
+from .._native.errors import Error, ShapeError, UnsupportedError
 from .._native.plan import Cache
 from .._native.runtime import conditions
+from .mistakes import mistake_in
 from .network import Network, Port
 from .program import Program, canonical, updates
 from .symbol import Symbol, lift, placeholder, spec_of
@@ -24,7 +25,7 @@ def graph_of(network: Network, inputs: Mapping[Port, Symbol]) -> list[Symbol]:
     """The network's outputs as plain, named operators on `inputs` and on its own parameters."""
     values = {name: lift(array, name) for name, array in network.params.items()}
     values |= {port.name: x.astype(port.accepts(x.dtype)) for port, x in inputs.items()}
-    return canonical(network.trace(values))
+    return canonical(network.outputs_for(values))
 
 
 def symbols_for(arrays: Mapping[Port, Any]) -> dict[Port, Symbol]:
@@ -49,11 +50,7 @@ class Runner:
     def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[Port, Any]:
         arrays = self.network.arrange(inputs, named)
         for port, value in arrays.items():
-            try:
-                arrays[port] = as_array(value)
-            except Error as error:
-                blame(error, f"input {port.name!r}")
-                raise
+            arrays[port] = port.array_of(value)
         return arrays
 
     def run(self, arrays: dict[Port, Any]) -> list[Any]:
@@ -74,7 +71,7 @@ class Runner:
         ports = [port for port in arrays if not port.is_static]
         # A function or `finish` may compute on the weights eagerly, out of the plan's sight.
         with Reads() as reads:
-            outputs = graph_of(self.network, symbols)
+            outputs = self._traced(symbols)
             program = Program(
                 outputs,
                 [symbols[port] for port in ports],
@@ -84,6 +81,19 @@ class Runner:
             )
         self._note(tuple((port, spec_of(array)) for port, array in arrays.items()))
         return program, reads
+
+    def _traced(self, symbols: dict[Port, Symbol]) -> list[Symbol]:
+        """A wrong input fails at some node, whose own complaint seldom names the mistake."""
+        try:
+            return graph_of(self.network, symbols)
+        except UnsupportedError:
+            raise
+        except Error as error:
+            if not (mistake := mistake_in(symbols, partial(graph_of, self.network))):
+                raise
+            # Without weights or declared shapes, too many shapes work for the guess to stand alone.
+            is_sure = self.network.params or all(port.shape for port in symbols)
+            raise ShapeError(mistake if is_sure else f"{error}; perhaps {mistake}") from error
 
     def _note(self, signature: tuple[tuple[Port, Spec], ...]) -> None:
         earlier = [known for known in self.signatures if known != signature]
