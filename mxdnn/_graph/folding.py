@@ -1,8 +1,10 @@
 """Rewrites that leave less to compute: scales and shifts into weights, padding into windows."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from .._compile import dtypes
 from .._compile.eager import apply
 from .._compile.op import FLOAT32, Op
 from .._ops.activation import Activation, activation
@@ -84,7 +86,9 @@ def _gate(op: Op | None, inputs: list[Symbol]) -> list[Symbol] | None:
         if isinstance(function, Activation) and gate._node.inputs == (x,):
             for known, whole in _GATED.items():
                 pairs = zip(function.parameters, known.parameters)
-                if function.act_type == known.act_type and all(abs(a - b) < 1e-7 for a, b in pairs):
+                close = 4 * min(dtypes.epsilon(gate.dtype), dtypes.epsilon(FLOAT32))
+                is_same = all(math.isclose(a, b, rel_tol=close) for a, b in pairs)
+                if function.act_type == known.act_type and is_same:
                     return trace(whole, [x])
     return None
 

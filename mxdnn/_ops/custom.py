@@ -1,6 +1,6 @@
 """Operators that users write in NumPy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -19,7 +19,8 @@ from .copy import store
 class CustomOp:
     """The base of an operator of your own. It sees plain NumPy arrays, and may keep state on self.
 
-    Call an instance on arrays or symbols, with `out` and `req` as for any operator.
+    Call an instance on arrays or symbols, with `out` and `req` as for any operator. An input
+    that is left out, as ONNX allows, is None in all three methods.
     """
 
     __module__ = "mxdnn"
@@ -30,7 +31,7 @@ class CustomOp:
         Returns one of `specs` or a `(shape, dtype)` pair, or a list of those for several results.
         The default is one result like the first input.
         """
-        return specs[0]
+        return next(spec for spec in specs if spec is not None)
 
     def forward(self, *inputs: Any) -> Any:
         """Returns an array, or a tuple of arrays. The inputs are copies that it may keep."""
@@ -41,10 +42,12 @@ class CustomOp:
         raise UnsupportedError(f"{type(self).__name__} does not define backward()")
 
     def __call__(self, *inputs: Any, out: Any = None, req: str = "write") -> Tensor:
+        omitted = tuple(position for position, x in enumerate(inputs) if x is None)
+        inputs = tuple(x for x in inputs if x is not None)
         if not inputs:
             raise ParameterError(f"{type(self).__name__}: expected at least one input")
         try:
-            op = Custom(self, _count_results(self, inputs))
+            op = Custom(self, _count_results(self, inputs, omitted), omitted)
         except Error as error:
             raise blame(error, type(self).__name__) from error.__cause__
         if op.count == 1 or (out is None and req == "write"):
@@ -63,9 +66,15 @@ class Custom(Op):
 
     user: CustomOp
     count: int = 1
+    omitted: tuple[int, ...] = ()
+    """The positions at which the user's methods are given None."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Custom) and other.user is self.user and other.count == self.count
+        return (
+            isinstance(other, Custom)
+            and other.user is self.user
+            and (other.count, other.omitted) == (self.count, self.omitted)
+        )
 
     def __hash__(self) -> int:
         return id(self.user)
@@ -79,7 +88,7 @@ class Custom(Op):
         return self.count
 
     def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
-        specs = _specs(self.user.infer(*inputs), inputs[0])
+        specs = _specs(self.user.infer(*_with_gaps(inputs, self.omitted)), inputs[0])
         if len(specs) != self.count:
             raise ShapeError(
                 f"infer() gave {len(specs)} results, but at first it gave {self.count}"
@@ -87,7 +96,8 @@ class Custom(Op):
         return specs
 
     def reference(self, *inputs: Data) -> tuple[Data, ...]:
-        results = _arrays("forward", self.user.forward(*map(np.array, inputs)))
+        copies = _with_gaps(map(np.array, inputs), self.omitted)
+        results = _arrays("forward", self.user.forward(*copies))
         specs = self.infer(*(Spec(array.shape, array.dtype) for array in inputs))
         for result, spec in zip(results, specs):
             if result.dtype.kind in "fc" and not np.can_cast(result.dtype, spec.dtype, "same_kind"):
@@ -125,13 +135,22 @@ class CustomGradient(Op):
 
     def reference(self, *arrays: Data) -> tuple[Data, ...]:
         copies, results = [np.array(array) for array in arrays], self.forward.count
-        inputs, outputs = copies[: self.count], copies[self.count : -results]
+        inputs = _with_gaps(copies[: self.count], self.forward.omitted)
+        outputs = copies[self.count : -results]
         gradients = self.forward.user.backward(copies[-results:], inputs, outputs)
         gradients = gradients if isinstance(gradients, list | tuple) else [gradients]
-        if len(gradients) != self.count:
-            raise ShapeError(f"returned {len(gradients)} gradients for {self.count} inputs")
+        if len(gradients) != len(inputs):
+            raise ShapeError(f"returned {len(gradients)} gradients for {len(inputs)} inputs")
+        gradients = [g for g, x in zip(gradients, inputs) if x is not None]
         filled = [np.zeros_like(x) if g is None else g for g, x in zip(gradients, arrays)]
         return _arrays("backward", tuple(filled))
+
+
+def _with_gaps(items: Iterable[Any], omitted: tuple[int, ...]) -> list[Any]:
+    result = list(items)
+    for position in omitted:
+        result.insert(position, None)
+    return result
 
 
 def _arrays(method: str, returned: Any) -> tuple[Data, ...]:
@@ -167,16 +186,16 @@ def _is_shape(item: Any) -> bool:
     return isinstance(item, tuple | list) and all(isinstance(n, int | np.integer) for n in item)
 
 
-def _count_results(user: CustomOp, inputs: tuple[Any, ...]) -> int:
+def _count_results(user: CustomOp, inputs: tuple[Any, ...], omitted: tuple[int, ...]) -> int:
     """A symbol may have no shape yet, so `infer` is then asked about some likely ones."""
     if type(user).infer is CustomOp.infer:
         return 1
     if not any(isinstance(item, Traced) for item in inputs):
         specs = [Spec(array.shape, array.dtype) for array in map(as_array, inputs)]
-        return len(_specs(user.infer(*specs), specs[0]))
+        return len(_specs(user.infer(*_with_gaps(specs, omitted)), specs[0]))
     known = [getattr(item, "_spec", None) for item in inputs]
     for ndim in (4, 2, 1, 3, 5):
         with suppress(Exception):
             specs = [spec or Spec((12,) * ndim, FLOAT32) for spec in known]
-            return len(_specs(user.infer(*specs), specs[0]))
+            return len(_specs(user.infer(*_with_gaps(specs, omitted)), specs[0]))
     return 1

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._compile import dtypes
-from .._compile.op import Data, Op, Spec
+from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native.errors import ParameterError, ShapeError
 from .arguments import axis_of
 from .broadcast import broadcast_shape
@@ -59,6 +59,9 @@ class Pointwise(Op):
 
     def reference(self, *inputs: Data) -> Data:
         return np.asarray(KINDS[self.kind](*inputs))
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        return [None] if self.kind == "sign" else super().gradient(call, dy)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 from ..._compile import dtypes
 from ..._compile.eager import apply
 from ..._compile.op import FLOAT32, Tensor
-from ..._native.errors import ShapeError, UnsupportedError
+from ..._graph.symbol import lift
+from ..._native.errors import ModelError, ShapeError, UnsupportedError
 from ..._ops import reduce
 from ..._ops.activation import activation
 from ..._ops.add_n import add_n
@@ -49,8 +50,9 @@ def _rint(x: Tensor) -> Tensor:
     return _where(_pointwise("greater", x - below, 0.5), below + 1, below)
 
 
-def _cube_root(x: Tensor) -> Tensor:
-    return _sign(x) * abs(x) ** (1 / 3)
+def odd_root(x: Tensor, degree: int = 3) -> Tensor:
+    """The real one, which has the sign of `x`."""
+    return _sign(x) * abs(x) ** (1 / degree)
 
 
 def _log1p(x: Tensor) -> Tensor:
@@ -64,7 +66,16 @@ def _divide(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _power(a: Tensor, b: Tensor) -> Tensor:
-    return np.square(a) if type(b) is float and b == 2 else power(a, b)
+    return np.square(a) if type(b) is float and b == 2 else power(_inexact(a), b)
+
+
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    a, b = _inexact(a), _inexact(b)
+    return np.sqrt(a * a + b * b)
+
+
+def _inexact(x: Tensor) -> Tensor:
+    return x if type(x) is float else x.astype(dtypes.quotient(x.dtype))
 
 
 def _modulo(a: Tensor, b: Tensor) -> Tensor:
@@ -85,8 +96,8 @@ _UNARY: dict[str, _Function] = {
     "negative": np.negative,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "cbrt": _cube_root,
-    "rcbrt": lambda x: 1 / _cube_root(x),
+    "cbrt": odd_root,
+    "rcbrt": lambda x: 1 / odd_root(x),
     "log2": lambda x: np.log(x) / math.log(2),
     "log10": lambda x: np.log(x) / math.log(10),
     "log1p": _log1p,
@@ -107,7 +118,7 @@ _BINARY: dict[str, _Function] = {
     "maximum": maximum,
     "minimum": minimum,
     "mod": _modulo,
-    "hypot": lambda a, b: np.sqrt(a * a + b * b),
+    "hypot": _hypot,
     "not_equal": lambda a, b: _pointwise("logical_not", _pointwise("equal", a, b)),
     "lesser": partial(_pointwise, "less"),
     "lesser_equal": partial(_pointwise, "less_equal"),
@@ -159,9 +170,22 @@ def _of_equal_shapes(function: _Function, _: Attributes) -> Layer:
 
 
 def _with_scalar(function: _Function, attributes: Attributes, *, first: bool = False) -> Layer:
-    attributes.ignore("is_int")
-    scalar = attributes.number("scalar")
-    return Layer(lambda x: function(scalar, x) if first else function(x, scalar))
+    scalar, is_int = attributes.number("scalar"), attributes.flag("is_int", True)
+
+    def run(x: Tensor) -> Tensor:
+        y: Tensor = scalar
+        if x.dtype.kind in "biu" and function is divide:  # `true_divide`
+            x = x.astype(FLOAT32)
+        elif x.dtype.kind in "biu" and not is_int:
+            x = x.astype(np.float64)
+        elif x.dtype.kind in "biu":  # the scalar takes the array's type, whatever that loses
+            if not -(2**63) <= scalar < 2**63:
+                raise ModelError(f"scalar={scalar}, expected an integer")
+            x = x.astype(np.int64 if x.dtype == bool else x.dtype)
+            y = lift(np.array(int(scalar)).astype(x.dtype))
+        return function(y, x) if first else function(x, y)
+
+    return Layer(run)
 
 
 def _translate_family(name: str, function: _Function) -> None:

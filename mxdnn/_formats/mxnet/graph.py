@@ -14,6 +14,7 @@ from .attributes import Attributes, as_text, parse_integer
 
 LARGEST_FILE = 256 << 20
 MOST_OUTPUTS = 1 << 16
+_MOST_SPLIT_OUTPUTS = 1 << 18
 
 Edge: TypeAlias = tuple[int, int]
 """A node's position, and one of its outputs."""
@@ -91,7 +92,7 @@ class Graph:
         for at, output in [*self.heads, *(edge for node in self.nodes for edge in node.inputs)]:
             used[at].add(output)
         totals = Counter(node.name for node in self.nodes if not node.is_variable)
-        seen = Counter[str]()
+        seen, parts = Counter[str](), 0
         for at in self.order:
             node = self.nodes[at]
             if node.is_variable:
@@ -103,7 +104,12 @@ class Graph:
             name = node.name if totals[node.name] == 1 else f"{node.name}#{seen[node.name]}"
             if node.op in ("SliceChannel", "split"):
                 count = Attributes(node.attributes).integer("num_outputs", 1)
-                used[at].update(range(min(count, MOST_OUTPUTS)))
+                made = range(min(count, MOST_OUTPUTS))
+                if (parts := parts + len(made)) > _MOST_SPLIT_OUTPUTS:
+                    raise ModelError(
+                        f"its splits' num_outputs add up past the limit of {_MOST_SPLIT_OUTPUTS:,}"
+                    )
+                used[at].update(made)
             if used[at] == {0}:
                 self.internals[f"{name}_output"] = self._aliases[name] = at, 0
             else:

@@ -20,7 +20,9 @@ from ..._ops.lrn import lrn
 from ..._ops.matmul import fully_connected
 from ..._ops.pooling import pooling
 from ..._ops.prelu import prelu
+from ..._ops.rearrange import pad
 from ..._ops.softmax import log_softmax, softmax
+from .arithmetic import odd_root
 from .attributes import Attributes
 from .layer import Layer, translates
 
@@ -91,13 +93,30 @@ def _fully_connected(attributes: Attributes) -> Layer:
     return Layer(run, weights=2 - attributes.flag("no_bias"))
 
 
-@translates("Pooling", "Pooling_v1")
-def _pooling(attributes: Attributes) -> Layer:
+def _pool(x: Tensor, pool_type: str, p: int, **options: Any) -> Tensor:
+    """MXNet's lp pooling takes no absolute values, so with an odd `p` it keeps the sign."""
+    if pool_type == "lp" and p > 1 and p % 2:
+        return odd_root(pooling(x**p, "sum", **options), p)
+    return pooling(x, pool_type, p=p, **options)
+
+
+def _pool_v1(x: Tensor, pool_type: str, p: int, **options: Any) -> Tensor:
+    """It pads with zeros even for a maximum, and divides even a short window by the kernel."""
+    if options.get("global_pool"):
+        return _pool(x, pool_type, p, **options)
+    if pool_type == "avg" and options.get("convention") == "full":
+        return _pool(x, "sum", p, **options) / math.prod(options["kernel"])
+    if pool_type == "max" and any(widths := options.pop("pad", ())):
+        x = pad(x, [(0, 0), (0, 0), *zip(widths, widths)])
+    return _pool(x, pool_type, p, **options)
+
+
+def _pooling(function: Callable[..., Tensor], attributes: Attributes) -> Layer:
     attributes.refuse("output_size")
     window = _window(attributes, "kernel", "stride", "pad")
     convention = attributes.choice("pooling_convention", ("valid", "full", "same"), "valid")
     pool = partial(
-        pooling,
+        function,
         pool_type=attributes.choice("pool_type", ("max", "avg", "sum", "lp"), "max"),
         count_include_pad=attributes.flag("count_include_pad", True),
         p=attributes.integer("p_value", 2),
@@ -116,6 +135,10 @@ def _pooling(attributes: Attributes) -> Layer:
     if convention == "same":
         return Layer(_in_layout(attributes, to_same_size))
     return Layer(_in_layout(attributes, partial(pool, convention=convention, **window)))
+
+
+translates("Pooling")(partial(_pooling, _pool))
+translates("Pooling_v1")(partial(_pooling, _pool_v1))
 
 
 @translates("BatchNorm", "BatchNorm_v1", "CuDNNBatchNorm", "_contrib_SyncBatchNorm")

@@ -14,9 +14,10 @@ from ..._graph.arrays import held
 from ..._graph.network import Network, Port
 from ..._graph.node import named
 from ..._graph.symbol import Symbol
-from ..._native.errors import Error, ModelError, blame
+from ..._native.errors import Error, ModelError, blame, printable
 from ..._ops.custom import CustomOps
 from ..files import reading
+from ..limits import Allowance
 from ..survey import Survey, require_no_refusals
 from .attributes import Attributes
 from .checkpoint import params_beside
@@ -52,6 +53,7 @@ class Checkpoint(Network):
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
         results = {at: [values[node.name]] for at, node in self.translation.variables.items()}
+        allowance = Allowance(values.values())
 
         def value(edge: Edge) -> Symbol:
             at, output = edge
@@ -64,11 +66,14 @@ class Checkpoint(Network):
             try:
                 with named(name):
                     result = layer.run(*map(value, inputs))
+                results[at] = [result] if isinstance(result, Symbol) else result
+                allowance.check(results[at])
             except Error as error:
                 blame(error, f"node {name!r}")
                 raise
-            results[at] = [result] if isinstance(result, Symbol) else result
-        return list(map(value, self._heads))
+        outputs = list(map(value, self._heads))
+        allowance.require_room(*(y.shape for y in outputs))
+        return outputs
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs beside the parameters."""
@@ -130,7 +135,7 @@ def _port(variable: Node) -> Port:
 
 
 def _describe_missing(path: Path, missing: list[str], params: Params, unused: set[str]) -> str:
-    listed = ", ".join(missing[:_MOST_LISTED])
+    listed = printable(", ".join(missing[:_MOST_LISTED]))
     if len(missing) > _MOST_LISTED:
         listed += f" and {len(missing) - _MOST_LISTED} more"
     if params is None:

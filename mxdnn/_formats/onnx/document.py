@@ -1,25 +1,45 @@
 """Reads an ONNX file into plain data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._compile.op import DType
 from ..._native.errors import ModelError, UnsupportedError
+from .functions import Functions
 from .graph import Condition, Operation
-from .package import messages, require_onnx
+from .package import messages
 from .stored import Stored, text
-from .translation import element_type
+from .translation import FLOAT, FLOAT16, INT64, element_type
 from .wire import without_weights
 
 if TYPE_CHECKING:
-    from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
+    from onnx import (
+        AttributeProto,
+        FunctionProto,
+        GraphProto,
+        NodeProto,
+        OperatorSetIdProto,
+        TensorProto,
+    )
 
 _OWN_DOMAINS = ("", "ai.onnx")
 _NEWEST_OPSET = 2**31
 _BRANCHES = {"then_branch": True, "else_branch": False}
-_FLOAT, _INT64 = 1, 7
 _ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}
+
+
+class _Scope(NamedTuple):
+    """Where nodes stand: in the graph itself, in a branch, or in one call of a function."""
+
+    rename: Callable[[str], str]
+    opset: int
+    conditions: tuple[Condition, ...] = ()
+    arguments: Mapping[str, "AttributeProto"] = {}
+    """The attributes of the call."""
+    suffix: str = ""
+    """What tells the names in this call from those in others."""
+    depth: int = 0
 
 
 class Document:
@@ -39,24 +59,30 @@ class Document:
             raise ModelError("it has no graph with outputs, so it is damaged or not an ONNX model")
         if not model.opset_import:
             raise ModelError("it names no opset, so it is cut short or damaged")
-        own = (entry.version for entry in model.opset_import if entry.domain in _OWN_DOMAINS)
-        self._path = path
-        self.opset: int = next(own, _NEWEST_OPSET)
+        self._path, self._functions = path, Functions(model)
+        self.opset = _opset(model.opset_import, _NEWEST_OPSET)
         self.tensors = {
             text(proto.name): Stored(proto, path, extent)
             for proto, extent in zip(model.graph.initializer, extents)
         }
-        graph = _inlined(model).graph if model.functions else model.graph
+        graph = model.graph
         self.inputs = {text(v.name): v.type for v in graph.input if v.name not in self.tensors}
         self.outputs = tuple(text(value.name) for value in graph.output)
         self.output_types = {v.name: v.type.tensor_type.elem_type for v in graph.output}
         self.operations: list[Operation] = []
-        self._add_nodes(graph, text, ())
+        self._add_graph(graph, _Scope(text, self.opset))
 
     @property
     def internals(self) -> tuple[str, ...]:
         unconditional = (operation for operation in self.operations if not operation.conditions)
         return tuple(name for operation in unconditional for name in operation.outputs if name)
+
+    @property
+    def halves(self) -> list[str]:
+        """The inputs and tensors that are float16."""
+        codes = {name: kind.tensor_type.elem_type for name, kind in self.inputs.items()}
+        codes |= {name: stored.code for name, stored in self.tensors.items()}
+        return [name for name, code in codes.items() if code == FLOAT16]
 
     def declared(self, name: str) -> tuple[DType, tuple[int | None, ...] | None]:
         """An input's type and shape."""
@@ -67,46 +93,83 @@ class Document:
         dtype = element_type(tensor.elem_type, f"input {name!r}")
         return dtype, shape if tensor.HasField("shape") else None
 
-    def _add_nodes(
-        self, graph: "GraphProto", rename: Callable[[str], str], conditions: tuple[Condition, ...]
-    ) -> None:
+    def _add_graph(self, graph: "GraphProto", scope: _Scope) -> None:
         if graph.sparse_initializer:
             raise UnsupportedError("sparse initializers are not supported")
         for node in graph.node:
-            if not (kind := text(node.op_type)):
-                raise ModelError(f"it is damaged: node {node.name!r} has no operator")
-            kind = kind if node.domain in _OWN_DOMAINS else f"{text(node.domain)}.{kind}"
-            inputs, outputs = (_trimmed([*map(rename, n)]) for n in (node.input, node.output))
-            name = text(node.name) or next(filter(None, outputs), kind)
-            if kind == "Constant" and len(outputs) == 1 and (tensor := _literal(node)) is not None:
-                self.tensors[outputs[0]] = Stored(tensor, self._path)
-                continue
-            attributes = {text(each.name): self._attribute(each) for each in node.attribute}
-            if kind == "If" and len(inputs) == 1 and attributes.keys() == _BRANCHES.keys():
-                graphs, attributes = {each.name: each.g for each in node.attribute}, {}
-                for key, truth in _BRANCHES.items():
-                    within = (*conditions, (inputs[0], truth))
-                    prefix = f"{name}#{len(self.operations)}/{key}/"
-                    inputs += self._add_branch(graphs[key], prefix, rename, within)
-            self.operations.append(Operation(kind, name, inputs, outputs, attributes, conditions))
+            self._add_node(node, scope)
 
-    def _add_branch(
-        self,
-        graph: "GraphProto",
-        prefix: str,
-        outer: Callable[[str], str],
-        conditions: tuple[Condition, ...],
-    ) -> tuple[str, ...]:
+    def _add_node(self, node: "NodeProto", scope: _Scope) -> None:
+        if not (kind := text(node.op_type)):
+            raise ModelError(f"it is damaged: node {node.name!r} has no operator")
+        kind = kind if node.domain in _OWN_DOMAINS else f"{text(node.domain)}.{kind}"
+        given = _attributes_of(node, scope)
+        if scope.suffix:
+            self._functions.charge(node, given.values(), scope.depth)
+        inputs = _trimmed(map(scope.rename, node.input))
+        outputs = tuple(map(scope.rename, node.output))
+        if (function := self._functions.called_by(node)) is not None:
+            self._add_call(function, inputs, outputs, given, scope)
+            return
+        if kind != "Split":  # which makes a part for each output, named or not
+            outputs = _trimmed(outputs)
+        name = text(node.name) + scope.suffix if node.name else next(filter(None, outputs), kind)
+        if kind == "Constant" and len(outputs) == 1 and (tensor := _literal(given)) is not None:
+            self.tensors[outputs[0]] = Stored(tensor, self._path)
+            return
+        attributes = {key: self._attribute(each) for key, each in given.items()}
+        if kind == "If" and len(inputs) == 1 and attributes.keys() == _BRANCHES.keys():
+            attributes = {}
+            for key, truth in _BRANCHES.items():
+                within = scope._replace(conditions=(*scope.conditions, (inputs[0], truth)))
+                prefix = f"{name}#{len(self.operations)}/{key}/"
+                inputs += self._add_branch(given[key].g, prefix, within)
+        self._add(kind, name, inputs, outputs, attributes, scope=scope)
+
+    def _add(self, *fields: Any, scope: _Scope) -> None:
+        operation = Operation(*fields)._replace(conditions=scope.conditions, opset=scope.opset)
+        self.operations.append(operation)
+
+    def _add_branch(self, graph: "GraphProto", prefix: str, outer: _Scope) -> tuple[str, ...]:
         """Merges a branch into the one graph, and returns what its outputs are called there."""
         own = {name for node in graph.node for name in node.output if name}
         own |= {tensor.name for tensor in graph.initializer}
 
         def rename(name: str) -> str:
-            return prefix + text(name) if name in own else outer(name)
+            return prefix + text(name) + outer.suffix if name in own else outer.rename(name)
 
         self.tensors |= {rename(t.name): Stored(t, self._path) for t in graph.initializer}
-        self._add_nodes(graph, rename, conditions)
+        self._add_graph(graph, outer._replace(rename=rename, depth=outer.depth + 1))
         return tuple(rename(value.name) for value in graph.output)
+
+    def _add_call(
+        self,
+        function: "FunctionProto",
+        inputs: tuple[str, ...],
+        outputs: tuple[str, ...],
+        attributes: Mapping[str, "AttributeProto"],
+        outer: _Scope,
+    ) -> None:
+        """Inlines it. ONNX's own inliner drops default attributes, and refuses another opset."""
+        if len(inputs) > len(function.input) or len(outputs) > len(function.output):
+            raise ModelError(f"function {function.name!r} is given too many inputs or outputs")
+        self._functions.calls += 1
+        suffix = f"__{self._functions.calls}"
+        names = dict.fromkeys(["", *function.input], "") | dict(zip(function.input, inputs))
+        for formal, actual in zip(function.output, outputs):
+            if actual and names.setdefault(formal, actual) != actual:
+                self._add("Identity", actual, (names[formal],), (actual,), {}, scope=outer)
+
+        def rename(name: str) -> str:
+            if name not in names:
+                names[name] = self._functions.fresh(text(name) + suffix)
+            return names[name]
+
+        opset = _opset(function.opset_import, outer.opset)
+        arguments = {**{each.name: each for each in function.attribute_proto}, **attributes}
+        scope = _Scope(rename, opset, outer.conditions, arguments, suffix, outer.depth + 1)
+        for node in function.node:
+            self._add_node(node, scope)
 
     def _attribute(self, attribute: "AttributeProto") -> Any:
         """A number, a string, a list of those, or an array. Graphs and the like give None."""
@@ -126,34 +189,40 @@ class Document:
         return None
 
 
-def _trimmed(names: list[str]) -> tuple[str, ...]:
+def _opset(imports: Iterable["OperatorSetIdProto"], default: int) -> int:
+    return next((entry.version for entry in imports if entry.domain in _OWN_DOMAINS), default)
+
+
+def _attributes_of(node: "NodeProto", scope: _Scope) -> dict[str, "AttributeProto"]:
+    """One that refers to an attribute of the call is left out if the call has none."""
+    attributes = {}
+    for each in node.attribute:
+        if not (each.ref_attr_name and scope.suffix):
+            attributes[text(each.name)] = each
+        elif each.ref_attr_name in scope.arguments:
+            attributes[text(each.name)] = scope.arguments[each.ref_attr_name]
+    return attributes
+
+
+def _trimmed(given: Iterable[str]) -> tuple[str, ...]:
+    names = list(given)
     while names and not names[-1]:
         names.pop()
     return tuple(names)
 
 
-def _literal(node: "NodeProto") -> "TensorProto | None":
+def _literal(attributes: Mapping[str, "AttributeProto"]) -> "TensorProto | None":
     """A Constant node's value, unless that is sparse or made of strings."""
     tensor: Callable[..., TensorProto] = messages().TensorProto
-    match [(each.name, each) for each in node.attribute]:
+    match list(attributes.items()):
         case [("value", given)]:
-            return cast("TensorProto", given.t)
+            return given.t
         case [("value_float", given)]:
-            return tensor(data_type=_FLOAT, float_data=[given.f])
+            return tensor(data_type=FLOAT, float_data=[given.f])
         case [("value_floats", given)]:
-            return tensor(data_type=_FLOAT, float_data=given.floats, dims=[len(given.floats)])
+            return tensor(data_type=FLOAT, float_data=given.floats, dims=[len(given.floats)])
         case [("value_int", given)]:
-            return tensor(data_type=_INT64, int64_data=[given.i])
+            return tensor(data_type=INT64, int64_data=[given.i])
         case [("value_ints", given)]:
-            return tensor(data_type=_INT64, int64_data=given.ints, dims=[len(given.ints)])
+            return tensor(data_type=INT64, int64_data=given.ints, dims=[len(given.ints)])
     return None
-
-
-def _inlined(model: "ModelProto") -> "ModelProto":
-    refusals = RuntimeError, ValueError, require_onnx().checker.ValidationError
-    from onnx.inliner import inline_local_functions
-
-    try:
-        return inline_local_functions(model)
-    except refusals as error:
-        raise ModelError(f"its functions cannot be inlined: {error}") from None

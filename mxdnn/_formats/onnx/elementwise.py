@@ -72,9 +72,15 @@ translates("Min")(lambda x, *others: functools.reduce(minimum, others, x))
 translates("Mean")(lambda x, *others: functools.reduce(add, others, x) / (1 + len(others)))
 translates("Mod")(lambda a, b, *, fmod=0: _pointwise("fmod" if fmod else "mod", a, b))
 translates("Elu")(lambda x, *, alpha=1.0: activation(x, "elu", alpha=alpha))
-translates("Celu")(lambda x, *, alpha=1.0: activation(x / alpha, "elu") * alpha)
 translates("LeakyRelu")(lambda x, *, alpha=0.01: activation(x, "leaky_relu", alpha=alpha))
 translates("Swish")(lambda x, *, alpha=1.0: activation(x, "swish", alpha=alpha))
+
+
+@translates("Celu")
+def _celu(x: Symbol, *, alpha: float = 1.0) -> Tensor:
+    if alpha > 0:
+        return activation(x / alpha, "elu") * alpha
+    return np.maximum(x, 0) + (np.exp(np.minimum(x, 0) / alpha) - 1) * alpha
 
 
 @translates("HardSigmoid")
@@ -97,9 +103,10 @@ def _gelu(x: Symbol, *, approximate: str = "none") -> Tensor:
 
 @translates("Clip")
 def _clip(x: Symbol, min: Any = None, max: Any = None) -> Tensor:
+    largest = float(np.finfo(x.dtype).max) if x.dtype.kind == "f" else math.inf
     low, high = (
         default if bound is None else scalar(bound) if isinstance(bound, Symbol) else bound
-        for bound, default in ((min, -math.inf), (max, math.inf))
+        for bound, default in ((min, -largest), (max, largest))
     )
     if None not in (low, high) and low <= high and dtypes.is_floating(x.dtype):
         return activation(x, "clip", alpha=low, beta=high)
@@ -127,7 +134,8 @@ def _pow(x: Symbol, exponent: Symbol) -> Tensor:
 @translates("Cast")
 def _cast(x: Symbol, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     dtype = element_type(to, "the result")
-    return x.astype(dtypes.working(dtype))
+    # Values are rounded to float16, but what follows is computed in float32.
+    return x.astype(dtype).astype(dtypes.working(dtype))
 
 
 @translates("CastLike")
@@ -157,7 +165,7 @@ def _reduce(
         case "LogSum":
             y = activation(over("sum", x), "log")
         case "LogSumExp":
-            limit = float(np.finfo(np.float32).max)
+            limit = float(np.finfo(x.dtype if x.dtype.kind == "f" else np.float32).max)
             peak = activation(over("max", x, True), "clip", alpha=-limit, beta=limit)
             y = activation(over("sum", activation(x - peak, "exp")), "log")
             y = y + peak.reshape(y.shape)

@@ -19,6 +19,8 @@ class Operation(NamedTuple):
     attributes: dict[str, Any]
     conditions: tuple[Condition, ...] = ()
     """In a branch of an If: the values that must be true or false for it to run."""
+    opset: int = 0
+    """That of the file, or of the function that the node is in."""
 
     @property
     def reads(self) -> tuple[str, ...]:

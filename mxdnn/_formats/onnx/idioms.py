@@ -3,29 +3,34 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
+from ..._compile import dtypes
 from ..._compile.eager import apply
 from ..._graph.symbol import Symbol
 from ..._ops.activation import Activation
 from ..._ops.arithmetic import Arithmetic
 from ..._ops.pointwise import Pointwise
-from .translation import scalar
+from .translation import Constant, scalar
 
-_CLOSE = 5e-4
-"""Loose enough for constants that were stored in float16."""
+_IN_FLOAT16 = {float(np.float16(n)): n for n in (1 / 6, math.sqrt(0.5), math.sqrt(2))}
+"""The idioms' numbers that float16 cannot hold, by the nearest that it can."""
+_ROUNDINGS = 8
+"""As many as lie between a float32 and the seven digits that an exporter's source may give."""
 
 
 def as_activation(product: Symbol) -> Symbol:
     """One activation, if that is what a product or quotient of `x`, a gate and a number is."""
     for factors, number in _factorings(product, 2):
         for gate, *others in (factors, factors[::-1]):
-            if (x := _shifted_relu6(gate)) is not None and _is(number, 1 / 6):
+            if (x := _shifted_relu6(gate)) is not None and _is(number, 1 / 6, x):
                 if others == [x]:
                     return _of(Activation("hard_swish"), x, product)
                 if not others:
                     return _of(Activation("hard_sigmoid", (1 / 6, 0.5)), x, product)
             if number == 1 and len(others) == 1 and _is_mish_gate(gate, others[0]):
                 return _of(Activation("mish"), others[0], product)
-            if _is(number, 0.5) and len(others) == 1 and _is_gelu_gate(gate, others[0]):
+            if _is(number, 0.5, gate) and len(others) == 1 and _is_gelu_gate(gate, others[0]):
                 return _of(Activation("gelu"), others[0], product)
     return product
 
@@ -38,7 +43,7 @@ def _of(function: Activation, x: Symbol, product: Symbol) -> Symbol:
 def _factorings(y: Symbol, depth: int) -> Iterator[tuple[list[Symbol], float]]:
     """The ways to write `y` as symbols times a number, looking `depth` operators back."""
     op, inputs = y._node.op, y._node.inputs
-    if (number := scalar(y)) is not None:
+    if (number := _number(y)) is not None:
         yield [], number
         return
     yield [y], 1
@@ -47,12 +52,19 @@ def _factorings(y: Symbol, depth: int) -> Iterator[tuple[list[Symbol], float]]:
             for right, b in _factorings(inputs[1], depth - 1):
                 if left or right:
                     yield left + right, a * b
-    elif depth and op == Arithmetic("divide") and (divisor := scalar(inputs[1])):
+    elif depth and op == Arithmetic("divide") and (divisor := _number(inputs[1])):
         yield from ((f, a / divisor) for f, a in _factorings(inputs[0], depth - 1) if f)
 
 
-def _is(number: float | None, expected: float) -> bool:
-    return number is not None and math.isclose(number, expected, rel_tol=_CLOSE)
+def _number(y: Symbol) -> float | None:
+    """The number that a constant stands for."""
+    number: float | None = scalar(y)
+    is_half = isinstance(y, Constant) and y.is_half
+    return _IN_FLOAT16.get(number, number) if is_half and number is not None else number
+
+
+def _is(number: float, expected: float, like: Symbol) -> bool:
+    return math.isclose(number, expected, rel_tol=_ROUNDINGS * dtypes.epsilon(like.dtype))
 
 
 def _less(y: Symbol, number: float) -> Symbol | None:
@@ -82,4 +94,6 @@ def _is_gelu_gate(y: Symbol, x: Symbol) -> bool:
     erf = _less(y, 1)
     if erf is None or erf._node.op != Pointwise("erf"):
         return False
-    return any(f == [x] and _is(a, math.sqrt(0.5)) for f, a in _factorings(erf._node.inputs[0], 1))
+    return any(
+        f == [x] and _is(a, math.sqrt(0.5), x) for f, a in _factorings(erf._node.inputs[0], 1)
+    )

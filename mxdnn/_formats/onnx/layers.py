@@ -221,6 +221,8 @@ def _group_normalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
+    if not 0 < num_groups <= x.shape[1] or x.shape[1] % num_groups:
+        raise ParameterError(f"num_groups={num_groups} does not divide the channels of {x.shape}")
     ones = Constant(np.ones(num_groups, x.dtype))
     zeros = Constant(np.zeros(num_groups, x.dtype))
     groups = x.reshape(x.shape[0], num_groups, -1)
@@ -233,9 +235,13 @@ def _group_normalization(
 @translates("LpNormalization")
 def _lp_normalization(x: Symbol, *, axis: int = -1, p: int = 2) -> Tensor:
     one_of("p", p, 1, 2)
+    if not x.size:
+        return x
+    # With the largest at one, the sum neither underflows nor overflows.
+    tiny = float(np.finfo(x.dtype).tiny)
+    x = x / np.maximum(abs(x).max(axis, keepdims=True), tiny)
     total = (abs(x) if p == 1 else x**2).sum(axis, keepdims=True)
-    norm = total if p == 1 else activation(total, "sqrt")
-    return x / np.maximum(norm, float(np.finfo(x.dtype).tiny))
+    return x / np.maximum(total if p == 1 else activation(total, "sqrt"), tiny)
 
 
 @translates("LRN")

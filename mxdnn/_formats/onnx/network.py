@@ -9,15 +9,17 @@ from ..._compile.op import Data, DType, several
 from ..._graph.network import Network, Port
 from ..._graph.node import named
 from ..._graph.symbol import Symbol
-from ..._native.errors import Error, ModelError, blame
+from ..._native.errors import Error, ModelError, UnsupportedError, blame
 from ..._ops.custom import CustomOp
+from ..limits import Allowance
 from . import elementwise, layers  # noqa: F401 (they fill the table of translations)
 from .graph import Operation
 from .shapes import MEASURES
-from .translation import Constant, translation_of, value_of
+from .translation import FLOAT, FLOAT16, Constant, translation_of, value_of
 
 _LARGEST_FOLDED = 4096
 """Larger constants are left to the planner, which shares them between plans."""
+_LARGEST_COMPUTED_ATTRIBUTE = 1 << 16
 
 
 @dataclass(eq=False)
@@ -33,12 +35,18 @@ class OnnxNetwork(Network):
     """Of the outputs that are computed in a wider type than the file declares."""
     custom: dict[int, CustomOp] = field(default_factory=dict)
     """By position among the operations."""
+    halves: frozenset[str] = frozenset()
+    """The values that are float16 in the file."""
 
     def __post_init__(self) -> None:
-        self._leaves = {name: Constant(value, name) for name, value in self.constants.items()}
+        self._leaves = {
+            name: Constant(value, name, is_half=name in self.halves)
+            for name, value in self.constants.items()
+        }
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
         known = {**self._leaves, **values}
+        allowance = Allowance(known.values())
         for port in self.inputs:
             if port.is_static:
                 known[port.name] = Constant(value_of(known[port.name]), port.name)
@@ -47,36 +55,53 @@ class OnnxNetwork(Network):
                 value_of(known[name]).all() == truth for name, truth in operation.conditions
             ):
                 continue
-            inputs = [known.get(name) for name in operation.inputs]
+            inputs = [known.get(name) if name else None for name in operation.inputs]
             try:
                 with named(operation.name):
                     if position in self.custom:
                         results = _customized(self.custom[position], operation, inputs)
                     else:
-                        results = self._translated(operation, inputs)
+                        results = self._translated(operation, inputs, allowance)
             except Error as error:
                 blame(error, f"node {operation.name!r} ({operation.kind})")
                 raise
             known.update(zip(operation.outputs, results))
+        allowance.require_room(*(known[name].shape for name in self.outputs))
         return [known[n].astype(self.output_types.get(n, known[n].dtype)) for n in self.outputs]
 
-    def _translated(self, operation: Operation, inputs: list[Symbol | None]) -> list[Symbol]:
-        translation = translation_of(operation.kind, self.opset)
+    def _translated(
+        self, operation: Operation, inputs: list[Symbol | None], allowance: Allowance
+    ) -> list[Symbol]:
+        is_half = not self.halves.isdisjoint(operation.outputs[:1])
+        if is_half and operation.kind in ("Cast", "CastLike"):
+            # Only the file's types tell a cast that rounds from one that changes nothing.
+            to = FLOAT if operation.inputs[0] in self.halves else FLOAT16
+            operation, inputs = operation._replace(kind="Cast", attributes={"to": to}), inputs[:1]
+        translation = translation_of(operation.kind, operation.opset)
         assert translation is not None
         arguments = [
-            value_of(x) if position in translation.static and x is not None else x
-            for position, x in enumerate(inputs)
+            self._static(name, x) if position in translation.static and x is not None else x
+            for position, (name, x) in enumerate(zip(operation.inputs, inputs))
         ]
         try:
             returned = translation.function(*arguments, **translation.keywords(operation))
             results = returned if isinstance(returned, list) else [returned]
+            allowance.check(results)
             if all(x is None or isinstance(x, Constant) for x in inputs):
-                return list(map(_folded, results))
+                return [_folded(y, is_half) for y in results]
         except Error:
             raise
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"its inputs or attributes are not valid: {error}") from error
         return results
+
+    def _static(self, name: str, x: Symbol) -> Data:
+        if x.size > _LARGEST_COMPUTED_ATTRIBUTE and name not in self.constants:
+            raise UnsupportedError(
+                f"{name!r} is a shape or an attribute of {x.size:,} numbers, and the limit for a "
+                f"computed one is {_LARGEST_COMPUTED_ATTRIBUTE:,}"
+            )
+        return value_of(x)
 
     def state(self) -> dict[str, Any]:
         """All but the parameters, in types that a later version of mxdnn can unpickle."""
@@ -89,17 +114,20 @@ class OnnxNetwork(Network):
             "internals": self.internals,
             "output_types": self.output_types,
             "custom": self.custom,
+            "halves": self.halves,
         }
 
 
-def _folded(y: Symbol) -> Symbol:
-    return y if isinstance(y, Constant) or y.size > _LARGEST_FOLDED else Constant(value_of(y))
+def _folded(y: Symbol, is_half: bool) -> Symbol:
+    if isinstance(y, Constant) or y.size > _LARGEST_FOLDED:
+        return y
+    return Constant(value_of(y), is_half=is_half)
 
 
 def _customized(
     op: CustomOp, operation: Operation, inputs: list[Symbol | None]
 ) -> Sequence[Symbol]:
-    results = several(op(*(x for x in inputs if x is not None)))
+    results = several(op(*inputs))
     if len(results) < len(operation.outputs):
         raise ModelError(
             f"it has {len(operation.outputs)} outputs, "
@@ -108,14 +136,15 @@ def _customized(
     return results
 
 
-def static_values(operations: Iterable[Operation], opset: int) -> dict[str, str]:
+def static_values(operations: Iterable[Operation]) -> dict[str, str]:
     """The values that decide shapes or attributes, each with a node for which it does."""
     static: dict[str, str] = {}
     for operation in reversed(list(operations)):
         user = next((static[name] for name in operation.outputs if name in static), None)
         if user is not None and operation.kind not in MEASURES:
-            static |= dict.fromkeys(operation.inputs, user)
-        if translation := translation_of(operation.kind, opset):
+            read = operation.inputs[: 1 if operation.kind == "CastLike" else None]
+            static |= dict.fromkeys(read, user)
+        if translation := translation_of(operation.kind, operation.opset):
             chosen = (n for at, n in enumerate(operation.inputs) if at in translation.static)
             static |= dict.fromkeys(chosen, operation.name)
         static.pop("", None)

@@ -17,10 +17,9 @@ from ..files import reading
 from ..survey import Survey, require_no_refusals
 from .document import Document
 from .graph import Operation, needed
+from .halves import halves_among
 from .network import OnnxNetwork, static_values
-from .translation import OLDEST_OPSET, translation_of
-
-_FLOAT16 = 10
+from .translation import FLOAT16, OLDEST_OPSET, translation_of
 
 
 def read(
@@ -41,15 +40,15 @@ def read(
         operations = _leading_to(document, outputs)
         custom = _custom(operations, custom_ops or {})
         standard = [op for position, op in enumerate(operations) if position not in custom]
-        _require_supported(standard, document.opset)
+        _require_supported(standard)
 
         used = _used(operations, outputs)
-        static = static_values(standard, document.opset)
+        static = static_values(standard)
         inputs = _inputs(document, outputs, used)
         ports = tuple(_port(document, name, static.get(name)) for name in inputs)
         tensors = _tensors(document, used, params or {})
-        weights = _weights(standard, document.opset, tensors).difference(static)
-        halves = (name for name in outputs if document.output_types.get(name) == _FLOAT16)
+        weights = _weights(standard, tensors).difference(static)
+        narrow = (name for name in outputs if document.output_types.get(name) == FLOAT16)
         return OnnxNetwork(
             document.opset,
             operations,
@@ -58,8 +57,9 @@ def read(
             ports,
             outputs,
             document.internals,
-            dict.fromkeys(halves, np.dtype(np.float16)),
+            dict.fromkeys(narrow, np.dtype(np.float16)),
             custom,
+            frozenset(halves_among(operations, document.halves)),
         )
 
 
@@ -73,15 +73,16 @@ def survey(path: Path, outputs: Sequence[str] | None = None) -> Survey:
             tuple(_port(document, name, None) for name in inputs),
             outputs,
             Counter(operation.kind for operation in operations),
-            tuple(sorted({op.kind for op in operations if _objection(op, document.opset)})),
+            tuple(sorted({op.kind for op in operations if _objection(op)})),
             document.internals,
         )
 
 
 def restore(state: Mapping[str, Any], params: dict[str, LayoutArray]) -> Network:
     """The network whose `state()` that was."""
+    operations = (Operation(*fields) for fields in state["operations"])
     typed = {
-        "operations": [Operation(*fields) for fields in state["operations"]],
+        "operations": [op._replace(opset=op.opset or state["opset"]) for op in operations],
         "inputs": tuple(Port(*fields) for fields in state["inputs"]),
     }
     return OnnxNetwork(**{**state, **typed}, params=params)
@@ -133,19 +134,19 @@ def _custom(operations: list[Operation], custom_ops: CustomOps) -> dict[int, Cus
     return custom
 
 
-def _objection(operation: Operation, opset: int) -> str | None:
-    translation = translation_of(operation.kind, opset)
+def _objection(operation: Operation) -> str | None:
+    translation = translation_of(operation.kind, operation.opset)
     return operation.kind if translation is None else translation.objection(operation)
 
 
-def _require_supported(operations: list[Operation], opset: int) -> None:
+def _require_supported(operations: list[Operation]) -> None:
     refused: dict[str, list[str]] = {}
     for operation in operations:
-        if objection := _objection(operation, opset):
+        if objection := _objection(operation):
             refused.setdefault(objection, []).append(operation.name)
     require_no_refusals(refused)
     for operation in operations:
-        if translation := translation_of(operation.kind, opset):
+        if translation := translation_of(operation.kind, operation.opset):
             translation.check(operation)
 
 
@@ -177,10 +178,10 @@ def _tensors(
     return tensors
 
 
-def _weights(operations: list[Operation], opset: int, tensors: dict[str, LayoutArray]) -> set[str]:
+def _weights(operations: list[Operation], tensors: dict[str, LayoutArray]) -> set[str]:
     """Arrays of floats, and whatever a layer takes as its weights. A lone number is a constant."""
     weights = {name for name, x in tensors.items() if dtypes.is_floating(x.dtype) and x.size > 1}
     for operation in operations:
-        if translation := translation_of(operation.kind, opset):
+        if translation := translation_of(operation.kind, operation.opset):
             weights.update(n for at, n in enumerate(operation.inputs) if at in translation.weights)
     return weights

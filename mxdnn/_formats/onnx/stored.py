@@ -31,10 +31,11 @@ class Stored:
     def __init__(self, proto: "TensorProto", path: Path, extent: Extent | None = None) -> None:
         self._proto, self._path, self._extent = proto, path, extent
         self.shape: Shape = tuple(proto.dims)
+        self.code: int = proto.data_type
 
     @property
     def dtype(self) -> DType:
-        return element_type(self._proto.data_type, f"tensor {self._proto.name!r}")
+        return element_type(self.code, f"tensor {self._proto.name!r}")
 
     def to_numpy(self) -> Data:
         return self.read().to_numpy()

@@ -22,6 +22,8 @@ from ..._native.errors import ModelError, ParameterError, UnsupportedError
 from .graph import Operation
 
 OLDEST_OPSET = 7
+FLOAT, FLOAT16, INT64 = 1, 10, 7
+"""ONNX's codes for these types."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _TYPE_NAMES = "- float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64"
@@ -87,12 +89,13 @@ def translation_of(kind: str, opset: int) -> Translation | None:
 class Constant(Symbol):
     """A leaf that is no parameter, so that a translation may rely on its value."""
 
-    __slots__ = ("value",)
+    __slots__ = ("is_half", "value")
 
-    def __init__(self, value: Data, name: str | None = None) -> None:
+    def __init__(self, value: Data, name: str | None = None, *, is_half: bool = False) -> None:
+        """`is_half` tells that it has only the digits of a float16, whatever its type here."""
         # mxdnn caches what it derives from an array only if it owns that array.
         super().__init__(Node(None, specs=(spec_of(value),), name=name, data=array(value)))
-        self.value = value
+        self.value, self.is_half = value, is_half
 
 
 def value_of(symbol: Symbol) -> Data:

@@ -1,0 +1,84 @@
+"""What a file may ask for. A few bytes can declare any size, so its own length bounds nothing."""
+
+import math
+from collections.abc import Iterable
+
+from .._compile.op import Shape
+from .._graph.node import Node
+from .._graph.symbol import Symbol
+from .._native.errors import UnsupportedError
+from .._ops.convolution import Convolution, Deconvolution
+from .._ops.matmul import FullyConnected, MatMul
+from .._ops.pooling import Pooling
+
+_FREE_ELEMENTS = 1 << 28
+_ELEMENTS_FOR_EACH_GIVEN = 1 << 12
+_LARGEST_VALUES_IN_ALL = 8
+_TERMS_FOR_EACH_ELEMENT = 1 << 10
+_LONGEST_OVERHANG = 1 << 16
+_MOST_AXES = 64
+_HEAVY = Convolution, Deconvolution, FullyConnected, MatMul, Pooling
+
+
+class Allowance:
+    """How large the values of one trace may be. It grows with the inputs and the weights."""
+
+    def __init__(self, given: Iterable[Symbol]) -> None:
+        given = list(given)
+        self._checked = {x._node for x in given}
+        self._elements = _FREE_ELEMENTS + _ELEMENTS_FOR_EACH_GIVEN * sum(
+            _extent(x.shape) for x in given
+        )
+        self._spent = 0
+
+    def require_room(self, *shapes: Shape) -> None:
+        if (ndim := max(map(len, shapes), default=0)) > _MOST_AXES:
+            raise UnsupportedError(f"it asks for {ndim} axes, and the limit is {_MOST_AXES}")
+        if sum(map(_extent, shapes)) > self._elements:
+            raise UnsupportedError(
+                f"it asks for values of shape {', '.join(map(str, shapes)):.200}, and with these "
+                f"inputs and weights the limit is {self._elements:,} elements"
+            )
+
+    def check(self, results: Iterable[Symbol]) -> None:
+        """Goes through the nodes that lead to `results` and are new since the last check."""
+        pending = [y._node for y in results]
+        while pending:
+            if (node := pending.pop()) not in self._checked:
+                self._checked.add(node)
+                self._check_node(node)
+                pending += [x._node for x in node.inputs]
+
+    def _check_node(self, node: Node) -> None:
+        if not node.specs:
+            return
+        self.require_room(*(spec.shape for spec in node.specs))
+        # A result's memory is used again, but an array that a translation made is kept.
+        weight = _LARGEST_VALUES_IN_ALL if node.op is None else 1
+        self._spent += weight * sum(spec.size for spec in node.specs)
+        if self._spent > (most := _LARGEST_VALUES_IN_ALL * self._elements):
+            raise UnsupportedError(
+                f"with these inputs and weights, the graph's values add up past the limit of "
+                f"{most:,} elements"
+            )
+        if not isinstance(node.op, _HEAVY):
+            return
+        inputs = [x._known_spec for x in node.inputs]
+        if isinstance(node.op, Pooling):
+            axes, sizes = node.op.geometry(inputs[0].shape)[0], inputs[0].shape[2:]
+            if any(axis.kernel > size + _LONGEST_OVERHANG for axis, size in zip(axes, sizes)):
+                raise UnsupportedError(
+                    f"it asks for a kernel of {tuple(axis.kernel for axis in axes)} on an input of "
+                    f"{sizes}, and the limit is {_LONGEST_OVERHANG:,} cells more than the input"
+                )
+        terms = node.specs[0].size * node.op.terms(*inputs)
+        if terms > (most := _TERMS_FOR_EACH_ELEMENT * self._elements):
+            raise UnsupportedError(
+                f"it asks for {terms:,} operations, and with these inputs and weights the limit "
+                f"is {most:,}"
+            )
+
+
+def _extent(shape: Shape) -> int:
+    """An empty axis counts as one, since a sum along it would fill the others."""
+    return math.prod(size or 1 for size in shape)
