@@ -12,6 +12,7 @@ from checkpoints import (
     symbol_of,
     write_symbol,
 )
+from onnx_graphs import write
 from PIL import Image
 
 import mxdnn
@@ -173,6 +174,7 @@ def test_bench(command):
     assert "assuming --shape data=1,3," in command.complaints
 
 
+@pytest.mark.filterwarnings("ignore:.*bfloat16")
 def test_bfloat16(command):
     command("run", MODEL, CASE, "--precision", "bfloat16", "-o", "out.npy")
     assert_matches(np.load("out.npy"), [SCORES], 0.05)
@@ -263,3 +265,69 @@ def test_a_mistake_gets_one_line(command, pixels, tmp_path, arguments, mention):
 
 def test_a_flag_cannot_be_abbreviated(command):
     assert "unrecognized arguments: --inter" in command("info", MODEL, "--inter", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kind"), [("float32", "floats"), ("int32", "signed integers")], ids=str
+)
+def test_pixels_of_no_known_range_are_refused(dtype, kind, command, tmp_path):
+    Image.fromarray(np.array([[0, 50, 100]], dtype)).save(tmp_path / "scan.tif")
+    assert f"scan.tif: its pixels are {kind}" in command("run", MODEL, "scan.tif", fails=True)
+
+
+def test_signed_bytes_are_refused(command, tmp_path):
+    Image.new("L", (3, 1), 200).save(tmp_path / "scan.tif", tiffinfo={339: 2})
+    assert "signed integers" in command("run", MODEL, "scan.tif", fails=True)
+
+
+@pytest.mark.parametrize("name", ["deep.png", "deep.tif", "deep.pgm"])
+def test_sixteen_bits_are_scaled(name, seen, tmp_path):
+    Image.fromarray(np.uint16([[0, 25700, 65535]])).save(tmp_path / name)
+    assert seen(name)[0, 0, 0].tolist() == [0, 100, 255]
+
+
+def test_a_folder_names_what_it_skips_and_leaves_out_what_is_hidden(seen, command, tmp_path):
+    for name in ("a.png", "sub/b.jfif", "c.png.bak", ".cache/d.png", "sub/.old/e.png", "._a.png"):
+        (path := tmp_path / ".photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (4, 4)).save(path, "PNG")
+    assert len(seen(".photos")) == 2
+    assert command.complaints == "mxdnn: skipping .photos/c.png.bak\n"
+
+
+def test_labels_that_do_not_decode(command, tmp_path):
+    (tmp_path / "labels.txt").write_bytes("café\n".encode("cp1252") * SCORES.shape[1])
+    complaint = command("run", MODEL, CASE, "--labels", "labels.txt", fails=True)
+    assert "labels.txt: its encoding is not UTF-8" in complaint
+
+
+def test_control_characters_are_escaped(command, tmp_path):
+    name, shown = "a\x1b[2J\n\x85\u202eé", "a\\x1b[2J\\n\\x85\\u202eé"
+    path = write_symbol(tmp_path / "net.json", name, ("relu", f"{name}2", [0], {}))
+    odd = write_symbol(tmp_path / "odd.json", "data", (name, "node", [0], {}))
+    np.save(tmp_path / f"{name}.npy", np.float32([[1, 2]]))
+    (tmp_path / "labels.txt").write_text("b\x0c\x1b[31m\r\nc\r\n")
+    texts = [
+        command("info", path),
+        command("info", path, "--internals"),
+        command("info", odd),
+        command("bench", path, "--runs", 1) + command.complaints,
+        command("convert", path, "net.onnx"),
+        command("run", odd, f"{name}.npy", fails=True),
+        repr(mxdnn.load(path)),
+        command("run", path, f"{name}.npy", "--labels", "labels.txt"),
+    ]
+    for text in texts:
+        assert shown in text
+        assert text.replace("\n", "").isprintable()
+    assert "b\\x0c\\x1b[31m" in texts[-1]
+
+
+def test_the_hint_for_shapes_keeps_the_declared_axes(command, tmp_path):
+    graph = "(float[b, t] x, int64 rate) => (float[] y) { y = Reshape(x, s) }"
+    complaint = command("bench", write(tmp_path, graph, s=[1, 100_003]), fails=True)
+    assert complaint.endswith("--shape x=?,?, with a size for each ?\n")
+
+
+def test_a_vast_declared_input_is_not_made_up(command, tmp_path):
+    path = write(tmp_path, "(float[1, 3, 30000, 30000] x) => (float[] y) { y = Relu(x) }")
+    assert "too large to make up" in command("bench", path, fails=True)

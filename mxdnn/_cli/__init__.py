@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._native.errors import Error
+from .console import note
 from .parser import parse
 
 _FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
@@ -32,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (Error, OSError, MemoryError) as error:
-        print(f"mxdnn: error: {_describe(error)}", file=sys.stderr)
+        note(f"error: {_describe(error)}")
         return _FAILED
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -40,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"mxdnn: warning: {message}", file=sys.stderr)
+    note(f"warning: {message}")
 
 
 def _describe(error: BaseException) -> str:

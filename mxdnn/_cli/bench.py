@@ -7,6 +7,7 @@ from functools import partial
 from time import perf_counter
 
 from .._control import Profile, get_num_threads, profile
+from .console import show
 from .models import open_model, random_inputs, shape_text
 
 _WARM_UP_SECONDS, _SECONDS = 0.2, 2.0
@@ -37,7 +38,7 @@ def bench(options: Namespace) -> None:
         f"{_milliseconds(slow)} 90th percentile, of {len(times)} calls",
         "throughput": f"{batch / median:,.1f} samples/s",
     }
-    print("\n".join(f"{name:<12}{value}" for name, value in facts.items()))
+    show(*(f"{name:<12}{value}" for name, value in facts.items()))
 
 
 def _timings(call: Callable[[], object], count: int, seconds: float = 0) -> list[float]:

@@ -13,6 +13,7 @@ from .._loading import load
 from .._model import Model
 from .._model import quantize as quantize_model
 from .._native.errors import CheckError, ParameterError
+from .console import show
 from .destination import staged
 from .models import model_files, open_model, random_inputs, results_of, shape_text, with_shapes
 from .progress import Progress
@@ -35,7 +36,7 @@ def convert(options: Namespace) -> None:
         written = load(scratch)
         _refuse_fixed_guesses(with_shapes(model._network.inputs, options), written)
         report = _check(written, inputs, expected, _TOLERANCE)
-    print(f"wrote {options.out}\n{report}")
+    show(f"wrote {options.out}", *report)
 
 
 def quantize(options: Namespace) -> None:
@@ -51,7 +52,7 @@ def quantize(options: Namespace) -> None:
         expected = call(quantized, first)
         quantized.save(scratch)
         report = _check(load(scratch), first.arrays, expected, _INT8_TOLERANCE)
-    print(f"{quantized.report}\n\nwrote {options.out}\n{report}")
+    show(*str(quantized.report).split("\n"), "", f"wrote {options.out}", *report)
 
 
 def _batches(
@@ -76,7 +77,9 @@ def _refuse_fixed_guesses(ports: list[Port], written: Model) -> None:
             )
 
 
-def _check(written: Model, inputs: dict[str, Data], expected: list[Data], tolerance: float) -> str:
+def _check(
+    written: Model, inputs: dict[str, Data], expected: list[Data], tolerance: float
+) -> list[str]:
     results = results_of(written, {name: inputs[name] for name in written.inputs})
     differences = [_difference(*pair) for pair in zip(results, expected, strict=True)]
     for name, difference in zip(written.outputs, differences):
@@ -90,7 +93,7 @@ def _check(written: Model, inputs: dict[str, Data], expected: list[Data], tolera
         f"  output {name}: checked, differs by {difference:.2g} of its largest value"
         for name, difference in zip(written.outputs, differences)
     ]
-    return "\n".join(lines)
+    return lines
 
 
 def _difference(got: Data, expected: Data) -> float:

@@ -13,12 +13,17 @@ from .._native.errors import ParameterError, UnsupportedError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp"),
+    *(".tif", ".tiff", ".ppm", ".pgm"),
+)
 FLAGS = ("size", "resize", "mean", "scale", "std", "channel_order", "imagenet")
 
 _IMAGENET = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
 _IMAGENET_SIDE, _IMAGENET_CROP = 224, 0.875
 _LONGEST_SIDE = 1 << 15
+_SAMPLE_FORMAT, _SIGNED, _BITS_PER_SAMPLE = 339, 2, 258
+"""TIFF's tags, and a value of the first."""
 
 
 def read_image(path: Path, port: Port, options: Namespace) -> Data:
@@ -61,14 +66,32 @@ def _decoded(path: Path, mode: str) -> "Image":
         ) from None
     try:
         with Image.open(path) as stored:
+            if kind := _unscalable(stored):
+                raise UnsupportedError(
+                    f"{path}: its pixels are {kind}, which have no known range. Save it with 8 or "
+                    "16 unsigned bits, or scale it yourself and give a .npy file"
+                )
             image = ImageOps.exif_transpose(stored)
             if image.mode.startswith("I"):  # Pillow would clip 16 bits, and not scale them
-                image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+                (bits, *_) = getattr(stored, "tag_v2", {}).get(_BITS_PER_SAMPLE, [16])
+                step = (2**bits - 1) / 255
+                image = Image.fromarray((np.asarray(image) / step).round().astype(np.uint8))
             return (image.convert("RGBA") if image.mode == "P" else image).convert(mode)
     except UnidentifiedImageError:
         raise ParameterError(f"{path}: it is not an image, a .npy file or a .npz file") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ParameterError(f"{path}: the image cannot be read ({error})") from None
+
+
+def _unscalable(image: "Image") -> str | None:
+    """The kind of its pixels, if nothing tells which values are black and white."""
+    if image.mode == "F":
+        return "floats"
+    if _SIGNED in getattr(image, "tag_v2", {}).get(_SAMPLE_FORMAT, ()):
+        return "signed integers"
+    # Pillow opens the 16 bits of these two formats in its mode for 32.
+    is_wide = image.mode == "I"
+    return "32-bit integers" if is_wide and image.format not in ("PNG", "PPM") else None
 
 
 def _resized(image: "Image", size: tuple[int, int] | None, shorter: int | None) -> "Image":

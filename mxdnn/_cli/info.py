@@ -8,6 +8,8 @@ from .._graph.network import Port
 from .._graph.runner import graph_of
 from .._graph.symbol import placeholder
 from .._loading import survey
+from .._native.errors import printable
+from .console import show
 from .models import open_model, shape_text, with_shapes
 
 
@@ -20,7 +22,7 @@ def info(options: Namespace) -> None:
         return
     found = survey(options.model, options.params, options.outputs)
     if options.internals:
-        print("\n".join(found.internals))
+        show(*found.internals)
         return
     ports = with_shapes(found.inputs, options)
     kinds = _output_kinds(options, ports) if options.shape and not found.unsupported else {}
@@ -47,6 +49,7 @@ def _output_kinds(options: Namespace, ports: list[Port]) -> dict[str, str]:
 
 def _section(title: str, rows: list[tuple[str, str]]) -> None:
     print(f"{title}:" if rows else f"{title}: none")
+    rows = [(printable(name), detail) for name, detail in rows]
     width = max((len(name) for name, _ in rows), default=0)
     for name, detail in rows:
         print(f"  {name:<{width}}  {detail}".rstrip())

@@ -1,7 +1,6 @@
 """The model that a command names, and the shapes of its inputs."""
 
 import math
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,9 +14,11 @@ from .._graph.guessing import Pattern, workable
 from .._graph.network import Port
 from .._loading import load
 from .._model import Model
-from .._native.errors import ParameterError
+from .._native.errors import ParameterError, printable
+from .console import note
 
-_MOST_ELEMENTS = 1 << 32
+_MOST_ELEMENTS, _MOST_UNASKED_ELEMENTS = 1 << 32, 1 << 28
+_IMAGE = 1, 3, 224, 224
 
 
 def open_model(options: Namespace) -> Model:
@@ -50,8 +51,12 @@ def random_inputs(model: Model, options: Namespace) -> dict[str, Data]:
     rng, arrays = np.random.default_rng(0), {}
     ports = with_shapes(model._network.inputs, options)
     for port, shape in zip(ports, _shapes(model, ports)):
-        if math.prod(shape) > _MOST_ELEMENTS:
-            raise ParameterError(f"input {port.name!r} of shape {shape} is too large to make up")
+        most = _MOST_UNASKED_ELEMENTS if port in model._network.inputs else _MOST_ELEMENTS
+        if math.prod(shape) > most:
+            raise ParameterError(
+                f"input {port.name!r} of shape {shape} is too large to make up: the limit is "
+                f"{most:,} elements"
+            )
         dtype = port.accepts(FLOAT32)
         values = rng.random(shape, np.float32)
         arrays[port.name] = (values if dtypes.is_floating(dtype) else 2 * values).astype(dtype)
@@ -63,8 +68,7 @@ def _shapes(model: Model, ports: list[Port]) -> list[tuple[int, ...]]:
         return [tuple(size or 0 for size in port.shape or ()) for port in ports]
     patterns: dict[Port, Pattern | None] = {port: port.shape for port in ports}
     if (specs := workable(model._network, patterns, {})) is None:
-        flags = " ".join(f"--shape {port.name}=1,3,224,224" for port in ports)
-        raise ParameterError(f"the file does not give its inputs' shapes; add, say, {flags}")
+        raise ParameterError(_asking_for_shapes(ports))
     singles = {
         port: (1, *spec.shape[1:])
         if port.shape is None or port.shape[:1] == (None,)
@@ -73,8 +77,19 @@ def _shapes(model: Model, ports: list[Port]) -> list[tuple[int, ...]]:
     }
     shapes = [spec.shape for spec in (workable(model._network, singles, {}) or specs).values()]
     flags = " ".join(f"--shape {p.name}={','.join(map(str, s))}" for p, s in zip(ports, shapes))
-    print(f"mxdnn: assuming {flags}", file=sys.stderr)
+    note(f"assuming {printable(flags)}")
     return shapes
+
+
+def _asking_for_shapes(ports: list[Port]) -> str:
+    flags = [
+        f"--shape {port.name}={','.join(str(size or '?') for size in port.shape or _IMAGE)}"
+        for port in ports
+        if port.shape is None or None in port.shape
+    ]
+    hint = printable(" ".join(flags))
+    ending = ", with a size for each ?" if "?" in hint else ""
+    return f"the file does not give its inputs' shapes; add, say, {hint}{ending}"
 
 
 def results_of(model: Model, inputs: dict[str, Data]) -> list[Data]:

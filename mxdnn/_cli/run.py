@@ -1,5 +1,6 @@
 """`mxdnn run`."""
 
+import io
 import json
 import zipfile
 from argparse import Namespace
@@ -11,6 +12,7 @@ import numpy as np
 from .._compile.op import Data
 from .._model import Model
 from .._native.errors import Error, ParameterError, ShapeError, blame
+from .console import show
 from .destination import staged
 from .models import model_files, open_model, results_of, shape_text
 from .samples import Sample, Samples
@@ -39,7 +41,7 @@ def run(options: Namespace) -> None:
             np.save(scratch, arrays[model.outputs[0]])
         else:
             _save_npz(scratch, arrays)
-    print(f"wrote {options.out}")
+    show(f"wrote {options.out}")
 
 
 def call(model: Model, sample: Sample) -> list[Data]:
@@ -63,9 +65,9 @@ def _shown_results(model: Model, samples: Samples, options: Namespace) -> Iterat
                 f"{options.labels} has {len(labels)} labels, "
                 f"but the outputs' shapes are {[y.shape for y in results]}"
             )
-        print(sample.title)
+        show(sample.title)
         for name, y in zip(model.outputs, results):
-            print(f"  {name}: {y.dtype} {shape_text(y.shape)}{_summary(y)}")
+            show(f"  {name}: {y.dtype} {shape_text(y.shape)}{_summary(y)}")
             if _holds_scores(y):
                 _show_best(y.reshape(y.shape[:2]), options.top, labels)
         yield results
@@ -90,15 +92,22 @@ def _show_best(scores: Data, top: int | None, labels: list[str] | None) -> None:
         if len(scores) > 1:
             print(f"    row {number}")
         for best in np.argsort(-row, kind="stable")[: top or _DEFAULT_TOP]:
-            print(f"    {best:>6}  {row[best]:<11.6g}  {names[best] if names else ''}".rstrip())
+            show(f"    {best:>6}  {row[best]:<11.6g}  {names[best] if names else ''}".rstrip())
     if len(rows) < len(scores):
         print(f"    and {len(scores) - len(rows)} more rows, which --top shows")
 
 
 def _read_labels(path: Path) -> list[str]:
     data = path.read_bytes()
-    text = data.decode(json.detect_encoding(data), "replace")
-    return [line.strip() for line in text.rstrip().splitlines()]
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise ParameterError(
+            f"{path}: its encoding is not {error.encoding.upper()} (see byte {error.start}); "
+            "save the labels as UTF-8"
+        ) from None
+    # `splitlines` would also break a label at a control character.
+    return [line.strip() for line in io.StringIO(text.rstrip(), newline=None)]
 
 
 def _joined(names: list[str], results: list[list[Data]]) -> dict[str, Data]:

@@ -1,5 +1,6 @@
 """The files on a command line, as inputs for one call of the model after another."""
 
+import os
 import zipfile
 import zlib
 from argparse import Namespace
@@ -12,10 +13,12 @@ import numpy as np
 
 from .._compile.op import Data
 from .._graph.network import Port
-from .._native.errors import ParameterError
+from .._native.errors import ParameterError, printable
 from . import images
+from .console import note
 from .models import with_shapes
 
+_ARRAY_SUFFIXES = ".npy", ".npz"
 _NPY, _NPZ = b"\x93NUMPY", b"PK"
 _DAMAGE = (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
 
@@ -53,12 +56,7 @@ class Samples:
             raise ParameterError(f"{path}: there is no such file{hint}")
         if not path.is_dir():
             return [(chosen, path)]
-        files = [
-            file
-            for file in sorted(path.rglob("[!.]*"))
-            if file.suffix.lower() in (".npy", ".npz", *images.SUFFIXES)
-        ]
-        if not files:
+        if not (files := _inputs_in(path)):
             raise ParameterError(f"{path}: the folder has no images, .npy files or .npz files")
         return [(chosen, file) for file in files]
 
@@ -97,9 +95,23 @@ class Samples:
         return {name: _batched(array, self._ports[name]) for name, array in arrays.items()}
 
 
+def _inputs_in(folder: Path) -> list[Path]:
+    """Its arrays and images. It names what else it finds, except for what is hidden."""
+    files, skipped, unreadable = list[Path](), list[Path](), list[OSError]()
+    for parent, folders, names in os.walk(folder, onerror=unreadable.append):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        skipped += filter(Path.is_symlink, (Path(parent, name) for name in folders))
+        for file in (Path(parent, name) for name in names if not name.startswith(".")):
+            is_input = file.suffix.lower() in (*_ARRAY_SUFFIXES, *images.SUFFIXES)
+            (files if is_input and file.is_file() else skipped).append(file)
+    for file in sorted([*skipped, *(Path(error.filename) for error in unreadable)]):
+        note(f"skipping {printable(str(file))}")
+    return sorted(files)
+
+
 def _is_image(path: Path) -> bool:
     with path.open("rb") as file:
-        return path.suffix not in (".npy", ".npz") and not file.read(6).startswith((_NPY, _NPZ))
+        return path.suffix not in _ARRAY_SUFFIXES and not file.read(6).startswith((_NPY, _NPZ))
 
 
 def _load(path: Path) -> dict[str, Data]:
