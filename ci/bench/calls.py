@@ -1,35 +1,23 @@
 """The `calls` suite: eager calls beside PyTorch's, which gets the better of its two layouts."""
 
-import math
 import re
-import runpy
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
 
 import cases
+import eager
 import mxdnn
 import networks
 from report import print_summary, print_table, relative_error, require_close
+from samples import sample_input
 from timing import alternate, seconds_per_call
 
 TOLERANCE = 1e-4
-EXAMPLE = Path(__file__).parents[2] / "docs/examples/resnet.py"
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-
-
-def as_if_convolved(data: np.ndarray) -> mxdnn.LayoutArray:
-    """`data` as it would lie inside a network. Colour images come from outside one."""
-    if data.ndim < 4 or data.shape[1] == 3:
-        return mxdnn.array(data)
-    identity = np.ones((data.shape[1], data.shape[1], *[1] * (data.ndim - 2)), np.float32)
-    result = mxdnn.convolution(data, identity)
-    result.copy_from(data)
-    return result
 
 
 def channels_last(tensor: torch.Tensor) -> torch.Tensor:
@@ -38,17 +26,9 @@ def channels_last(tensor: torch.Tensor) -> torch.Tensor:
 
 def prepare(case: cases.Case, plain: bool) -> list[Callable]:
     """mxdnn's call, then PyTorch's in each layout."""
-    rng = np.random.default_rng(0)
-
-    def sample(shape: cases.Shape) -> np.ndarray:
-        values = rng.standard_normal(shape, np.float32)
-        return abs(values) + 0.5 if case.positive else values
-
-    data = [sample(shape) for shape in case.data]
-    weights = [sample(shape) / math.sqrt(math.prod(shape[1:])) for shape in case.weights]
-    ours = data if plain else map(as_if_convolved, data)
+    data, weights = eager.arrays_of(case)
     tensors = [torch.tensor(array) for array in data + weights]
-    calls = [partial(case.ours, *ours, *map(mxdnn.array, weights)), partial(case.theirs, *tensors)]
+    calls = [eager.call_of(case, plain), partial(case.theirs, *tensors)]
     if any(tensor.ndim in CHANNELS_LAST for tensor in tensors):
         calls.append(partial(case.theirs, *map(channels_last, tensors)))
     return calls
@@ -58,8 +38,8 @@ def prepare_resnet() -> list[Callable]:
     """Both sides have their batch norms folded, and take a plain NumPy image."""
     network = networks.build("resnet18")
     weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-    image = networks.sample_input("resnet18", 1)
-    calls = [partial(runpy.run_path(EXAMPLE)["ResNet"](weights), image)]
+    image = sample_input("resnet18", 1)
+    calls = [eager.resnet(weights)]
     for layout in torch.contiguous_format, torch.channels_last:
         folded = networks.fold_batch_norms(network).to(memory_format=layout)
         calls.append(lambda f=folded, to=layout: f(torch.from_numpy(image).to(memory_format=to)))

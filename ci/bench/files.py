@@ -1,4 +1,4 @@
-"""The models' files, made once and kept under build/bench."""
+"""The models' files, made once and kept under build/bench. Only making them needs PyTorch."""
 
 import hashlib
 import logging
@@ -12,17 +12,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
-import torch
 from onnxruntime import quantization
 
 import mxdnn
-import networks
 from runtimes import Job
+from samples import sample_input
 
 TRAINED = "mobileface-v3", "lffd-head"
 CALIBRATION_IMAGES = 16
 
-_RECIPE = Path(__file__).read_text() + Path(networks.__file__).read_text() + torch.__version__
+_RECIPE = "".join(
+    Path(__file__).with_name(name).read_text() for name in ("files.py", "networks.py", "samples.py")
+)
 CACHE = Path(__file__).parents[2] / "build/bench" / hashlib.sha256(_RECIPE.encode()).hexdigest()[:8]
 
 
@@ -36,14 +37,23 @@ def cached(name: str, write: Callable[[Path], object], *, renew: bool = False) -
 
 
 def state(name: str) -> Path:
-    return cached(f"{name}.npz", lambda path: np.savez(path, **networks.build(name).state_dict()))
+    def write(path: Path) -> None:
+        import networks
+
+        np.savez(path, **networks.build(name).state_dict())
+
+    return cached(f"{name}.npz", write)
 
 
 def export(name: str, weights: Path, path: Path) -> None:
+    import torch
+
+    import networks
+
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         torch.onnx.export(
             networks.restore(name, weights).eval(),
-            (torch.from_numpy(networks.sample_input(name, 1)),),
+            (torch.from_numpy(sample_input(name, 1)),),
             path,
             input_names=["images"],
             dynamic_axes={"images": {0: "batch"}},
@@ -54,27 +64,29 @@ def export(name: str, weights: Path, path: Path) -> None:
 
 def made_job(name: str, batch: int) -> Job:
     path = cached(f"{name}.onnx", partial(export, name, state(name)))
-    return Job(name, networks.sample_input(name, batch), path, path, state(name))
+    return Job(name, sample_input(name, batch), path, path, state(name))
 
 
-def trained_job(name: str, batch: int) -> Job:
+def trained_job(name: str, batch: int, for_peers: bool) -> Job:
     """An MXNet checkpoint on shifted copies of its sample photo. The peers get mxdnn's export."""
     folder = Path(os.environ["MXDNN_CORPUS"], "models", name)
     (symbol,), (params,) = folder.glob("*.json"), folder.glob("*.params")
     photo = np.load(folder / "case.npz")["in/data"][0]
     images = np.stack([np.roll(photo, 5 * shift, axis=-1) for shift in range(batch)])
+    if not for_peers:
+        return Job(name, images, None, symbol)
     save = partial(mxdnn.load(symbol, params).save, shapes={"data": images.shape})
     return Job(name, images, cached(f"{name}-{batch}.onnx", save, renew=True), symbol)
 
 
-def job(name: str, batch: int) -> Job:
-    return (trained_job if name in TRAINED else made_job)(name, batch)
+def job(name: str, batch: int, *, for_peers: bool = True) -> Job:
+    return trained_job(name, batch, for_peers) if name in TRAINED else made_job(name, batch)
 
 
 def quantised(job: Job, images: np.ndarray | None = None) -> Job:
     """The job at int8. The peers get a QDQ file from ONNX Runtime's static quantiser."""
     if images is None:
-        images = networks.sample_input(job.name, CALIBRATION_IMAGES, seed=2)
+        images = sample_input(job.name, CALIBRATION_IMAGES, seed=2)
     batches = list(images[:, None])
 
     def write(path: Path) -> None:

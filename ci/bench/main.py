@@ -1,15 +1,17 @@
 """Times mxdnn beside its peers, after checking that their outputs agree."""
 
 import argparse
-import importlib
+import importlib.util
 import json
 import os
 import platform
 import re
+import shutil
 from importlib import metadata
 from pathlib import Path
 
-SUITES = "calls", "winograd", "models", "accuracy", "training"
+SUITES = "calls", "winograd", "models", "accuracy", "training", "streams"
+COMPARED = "calls", "models", "training"
 RUNTIMES = "mxdnn", "onnxruntime", "openvino", "pytorch"
 PRECISIONS = "float32", "bfloat16", "int8"
 
@@ -22,12 +24,19 @@ def parse() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="how often each side takes a turn (%(default)s)")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every runtime")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add(
+        "--against",
+        type=Path,
+        metavar="PYTHON",
+        help=f"compare with the mxdnn of that interpreter: in {', '.join(COMPARED)} (the default) "
+        "in place of the peers, and in streams beside them",
+    )
     add = parser.add_argument_group("calls").add_argument
     add("--plain", action="store_true", help="give mxdnn its data as NCHW NumPy arrays")
     add = parser.add_argument_group("models and training").add_argument
     add("--batch", type=int, nargs="+", help="by default 1 and 16, and 16 for training")
     add = parser.add_argument_group("models and winograd").add_argument
-    add("--precision", choices=PRECISIONS, default=PRECISIONS[0])
+    add("--precision", choices=PRECISIONS, help="by default float32, and int8 too with --against")
     add = parser.add_argument_group("models").add_argument
     add("--runtime", nargs="+", choices=RUNTIMES, default=RUNTIMES)
     add("--no-scaling", action="store_true", help="leave out the runs on one thread")
@@ -37,6 +46,12 @@ def parse() -> argparse.Namespace:
         parser.error(f"no suite is called {min(unknown)!r}; choose from {', '.join(SUITES)}")
     if min(options.rounds, options.threads, *options.batch or ()) < 1:
         parser.error("--rounds, --threads and --batch must be at least 1")
+    if not options.against:
+        options.precision = options.precision or PRECISIONS[0]
+    elif not shutil.which(options.against):
+        parser.error(f"--against {options.against}: expected the path of a Python interpreter")
+    elif others := set(options.suites) - {*COMPARED, "streams"}:
+        parser.error(f"--against does not apply to {min(others)}")
     return options
 
 
@@ -49,11 +64,19 @@ def main() -> None:
     options = parse()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     options.machine = describe_machine(options.threads)
-    versions = {name: metadata.version(name) for name in ("torch", "onnxruntime", "openvino")}
+    peers = "torch", "onnxruntime", "openvino"
+    versions = {name: metadata.version(name) for name in peers if importlib.util.find_spec(name)}
     print(f"{options.machine}; {', '.join(map(' '.join, versions.items()))}")
     results = {"machine": options.machine, "versions": versions}
-    for suite in options.suites or SUITES:
-        results[suite] = importlib.import_module(suite).run(options)
+    if options.against:
+        import against
+
+        against.describe_sides(options)
+    for suite in options.suites or (COMPARED if options.against else SUITES):
+        if options.against and suite in COMPARED:
+            results[suite] = against.run(suite, options)
+        else:
+            results[suite] = importlib.import_module(suite).run(options)
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
 

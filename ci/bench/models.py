@@ -9,15 +9,13 @@ from functools import partial
 
 import chart
 import files
-import networks
 import peak
 import runtimes
-from report import LABELS, print_summary, print_table, relative_error, require_close
+import samples
+from report import LABELS, TOLERANCES, print_summary, print_table, relative_error, require_close
 from timing import alternate
 from worker import Worker
 
-TOLERANCES = {"float32": 1e-4, "bfloat16": 5e-2, "int8": 2e-1}
-"""For the largest difference from ONNX Runtime's float32 outputs, relative to the largest."""
 TURN_SECONDS = 0.3
 PACKAGES = {"pytorch": "torch"}
 
@@ -75,7 +73,7 @@ def show(rows: Sequence[dict], title: str, peak_flops: float) -> None:
         return [*cells(row, lambda _, one: f"{1e3 * one['seconds'] / row['batch']:.2f}"), speed]
 
     print_table(f"{title}: ms per image", [*header, "against the fastest peer"], map(times, rows))
-    for kind, names in ("standard", networks.NETWORKS), ("trained MXNet", files.TRAINED):
+    for kind, names in ("standard", samples.SIDES), ("trained MXNet", files.TRAINED):
         if speeds := [row["speed"] for row in rows if row["speed"] and row["model"] in names]:
             print_summary(speeds, f" of the {kind} networks")
 
@@ -100,7 +98,7 @@ def show(rows: Sequence[dict], title: str, peak_flops: float) -> None:
 
 
 def run(options: Namespace) -> dict:
-    names = list(networks.NETWORKS)
+    names = list(samples.SIDES)
     if options.precision == "int8":
         print("\nThe trained MXNet models are left out, as they have no images to calibrate on.")
     elif "MXDNN_CORPUS" in os.environ:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from samples import sample_input
+
 
 def conv(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Module:
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
@@ -111,23 +113,18 @@ class UNet(nn.Module):
 
 
 NETWORKS = {
-    "resnet18": (partial(resnet, (2, 2, 2, 2), bottleneck=False), 224),
-    "resnet50": (partial(resnet, (3, 4, 6, 3), bottleneck=True), 224),
-    "mobilenetv2": (mobilenet_v2, 224),
-    "unet": (UNet, 128),
+    "resnet18": partial(resnet, (2, 2, 2, 2), bottleneck=False),
+    "resnet50": partial(resnet, (3, 4, 6, 3), bottleneck=True),
+    "mobilenetv2": mobilenet_v2,
+    "unet": UNet,
 }
-
-
-def sample_input(name: str, batch: int, seed: int = 0) -> np.ndarray:
-    side = NETWORKS[name][1]
-    return np.random.default_rng(seed).standard_normal((batch, 3, side, side), np.float32)
 
 
 @torch.no_grad()
 def build(name: str) -> nn.Module:
     """The network in inference mode, with the statistics of a batch of noise, as if trained."""
     torch.manual_seed(0)
-    network = NETWORKS[name][0]()
+    network = NETWORKS[name]()
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.weight.uniform_(0.25, 0.75)
@@ -151,7 +148,7 @@ def fold_batch_norms(network: nn.Module) -> nn.Module:
 def restore(name: str, state: Path) -> nn.Module:
     """The network with the weights in an .npz file."""
     with torch.device("meta"):
-        network = NETWORKS[name][0]()
+        network = NETWORKS[name]()
     weights = {key: torch.from_numpy(array) for key, array in np.load(state).items()}
     network.load_state_dict(weights, assign=True)
     return network

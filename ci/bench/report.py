@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+TOLERANCES = {"float32": 1e-4, "bfloat16": 5e-2, "int8": 2e-1}
+"""For the largest difference between two runs of a network, relative to the largest output."""
+
 LABELS = {
     "mxdnn": "mxdnn",
     "onnxruntime": "ONNX Runtime",

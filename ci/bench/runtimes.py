@@ -15,7 +15,7 @@ import numpy as np
 class Job(NamedTuple):
     name: str
     images: np.ndarray
-    onnx: Path
+    onnx: Path | None
     """For ONNX Runtime and OpenVINO. At int8 it is already quantised."""
     source: Path
     """For mxdnn."""
@@ -23,6 +23,12 @@ class Job(NamedTuple):
     """For PyTorch, where it takes part."""
     precision: str = "float32"
     calibration: list[np.ndarray] | None = None
+
+
+def describe_mxdnn() -> str:
+    import mxdnn
+
+    return f"mxdnn in {Path(mxdnn.__file__).parents[1]}, with NumPy {np.__version__}"
 
 
 def load_mxdnn(job: Job, threads: int) -> Callable:

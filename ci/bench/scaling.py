@@ -76,4 +76,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    import scaling  # under the name by which its workers can import it
+
+    scaling.main()

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 import files
-import networks
 import trainers
 from report import print_table, relative_error, require_close
+from samples import sample_input
 from timing import alternate
 from worker import Worker
 
@@ -34,10 +34,14 @@ CONTENDERS = {
 }
 
 
-def measure(batch: int, options: Namespace) -> dict[str, dict]:
+def lesson_of(batch: int, threads: int) -> trainers.Lesson:
     labels = np.random.default_rng(0).integers(1000, size=batch)
-    images = networks.sample_input("resnet18", batch)
-    lesson = trainers.Lesson(files.state("resnet18"), images, labels, WATCHED, options.threads)
+    images = sample_input("resnet18", batch)
+    return trainers.Lesson(files.state("resnet18"), images, labels, WATCHED, threads)
+
+
+def measure(batch: int, options: Namespace) -> dict[str, dict]:
+    lesson = lesson_of(batch, options.threads)
     with ExitStack() as stack:
         workers = {
             name: stack.enter_context(closing(Worker(package, partial(prepare, lesson))))

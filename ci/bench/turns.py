@@ -64,7 +64,7 @@ def time_turns(settings: dict, rounds: int) -> None:
 
 
 def time_models(settings: dict, rounds: int) -> None:
-    import files  # here, since it imports PyTorch, and every worker imports this module
+    import files  # here, since it imports the runtimes, and every worker imports this module
 
     rows, threads = [], len(os.sched_getaffinity(0))
     for name in MODELS:
@@ -91,4 +91,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    import turns  # under the name by which its workers can import it
+
+    turns.main()
