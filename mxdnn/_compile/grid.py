@@ -1,5 +1,6 @@
 """The values that a narrow type can stand for."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,20 +19,33 @@ class Grid:
     zero_points: tuple[int, ...] = (0,)
     axis: int | None = None
     """The axis along which each position has its own scale and zero point, if any."""
+    in_seven_bits: bool = False
+    """Whether signed bytes are known to stay from -64 to 63."""
 
     @property
     def is_uniform(self) -> bool:
         return len(self.scales) == len(self.zero_points) == 1
 
+    def has_scales_of(self, bits: int) -> bool:
+        """Whether each scale has at most so many significant bits. A power of two has one."""
+        return all((math.frexp(scale)[0] * 2**bits).is_integer() for scale in self.scales)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The lowest and the highest integer."""
+        limits = np.iinfo(self.dtype)
+        return (-64, 63) if self.in_seven_bits else (limits.min, limits.max)
+
     @property
     def bounds(self) -> tuple[float, float]:
         """The lowest and the highest value of a uniform grid of integers."""
-        limits, (scale,), (zero,) = np.iinfo(self.dtype), self.scales, self.zero_points
-        return (limits.min - zero) * scale, (limits.max - zero) * scale
+        (scale,), (zero,) = self.scales, self.zero_points
+        lowest, highest = sorted((limit - zero) * scale for limit in self.limits)
+        return lowest, highest
 
     def spacing(self, magnitude: float) -> float:
         """The distance between neighbouring values of about that size."""
-        return magnitude * 2.0**-7 if self == BFLOAT16_GRID else max(self.scales)
+        return magnitude * 2.0**-7 if self == BFLOAT16_GRID else max(map(abs, self.scales))
 
     def rounded(self, x: Data) -> Data:
         if self != BFLOAT16_GRID:
@@ -51,10 +65,10 @@ class Grid:
         return np.array(values, FLOAT32).reshape([-1] * (len(values) > 1) + [1] * trailing)
 
     def narrowed(self, x: Data) -> Data:
-        limits = np.iinfo(self.dtype)
+        lowest, highest = self.limits
         steps = np.rint(x.astype(FLOAT32, copy=False) / self._spread(self.scales, x.ndim))
-        steps = np.nan_to_num(steps + self._spread(self.zero_points, x.ndim))
-        return np.asarray(np.clip(steps, limits.min, limits.max).astype(self.dtype))
+        steps = np.nan_to_num(steps + self._spread(self.zero_points, x.ndim), nan=lowest)
+        return np.asarray(np.clip(steps, lowest, highest).astype(self.dtype))
 
     def widened(self, q: Data) -> Data:
         steps = q.astype(FLOAT32) - self._spread(self.zero_points, q.ndim)

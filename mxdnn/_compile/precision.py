@@ -7,15 +7,18 @@ precision is always right, and no operator has a second definition.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._native.errors import Declined
+from .._native.exact import QuantizeRoutine
 from .._native.kernel import Role
 from .._native.post_ops import PostOp, Scaled, Shifted
+from .._native.routines import LayoutRoutine
 from . import dtypes
-from .emitter import Emitter, dense_desc, is_movable
+from .emitter import Emitter, Task, dense_desc, is_movable
 from .grid import BFLOAT16_GRID, Grid
 from .op import FLOAT32
 from .steps import Value
@@ -46,7 +49,7 @@ class Precision:
 
     def widen(self, narrow: Value, grid: Grid) -> Value:
         wide = self._plan.new(dense_desc(narrow).like(dtype=FLOAT32))
-        self._convert(narrow, wide, {Role.SRC: grid}, "dequantize")
+        self._dequantize(narrow, grid, wide)
         return self.note(wide, narrow, grid)
 
     def narrow(self, x: Value, grid: Grid) -> Value:
@@ -55,12 +58,13 @@ class Precision:
         known = self.source(x)
         if known is not None and known.grid == grid:
             return known.value
-        narrow = self._plan.new(dense_desc(x).like(dtype=grid.dtype))
-        if known is not None and known.grid.is_uniform and is_movable(known.grid.dtype):
-            self._convert(known.value, narrow, {Role.SRC: known.grid, Role.DST: grid}, "quantize")
-        else:
-            self._convert(x, narrow, {Role.DST: grid}, "quantize")
-        return narrow
+        if grid == BFLOAT16_GRID:
+            narrow = self._plan.new(dense_desc(x).like(dtype=grid.dtype))
+            self._plan.reorder(x, narrow, (), self._plan.moving(x, narrow))
+            return narrow
+        if known is not None and known.grid.is_uniform and known.grid.dtype.itemsize == 1:
+            return self._quantize(known.value, known.grid, grid)
+        return self._quantize(self.as_float32(x), None, grid)
 
     def rounded(self, x: Value, grid: Grid) -> Value:
         known = self.source(x)
@@ -72,19 +76,27 @@ class Precision:
             return self._plan.reshape(x, shape)
         return self.widen(self._plan.reshape(known.value, shape), known.grid)
 
-    def _convert(self, source: Value, target: Value, grids: dict[Role, Grid], name: str) -> None:
+    def _quantize(self, x: Value, source: Grid | None, grid: Grid) -> Value:
+        x = self._plan.dense(x)
+        narrow = self._plan.new(x.desc.like(dtype=grid.dtype))
+        task = replace(self._plan.moving(x, narrow), op="quantize")
+        self._plan.add(QuantizeRoutine(narrow.desc.nbytes, source, grid), [x], [narrow], task)
+        if narrow.desc.has_padding:
+            self._plan.add(LayoutRoutine("zero_padding", narrow.desc), [], [narrow], Task(""))
+        return narrow
+
+    def _dequantize(self, narrow: Value, grid: Grid, wide: Value) -> None:
         attributes: list[PostOp] = []
         factors: dict[int, Value] = {}
-        for role, grid in grids.items():
-            if grid.scales != (1,):
-                attributes.append(Scaled(role))
-                factors[Role.SCALES | role] = self._plan.literal(grid.scales)
-            if grid.zero_points != (0,):
-                attributes.append(Shifted(role))
-                factors[Role.ZERO_POINT | role] = self._plan.literal(
-                    grid.zero_points, np.dtype("i4")
-                )
-        task = self._plan.moving(source, target)
-        if set(grids.values()) != {BFLOAT16_GRID}:
-            task.op = name
-        self._plan.reorder(source, target, tuple(attributes), task).reads.update(factors)
+        if grid.scales != (1,):
+            attributes.append(Scaled(Role.SRC))
+            factors[Role.SCALES | Role.SRC] = self._plan.literal(grid.scales)
+        if grid.zero_points != (0,):
+            attributes.append(Shifted(Role.SRC))
+            factors[Role.ZERO_POINT | Role.SRC] = self._plan.literal(
+                grid.zero_points, np.dtype("i4")
+            )
+        task = self._plan.moving(narrow, wide)
+        if grid != BFLOAT16_GRID:
+            task.op = "dequantize"
+        self._plan.reorder(narrow, wide, tuple(attributes), task).reads.update(factors)

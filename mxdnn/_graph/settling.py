@@ -7,6 +7,7 @@ import numpy as np
 
 from .._compile.grid import Grid
 from .._compile.op import FLOAT32, Op
+from .._native.array import as_array
 from .._native.indexing import permutation
 from .._native.runtime import has_instructions
 from .._ops.concat import Concat
@@ -17,7 +18,6 @@ from .node import Node
 from .symbol import Symbol, trace
 from .walk import ordered, rewrite
 
-# Without VNNI two products are summed in 16 bits, which 2 * 255 * 127 would overflow.
 _SEVEN_BITS = 127 / 63
 
 
@@ -55,6 +55,8 @@ def settle(outputs: Sequence[Symbol]) -> list[Symbol]:
             return trace(OnNarrow(op), inputs)
         if op.weights and len(inputs) > 1 and not has_instructions("vnni"):
             return trace(op, [inputs[0], _in_seven_bits(inputs[1]), *inputs[2:]])
+        if isinstance(op, Dequantize) and _is_worth_marking(op.grid, inputs[0]):
+            return trace(Dequantize(replace(op.grid, in_seven_bits=True)), inputs)
         return None
 
     return rewrite(outputs, rule)
@@ -94,8 +96,21 @@ def _transposed(op: Transpose, grid: Grid, q: Symbol) -> list[Symbol]:
 
 
 def _in_seven_bits(weight: Symbol) -> Symbol:
+    """Gives up a bit for speed where each filter has its own scale, and so the bit to spare."""
     op = weight._node.op
     if not isinstance(op, Dequantize) or op.grid.dtype != np.int8 or any(op.grid.zero_points):
         return weight
-    grid = replace(op.grid, scales=tuple(scale * _SEVEN_BITS for scale in op.grid.scales))
+    if op.grid.is_uniform or op.grid.in_seven_bits or weight._node.inputs[0]._node.is_variable:
+        return weight
+    scales = tuple(scale * _SEVEN_BITS for scale in op.grid.scales)
+    grid = replace(op.grid, scales=scales, in_seven_bits=True)
     return trace(Dequantize(grid), trace(Quantize(grid), [weight]))[0]
+
+
+def _is_worth_marking(grid: Grid, q: Symbol) -> bool:
+    """Whether these are stored weights of 7 bits, which alone multiply as bytes without VNNI."""
+    if has_instructions("vnni") or grid.dtype != np.int8 or not _is_weight(q) or q.ndim < 2:
+        return False
+    values = as_array(q._node.data).to_numpy()
+    lowest, highest = replace(grid, in_seven_bits=True).limits
+    return bool(lowest <= values.min(initial=0) and values.max(initial=0) <= highest)

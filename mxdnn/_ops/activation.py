@@ -14,15 +14,15 @@ from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import Declined, ParameterError
+from .._native.exact import ClipRoutine
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise
-from .._native.routines import CombineRoutine, LayoutRoutine
+from .._native.routines import LayoutRoutine
 from .arguments import choice, number
-from .functions import FUNCTIONS
+from .functions import FUNCTIONS, limits_of
 
 _PIECEWISE_LINEAR = ("relu", "leaky_relu", "relu6", "clip", "hard_sigmoid", "abs")
 _POLYNOMIAL_TERMS = 16
-_DONE_BEFORE_ONEDNN_STARTS = 1024  # elements; starting any of its kernels takes 0.4 µs
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,10 @@ class Activation(Op):
             return _padding_and_all(
                 plan, x, lambda y: _divide(plan, y, _one_plus_magnitude(plan, y))
             )
-        if self.act_type == "relu" and x.size <= _DONE_BEFORE_ONEDNN_STARTS and x.desc.is_dense:
-            flat = alias(x, (x.desc.nbytes // x.dtype.itemsize,))
-            y, zero = plan.new(flat.desc), plan.literal([0])
-            routine = CombineRoutine("maximum", flat.desc, zero.desc, y.desc)
-            plan.add(routine, [flat, zero], [y]).in_place = (0,)
-            return y._replace(desc=x.desc)
-        return eltwise(plan, x, *self.post_ops)
+        post_ops = self.post_ops
+        if limits := limits_of(post_ops[0]):
+            return _clip(plan, x, *limits)
+        return eltwise(plan, x, *post_ops)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         # Where the result tells the slope, the input can be overwritten, or never be stored.
@@ -110,12 +107,28 @@ def eltwise(plan: Builder, x: Value, *functions: Eltwise) -> Value:
 
 def _padding_and_all(plan: Builder, x: Value, lower: Callable[[Value], Value]) -> Value:
     """oneDNN's fast kernels refuse padding that they would not keep zero, so they get a vector."""
-    if not x.desc.has_padding:
-        return lower(x)
-    x = plan.dense(x)
-    y = lower(alias(x, (x.desc.nbytes // x.dtype.itemsize,)))._replace(desc=x.desc)
-    plan.add(LayoutRoutine("zero_padding", y.desc), [], [y], Task(""))
+    return as_vectors(plan, lower, x) if x.desc.has_padding else lower(x)
+
+
+def as_vectors(plan: Builder, lower: Callable[..., Value], *arrays: Value) -> Value:
+    """Lowers an element-wise function on the memory of arrays, all in the first one's layout."""
+    desc = dense_desc(arrays[0])
+    shape = (desc.nbytes // desc.dtype.itemsize,)
+    y = lower(*(alias(plan.convert(x, desc), shape) for x in arrays))._replace(desc=desc)
+    if desc.has_padding:
+        plan.add(LayoutRoutine("zero_padding", desc), [], [y], Task(""))
     return y
+
+
+def _clip(plan: Builder, x: Value, low: float, high: float) -> Value:
+    """oneDNN's would turn a NaN into a bound."""
+
+    def clip(vector: Value) -> Value:
+        y = plan.new(vector.desc)
+        plan.add(ClipRoutine(y.size, low, high), [vector], [y]).in_place = (0,)
+        return y
+
+    return as_vectors(plan, clip, x)
 
 
 def _one_plus_magnitude(plan: Builder, x: Value) -> Value:

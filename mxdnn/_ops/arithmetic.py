@@ -21,12 +21,13 @@ from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
 from .._native.layout import packed
 from .._native.routines import CombineRoutine
-from .activation import Activation
+from .activation import Activation, as_vectors
 from .broadcast import Share, broadcast_shape
 from .fused import NO_EPILOGUE, Epilogue, Producer
 from .reduce import sum_to
 
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
+_OF_ONEDNN = ("add", "subtract", "multiply", "divide")  # its maximum and minimum drop a NaN
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
 
@@ -64,7 +65,7 @@ class Arithmetic(Producer):
         if self.kind in _COMMUTATIVE and a.shape != shape:
             a, b = b, a
         # oneDNN broadcasts its second input only, and gains by it only where blocks can stay.
-        if self.kind != "power" and a.shape == shape and (b.shape == shape or a.desc.is_blocked):
+        if self.kind in _OF_ONEDNN and a.shape == shape and (b.shape == shape or a.desc.is_blocked):
             dst = dense_desc(preferred([v for v in (a, b) if v.shape == shape]))
             with suppress(Declined):
                 primitive = plan.primitive(
@@ -73,7 +74,14 @@ class Arithmetic(Producer):
                 return plan.emit(primitive, {Role.SRC: a, Role.SRC_1: b}, in_place=(Role.SRC,))
         if epilogue.post_ops:
             raise Declined("only oneDNN's kernel has post-ops")
-        return combine(plan, self.kind, a, b)
+        own = functools.partial(combine, plan, self.kind)
+        if self.kind in _COMMUTATIVE and a.shape == b.shape:
+            first = preferred([a, b])
+            if first.desc.is_blocked:
+                return as_vectors(plan, own, first, b if first is a else a)
+        if a.desc.is_blocked and b.size == 1:
+            return as_vectors(plan, lambda vector: own(vector, plan.reshape(b, (1,))), a)
+        return own(a, b)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         (a, b), (y,) = call

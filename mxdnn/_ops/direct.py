@@ -13,7 +13,8 @@ from .._native.errors import Declined
 from .._native.layout import channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp
 from .._native.runtime import has_instructions
-from .products import Operands, limits_of
+from .functions import limits_of
+from .products import Operands
 from .window import Axes
 
 _FEW_CHANNELS = 8
@@ -64,11 +65,12 @@ def _finish(post_ops: tuple[PostOp, ...], in_bytes: bool) -> _Finish:
     """Bytes take a sum and a shift, and bfloat16 a sum and then a relu or a clip."""
     finish = _Finish()
     for position, op in enumerate(post_ops, 1):
+        is_last = position == len(post_ops)
         if isinstance(op, Accumulate):
             finish = _Finish(op.scale, finish.shift - op.scale * op.zero_point)
-        elif in_bytes and isinstance(op, Eltwise) and (op.algorithm, op.alpha) == ("linear", 1):
+        elif in_bytes and is_last and isinstance(op, Eltwise) and op[:2] == ("linear", 1):
             finish = finish._replace(shift=finish.shift + op.beta)
-        elif not in_bytes and position == len(post_ops) and (limits := limits_of(op)):
+        elif not in_bytes and is_last and (limits := limits_of(op)):
             finish = finish._replace(limits=limits)
         else:
             raise Declined(f"the direct kernels do not fuse {op}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile.op import Data
-from .._native.post_ops import Eltwise
+from .._native.post_ops import Eltwise, PostOp
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
@@ -79,6 +79,13 @@ def _mish_slope(x: Data) -> Any:
 
 def _native(algorithm: str, *fixed: float) -> Callable[..., list[Eltwise]]:
     return lambda *parameters: [Eltwise(algorithm, *fixed, *parameters)]
+
+
+def limits_of(op: PostOp) -> tuple[float, float] | None:
+    """The lowest and the highest result, if all that it does is to clip."""
+    if isinstance(op, Eltwise) and op.algorithm == "clip":
+        return op.alpha, op.beta
+    return (0, math.inf) if op == Eltwise("relu") else None
 
 
 FUNCTIONS = {

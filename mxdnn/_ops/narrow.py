@@ -20,6 +20,7 @@ from .._native.post_ops import Eltwise, PostOp, Scaled
 from .arithmetic import Arithmetic
 from .fused import NO_EPILOGUE, Epilogue, Producer
 from .pooling import Pooling
+from .products import meets_ties, onto_integers
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class OnNarrow(Producer):
         if len(narrow) == len(inputs):
             with suppress(Declined):
                 values, grids = zip(*narrow)
+                if epilogue.grid and meets_ties(*grids) and not epilogue.grid.has_scales_of(1):
+                    epilogue = epilogue._replace(grid=None)  # post-ops multiply by the inverse
                 if isinstance(self.op, Pooling):
                     y = _average(plan, self.op, values[0], grids[0], epilogue)
                 else:
@@ -64,12 +67,12 @@ class OnNarrow(Producer):
         return result
 
 
-def _around(epilogue: Epilogue, scale: float, shift: float) -> tuple[PostOp, ...]:
+def _around(epilogue: Epilogue, scale: float, shift: float, *sources: Grid) -> tuple[PostOp, ...]:
     """The epilogue, for a kernel's result that is real only once it is scaled and shifted."""
     grid = epilogue.grid
     steps = [Eltwise("linear", scale, shift), *epilogue.post_ops]
     if grid is not None:
-        steps.append(Eltwise("linear", 1 / grid.scales[0], grid.zero_points[0]))
+        steps += onto_integers(1 / grid.scales[0], grid.zero_points[0], meets_ties(*sources))
     return tuple(step for step in steps if step != Eltwise("linear", 1, 0))
 
 
@@ -82,7 +85,7 @@ def _add(
     layout = dense_desc(values[0])
     first, second = (layout.like(dtype=value.dtype) for value in values)
     dst = layout.like(dtype=epilogue.grid.dtype if epilogue.grid else FLOAT32)
-    attributes = (*map(Scaled, scaled), *_around(epilogue, 1, shift))
+    attributes = (*map(Scaled, scaled), *_around(epilogue, 1, shift, *grids))
     primitive = plan.primitive(primitives.binary, "add", first, second, dst, attributes)
     factors = {Role.SCALES | role: plan.literal(grid.scales) for role, grid in scaled.items()}
     return plan.emit(primitive, dict(zip(roles, values)), in_place=(Role.SRC,), factors=factors)
@@ -99,6 +102,6 @@ def _average(plan: Builder, op: Pooling, x: Value, grid: Grid, epilogue: Epilogu
     (scale,), (zero,) = grid.scales, grid.zero_points
     src = channels_last(*x.spec)
     dst = channels_last(op.geometry(x.shape)[1], epilogue.grid.dtype if epilogue.grid else FLOAT32)
-    post_ops = _around(epilogue, scale, -zero * scale)
+    post_ops = _around(epilogue, scale, -zero * scale, grid)
     primitive = plan.primitive(primitives.pooling, algorithm, src, dst, axes, post_ops, False)
     return plan.emit(primitive, {Role.SRC: x})

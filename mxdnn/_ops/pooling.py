@@ -17,8 +17,9 @@ from .._compile.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
+from .._native.exact import MaxPoolRoutine
 from .._native.kernel import Primitive, Role
-from .._native.layout import Desc, channels_last
+from .._native.layout import Desc, channels_last, packed
 from .arguments import choice, flag, positive
 from .arithmetic import Arithmetic, combine
 from .reduce import Reduce
@@ -83,7 +84,10 @@ class Pooling(Op):
         return 4 * math.prod(axis.kernel for axis in self.geometry(x.shape)[0])
 
     def keeps(self, grid: Grid) -> bool:
-        return self.pool_type == "max" and self.window is not None and self.window.is_solid
+        is_solid_maximum = (
+            self.pool_type == "max" and self.window is not None and self.window.is_solid
+        )
+        return is_solid_maximum and min(grid.scales) > 0  # or the largest value is the least byte
 
     def reference(self, x: Data) -> Data:
         if self.pool_type == "max":
@@ -112,10 +116,25 @@ class Pooling(Op):
         if (x.desc.is_default and x.shape[1] <= 8) or any(axis.dilate > 1 for axis in axes):
             with suppress(Declined):
                 return self._tap_by_tap(plan, x, axes)
+        if self.pool_type == "max" and dtypes.is_floating(x.dtype):
+            return self._maximum(plan, x, axes)
         primitive = first_accepted(
             layouts(x), lambda src: self.describe(plan, src, algorithm, axes)
         )
         return scaled(plan, plan.emit(primitive, {Role.SRC: x}), factors)
+
+    def _maximum(self, plan: Builder, x: Value, axes: Axes) -> Value:
+        """oneDNN's would drop a NaN, and give a finite number for a window of -inf."""
+        blocks = x.desc.blocks if [axis for axis, _ in x.desc.blocks] == [1] else ()
+        source, target = (
+            packed(shape, x.dtype, None, blocks) if blocks else channels_last(shape, x.dtype)
+            for shape in (x.shape, self.geometry(x.shape)[1])
+        )
+        channels = blocks[0][1] if blocks else x.shape[1]
+        y = plan.new(target)
+        routine = MaxPoolRoutine(source, target, channels, tuple(axis[:4] for axis in axes))
+        plan.add(routine, [plan.convert(x, source)], [y])
+        return y
 
     def _tap_by_tap(self, plan: Builder, x: Value, axes: Axes) -> Value:
         """Pads `x`, then combines shifted views of it, along one axis after another."""

@@ -1,6 +1,5 @@
 """The operands of a sum of products, in the narrowest types that they came in."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,11 +10,17 @@ from .._compile.grid import BFLOAT16_GRID, Grid
 from .._compile.op import FLOAT32, DType
 from .._compile.precision import Narrow
 from .._compile.steps import Value
+from .._native.errors import Declined
 from .._native.kernel import Kernel, Primitive, Role
 from .._native.layout import Desc, channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp, Scaled, Shifted
+from .._native.runtime import has_instructions
 from .arithmetic import Arithmetic
+from .functions import limits_of
 from .fused import Epilogue
+
+_SHORT_SCALE = 8  # significant bits
+_ROUNDER = 1.5 * 2**23  # float32s near it are one apart, so adding it rounds to an integer
 
 
 class Operands(NamedTuple):
@@ -30,6 +35,10 @@ class Operands(NamedTuple):
     """What each filter's integer sums are multiplied by."""
     zero: int = 0
     """The value of `x` that stands for 0."""
+    may_saturate: bool = False
+    """Whether oneDNN would sum two products in 16 bits that they can overflow, as without VNNI."""
+    meets_ties: bool = False
+    """Whether the sums are exact, so that a kernel's least error could round a tie wrongly."""
 
     @property
     def dtype(self) -> DType:
@@ -40,11 +49,18 @@ class Operands(NamedTuple):
         return (*scaled, *([Shifted(Role.SRC)] if self.zero else []), *self.post_ops)
 
     def emit(self, plan: Builder, primitive: Primitive) -> Value:
+        if self.may_saturate and not self._widens_each_product(primitive):
+            raise Declined(f"{primitive.impl} saturates on weights of 8 bits without VNNI")
         factors: dict[int, Value] = {Role.SCALES | Role.WEIGHTS: self.scales} if self.scales else {}
         if self.zero:
             factors[Role.ZERO_POINT | Role.SRC] = plan.literal([self.zero], np.dtype(np.int32))
         reads = {Role.SRC: self.x, Role.WEIGHTS: self.weight, Role.BIAS: self.bias}
         return self._widened(plan, plan.emit(primitive, reads, onto=self.addend, factors=factors))
+
+    def _widens_each_product(self, primitive: Primitive) -> bool:
+        """The direct kernels pair neighbouring channels, and a depthwise filter has only one."""
+        is_depthwise = self.weight.ndim > self.x.ndim and self.weight.shape[1:3] == (1, 1)
+        return is_depthwise and primitive.impl.startswith(("jit_uni_int8:", "jit_int8:"))
 
     def bias_or_zeros(self, plan: Builder, filters: int) -> Value:
         return plan.literal(np.zeros(filters)) if self.bias is None else plan.default(self.bias)
@@ -76,14 +92,29 @@ def offers(
     wide = Operands(x, weight, bias, epilogue.addend, epilogue.post_ops)
     data, weights = plan.precision.source(x), plan.precision.source(weight)
     if data and weights:
+        wide = wide._replace(meets_ties=meets_ties(data.grid, weights.grid))
         narrow = wide._replace(x=data.value, weight=weights.value)
         if data.grid == weights.grid == BFLOAT16_GRID:
             yield _in_bfloat16(plan, narrow, epilogue.grid)
         elif _multiply_as_bytes(data, weights, filter_axis):
             scales = np.resize(weights.grid.scales, filters or weight.shape[filter_axis])
-            narrow = narrow._replace(zero=data.grid.zero_points[0])
-            yield _in_bytes(plan, narrow, scales * data.grid.scales[0], epilogue.grid)
+            scales = scales * data.grid.scales[0]
+            narrow = narrow._replace(
+                zero=data.grid.zero_points[0],
+                may_saturate=not weights.grid.in_seven_bits and not has_instructions("vnni"),
+            )
+            if stored := _into_bytes(plan, narrow, scales, epilogue.grid):
+                yield stored
+            yield narrow._replace(scales=plan.literal(scales))
     yield wide
+
+
+def meets_ties(*grids: Grid) -> bool:
+    """Whether arithmetic on these grids is exact in float32, and so often ends on a tie.
+
+    With other scales the definition's own rounding errors decide which way a near tie goes.
+    """
+    return all(grid != BFLOAT16_GRID and grid.has_scales_of(_SHORT_SCALE) for grid in grids)
 
 
 def _multiply_as_bytes(data: Narrow, weights: Narrow, filter_axis: int) -> bool:
@@ -100,13 +131,18 @@ def _in_bfloat16(plan: Builder, given: Operands, grid: Grid | None) -> Operands:
     return given._replace(grid=grid, addend=addend.value if addend else None)
 
 
-def _in_bytes(plan: Builder, given: Operands, scales: np.ndarray, grid: Grid | None) -> Operands:
+def _into_bytes(
+    plan: Builder, given: Operands, scales: np.ndarray, grid: Grid | None
+) -> Operands | None:
+    """The operands for a kernel that rounds to `grid` as it stores, if one can."""
     addend = plan.precision.source(given.addend) if given.addend else None
     addend_fits = addend is not None and addend.grid.dtype == np.uint8 and addend.grid.is_uniform
     if grid is None or grid.dtype != np.uint8 or (given.addend and not addend_fits):
-        return given._replace(scales=plan.literal(scales))
+        return None
+    if given.meets_ties and not grid.has_scales_of(1):  # post-ops multiply by the inverse
+        return None
 
-    factor, post_ops = into_grid(given.post_ops, grid)
+    factor, post_ops = _into_grid(given.post_ops, grid, given.meets_ties)
     if addend is not None:
         adding = Accumulate(addend.grid.scales[0] * factor, addend.grid.zero_points[0])
         post_ops = tuple(adding if isinstance(op, Accumulate) else op for op in post_ops)
@@ -120,20 +156,22 @@ def _in_bytes(plan: Builder, given: Operands, scales: np.ndarray, grid: Grid | N
     )
 
 
-def limits_of(op: PostOp) -> tuple[float, float] | None:
-    """The lowest and the highest result, if all that it does is to clip."""
-    if isinstance(op, Eltwise) and op.algorithm == "clip":
-        return op.alpha, op.beta
-    return (0, math.inf) if op == Eltwise("relu") else None
-
-
-def into_grid(post_ops: tuple[PostOp, ...], grid: Grid) -> tuple[float, tuple[PostOp, ...]]:
+def _into_grid(
+    post_ops: tuple[PostOp, ...], grid: Grid, meets_ties: bool
+) -> tuple[float, tuple[PostOp, ...]]:
     """Post-ops that end in a grid's integers, and a factor for everything that goes into them."""
     (scale,), (zero,), (lowest, highest) = grid.scales, grid.zero_points, grid.bounds
     if post_ops and (limits := limits_of(post_ops[-1])):
         low, high = limits
-        if low < lowest + scale / 2 and highest - scale / 2 < high:
+        if low < lowest + abs(scale) / 2 and highest - abs(scale) / 2 < high:
             post_ops = post_ops[:-1]  # storing saturates, which does the same
     if any(isinstance(op, Eltwise) for op in post_ops):
-        return 1, (*post_ops, Eltwise("linear", 1 / scale, zero))
-    return 1 / scale, (*post_ops, Eltwise("linear", 1, zero)) if zero else post_ops
+        return 1, (*post_ops, *onto_integers(1 / scale, zero, meets_ties))
+    return 1 / scale, (*post_ops, *onto_integers(1, zero, meets_ties))
+
+
+def onto_integers(factor: float, zero: int, meets_ties: bool) -> tuple[Eltwise, ...]:
+    """Post-ops that scale and add a zero point. Storing rounds, which for a tie is too late."""
+    if zero and meets_ties:
+        return Eltwise("linear", factor, _ROUNDER), Eltwise("linear", 1, zero - _ROUNDER)
+    return (Eltwise("linear", factor, zero),) if (factor, zero) != (1, 0) else ()

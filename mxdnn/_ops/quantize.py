@@ -28,7 +28,7 @@ class Quantize(Op):
 
     def lower(self, plan: Builder, x: Value) -> Value:
         if x.is_constant or not self.grid.is_uniform:
-            return plan.in_numpy(self, x, "oneDNN is given one scale for a whole array")
+            return plan.in_numpy(self, x, "the kernel takes one scale for a whole array")
         return plan.precision.narrow(plan.cast(x, FLOAT32), self.grid)
 
 

@@ -13,7 +13,8 @@ from .._native.layout import channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp
 from .._native.winograd import SLICE, FilterTransform, Winograd
 from . import winograd_rule
-from .products import Operands, limits_of
+from .functions import limits_of
+from .products import Operands
 from .window import Axes
 
 Ramp = tuple[float, float, float]
@@ -25,7 +26,7 @@ _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
 def choose_tile(given: Operands, groups: int, axes: Axes, shape: Shape) -> int | None:
     """The side of the tiles to use, or None for the direct method."""
     channels, keeps_weights = given.x.shape[1], given.weight.is_constant
-    if groups == 1 and given.x.dtype == FLOAT32:
+    if groups == 1 and given.x.dtype == FLOAT32 and not given.meets_ties:  # its transforms round
         return winograd_rule.for_floats(axes, channels, shape, keeps_weights=keeps_weights)
     if groups == 1 and given.x.dtype == np.uint8 and keeps_weights:
         # Floats gain even if an activation must follow on its own, but bytes would be widened.
