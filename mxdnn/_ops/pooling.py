@@ -20,8 +20,10 @@ from .._native.errors import Declined, ShapeError
 from .._native.exact import MaxPoolRoutine
 from .._native.kernel import Primitive, Role
 from .._native.layout import Desc, channels_last, packed
+from .._native.picks import padded
 from .arguments import choice, flag, positive
-from .arithmetic import Arithmetic, combine
+from .arithmetic import combine
+from .borders import Borders, Factors, scaled
 from .reduce import Reduce
 from .window import Axes, Axis, PadArgument, Sizes, Window, require_modest, require_spatial, taps
 
@@ -55,23 +57,28 @@ class Pooling(Op):
         starts_in_padding = (count - 1) * axis.stride >= axis.before + size
         return count - (self.convention == "ceil" and starts_in_padding and count > 1)
 
-    def cell_counts(self, x: Shape, *, with_padding: bool = False) -> Data:
-        """How many cells each window holds, which never includes its overhang."""
+    def borders(self, x: Shape) -> list[Borders]:
         axes, shape = self.geometry(x)
+        return list(map(Borders.of, axes, x[2:], shape[2:]))
+
+    def cell_counts(self, x: Shape, *, with_padding: bool = False, sampled: bool = False) -> Data:
+        """How many cells each window holds, or each of the borders' samples. No overhang counts."""
         counts = []
-        for axis, size, positions in zip(axes, x[2:], shape[2:]):
+        for axis, size, borders in zip(self.geometry(x)[0], x[2:], self.borders(x)):
             low, high = (-axis.before, size + axis.after) if with_padding else (0, size)
-            starts = np.arange(positions) * axis.stride - axis.before
+            positions = borders.samples() if sampled else np.arange(borders.total)
+            starts = positions * axis.stride - axis.before
             first, end = (
                 np.clip(-((starts - n) // axis.dilate), 0, axis.kernel) for n in (low, high)
             )
             counts.append(end - first)
         return np.asarray(functools.reduce(np.multiply.outer, counts))
 
-    def divisors(self, x: Shape) -> Data:
+    def divisors(self, x: Shape, *, sampled: bool = False) -> Data:
         if self.pool_type != "avg":
             return np.array(1)
-        return np.maximum(self.cell_counts(x, with_padding=self.count_include_pad), 1)
+        counts = self.cell_counts(x, with_padding=self.count_include_pad, sampled=sampled)
+        return np.asarray(np.maximum(counts, 1))
 
     def infer(self, x: Spec) -> Spec:
         dtype = dtypes.real(x)
@@ -145,10 +152,12 @@ class Pooling(Op):
         if sum(a.kernel for a in axes) > _MOST_TAPS or math.prod(spans) > 16 * math.prod(sizes):
             raise Declined("the window is too large to take tap by tap")
         kind, fill = ("maximum", -np.inf) if self.pool_type == "max" else ("add", 0)
-        cells = [np.arange(span) - axis.before for axis, span in zip(axes, spans)]
-        picks = [np.where((c >= 0) & (c < size), c, -1) for c, size in zip(cells, sizes)]
+        picks = [
+            padded(min(size, span - axis.before), axis.before, max(span - axis.before - size, 0))
+            for axis, size, span in zip(axes, sizes, spans)
+        ]
         y = plan.unblocked(x)
-        if any((pick < 0).any() for pick in picks):
+        if any(axis.before or span > size for axis, size, span in zip(axes, sizes, spans)):
             y = plan.remap(y, [*map(range, x.shape[:2]), *picks], fill)
         for position, (axis, count) in enumerate(zip(axes, counts), 2):
             whole, views = list(map(range, y.shape)), []
@@ -156,9 +165,12 @@ class Pooling(Op):
                 whole[position] = range(start, start + count * axis.stride, axis.stride)
                 views.append(plan.index(y, whole))
             y = functools.reduce(functools.partial(combine, plan, kind), views)
-        return scaled(plan, y, 1 / self.divisors(x.shape) if self.pool_type == "avg" else None)
+        if self.pool_type != "avg":
+            return y
+        factors = Factors(self.borders(x.shape), 1 / self.divisors(x.shape, sampled=True))
+        return scaled(plan, y, factors)
 
-    def native_form(self, x: Shape) -> tuple[str, Axes, Data | None]:
+    def native_form(self, x: Shape) -> tuple[str, Axes, Factors | None]:
         """oneDNN's algorithm and window, and what to multiply its results by."""
         if self.pool_type == "lp":
             raise Declined("oneDNN has no lp pooling")
@@ -168,15 +180,16 @@ class Pooling(Op):
             axis._replace(after=max(axis.after + axis.extent(positions) - size, 0))
             for axis, size, positions in zip(axes, x[2:], shape[2:])
         )
-        counts = self.cell_counts(x)
+        counts = self.cell_counts(x, sampled=True)
         if not counts.all() or any(max(axis.before, axis.after) >= axis.reach for axis in axes):
             raise Declined("oneDNN does not pool a window that holds no cell of the input")
         if self.pool_type == "max":
             return "pool_max", axes, None
-        divisors = self.divisors(x)
+        divisors = self.divisors(x, sampled=True)
         if (divisors == math.prod(axis.kernel for axis in axes)).all():
             return "pool_avg_with_padding", axes, None
-        return "pool_avg", axes, None if (divisors == counts).all() else counts / divisors
+        factors = Factors(self.borders(x), counts / divisors)
+        return "pool_avg", axes, None if (divisors == counts).all() else factors
 
     def describe(
         self, plan: Builder, src: Desc, algorithm: str, axes: Axes, training: bool = False
@@ -240,13 +253,6 @@ class PoolingGradient(Op):
             _, winners = plan.emit_all(forward, {Role.SRC: x}, [Role.DST, Role.WORKSPACE])
         reads = {Role.DIFF_DST: scaled(plan, dy, factors), Role.WORKSPACE: winners}
         return plan.emit_all(backward, reads, [Role.DIFF_SRC])[0]
-
-
-def scaled(plan: Builder, y: Value, factors: Data | None) -> Value:
-    if factors is None:
-        return y
-    table = factors.flat[0] if (factors == factors.flat[0]).all() else factors
-    return Arithmetic("multiply").lower(plan, y, plan.literal(table))
 
 
 def _lowest(dtype: DType) -> Any:
