@@ -24,6 +24,7 @@ from .add_n import add_n
 from .arguments import all_but, along, axis_of, flag, integer, number, positive, require_shape
 from .arithmetic import combine
 from .fused import NO_EPILOGUE, Epilogue, Producer
+from .moments import MOST_FOR_ONEDNN, moments
 
 _VECTORS = ("gamma", "beta", "mean", "var")
 
@@ -106,7 +107,11 @@ class BatchNormTraining(Op):
         return self.norm.reference(x, gamma, beta, mean, var), mean, var
 
     def lower(self, plan: Builder, x: Value, *vectors: Value) -> tuple[Value, ...]:
-        return _normalize(plan, self.norm, x, vectors[:2], ())
+        if self.population(x.spec) <= MOST_FOR_ONEDNN:
+            return _normalize(plan, self.norm, x, vectors[:2], ())
+        others = all_but(self.norm.axis % x.ndim, x.ndim)
+        mean, var = (plan.reshape(v, (v.size,)) for v in moments(plan, x, others))
+        return self.norm.lower(plan, x, *vectors[:2], mean, var), mean, var
 
     def gradient(self, call: Call, dy: Tensor, *_: Tensor) -> Gradients:
         x, gamma = call.inputs[:2]

@@ -14,9 +14,12 @@ from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.kernel import Role
+from .._native.post_ops import Eltwise
 from . import reduce
-from .activation import activation
+from .activation import activation, eltwise
 from .arguments import all_but, along, positive, require_axes, require_shape
+from .arithmetic import combine
+from .moments import MOST_FOR_ONEDNN, moments
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,23 @@ class InstanceNorm(Op):
         return np.asarray((x - x.mean(spatial, keepdims=True)) * scale + beta.reshape(channels))
 
     def lower(self, plan: Builder, x: Value, gamma: Value, beta: Value) -> Value:
+        if self.population(x.spec) > MOST_FOR_ONEDNN:
+            return self._lower_in_steps(plan, x, gamma, beta)
         if x.ndim > 5:
             x = plan.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
         primitive = first_accepted(
             layouts(x), lambda data: plan.primitive(primitives.instance_norm, data, self.eps)
         )
         return plan.emit(primitive, {Role.SRC: x, Role.SCALE: gamma, Role.SHIFT: beta})
+
+    def _lower_in_steps(self, plan: Builder, x: Value, *vectors: Value) -> Value:
+        channels = (1, x.shape[1]) + (1,) * (x.ndim - 2)
+        gamma, beta = (plan.reshape(vector, channels) for vector in vectors)
+        mean, var = moments(plan, x, tuple(range(2, x.ndim)))
+        deviation = eltwise(plan, var, Eltwise("linear", 1, self.eps), Eltwise("sqrt"))
+        scale = combine(plan, "divide", gamma, deviation)
+        scaled = combine(plan, "multiply", combine(plan, "subtract", x, mean), scale)
+        return combine(plan, "add", scaled, beta)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, gamma, _ = call.inputs
