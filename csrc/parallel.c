@@ -83,7 +83,9 @@ static void set_flushing(const void *flush, int64_t begin, int64_t end) {
 bool mx_flushes_denormals(void) { return _mm_getcsr() & FLUSHING; }
 
 void mx_flush_denormals(int threads, bool flush) {
-    mx_parallel(threads, threads, set_flushing, &flush);
+    /* LLVM's runtime undoes what the caller's own thread sets within a parallel region. */
+    set_flushing(&flush, 0, 1);
+    if (threads > 1) mx_parallel(threads, threads, set_flushing, &flush);
 }
 #else
 bool mx_flushes_denormals(void) { return false; }

@@ -34,7 +34,9 @@ static int64_t round_cell(const mx_remap_axis *axis, const mx_run *run, int64_t 
     return mx_clamp_cell(run->rounds_up ? -mx_floor(-x) : mx_floor(x), axis->source_size);
 }
 
-static bool is_strided(const mx_run *run) { return run->kind <= MX_RUN_SPARSE && run->divisor == 1; }
+static bool is_strided(const mx_run *run) {
+    return (run->kind == MX_RUN_LINEAR || run->kind == MX_RUN_SPARSE) && run->divisor == 1;
+}
 
 static int64_t position_of(const mx_remap_axis *axis, int64_t cell) {
     const mx_run *run = find_run(axis, &cell);
@@ -172,12 +174,13 @@ static void remap_chunks(const void *context, int64_t begin, int64_t end) {
         const int64_t count = least(length - first, end - begin), offset = offsets[last];
         char *target = work->target + begin * remap->chunk;
         if (offset < 0) fill(remap, target, count);
-        else if (offset == previous) memcpy(target, target - row_bytes, (size_t)(count * remap->chunk));
+        else if (offset == previous)
+            memcpy(target, target - row_bytes, (size_t)(count * remap->chunk));
         else copy_row(remap, target, work->source + offset, first, count, &known);
         previous = first == 0 ? offset : -1;
         begin += count;
-        for (changed = last - 1; changed >= 0 && ++index[changed] == axes[changed].length; changed--)
-            index[changed] = 0;
+        changed = last - 1;
+        while (changed >= 0 && ++index[changed] == axes[changed].length) index[changed--] = 0;
     }
 }
 

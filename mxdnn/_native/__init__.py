@@ -4,20 +4,20 @@ import os
 from importlib import import_module
 
 # By default an idle OpenMP worker spins for milliseconds, on a core that NumPy's own threads may
-# be waiting for. This many turns still bridge the gap between two steps of a model.
-_SPIN_COUNT = 10_000
+# be waiting for. These spins still bridge the gap between two steps of a model.
+_SHORT_SPINS = {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}  # libgomp's, and LLVM's in ms
 
 
 def _load_openmp() -> None:
-    """libgomp reads its settings once, as it loads, so ours is in the environment for just then."""
-    if os.environ.keys() & {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}:
-        import_module(".runtime", __name__)
-        return
-    os.putenv("GOMP_SPINCOUNT", str(_SPIN_COUNT))
+    """OpenMP reads its settings once, as it starts, so ours are set for just then."""
+    ours = set() if "OMP_WAIT_POLICY" in os.environ else _SHORT_SPINS.keys() - os.environ.keys()
+    for name in ours:
+        os.putenv(name, _SHORT_SPINS[name])
     try:
         import_module(".runtime", __name__)
     finally:
-        os.unsetenv("GOMP_SPINCOUNT")
+        for name in ours:
+            os.unsetenv(name)
 
 
 _load_openmp()

@@ -9,8 +9,17 @@ import os
 from contextvars import ContextVar
 from weakref import ref
 
+from . import cpus
+
+cdef size_t KERNEL_BYTES = 32 << 20, STACK_BYTES = cpus.stack_bytes(os.environ)
+
+
+cdef size_t headroom() noexcept:
+    return KERNEL_BYTES + thread_count() * STACK_BYTES
+
+
 pool.limit = 512 << 20
-pool.headroom = <size_t>(32 + 8 * thread_count()) << 20  # for kernels, and each worker's stack
+pool.headroom = headroom()
 pool.poisons = "_MXDNN_POISON" in os.environ  # so that tests see what a kernel leaves unwritten
 
 cdef uint64_t last_version = 0
@@ -118,6 +127,7 @@ cdef Buffer allocate(size_t nbytes):
 
 cpdef int require_headroom() except -1:
     """Comes before oneDNN and OpenMP allocate, since they end the process if they cannot."""
+    pool.headroom = headroom()
     if not mx_pool_make_room(&pool):
         raise MemoryError(f"mxdnn needs {pool.headroom:,} bytes to spare for kernels and threads")
     return 0

@@ -1,6 +1,8 @@
-"""How many threads to use when nobody has said."""
+"""What the environment says of threads: how many to use, and how large their stacks are."""
 
 import math
+import re
+import resource
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -14,6 +16,21 @@ def openmp_default(environ: Mapping[str, str]) -> int | None:
 def default_threads(environ: Mapping[str, str], visible: int, root: Path = Path("/")) -> int:
     """`OMP_NUM_THREADS`, or else the visible CPUs that the tightest cgroup quota can keep busy."""
     return openmp_default(environ) or min([visible, *_quotas(root)])
+
+
+def llvm_may_withhold_threads(environ: Mapping[str, str]) -> bool:
+    """Whether it is serial, or has one limit for all callers, so that none is sure of a team."""
+    is_serial = environ.get("KMP_LIBRARY", "").strip().lower().startswith("s")
+    return is_serial or bool(environ.keys() & {"KMP_DEVICE_THREAD_LIMIT", "KMP_ALL_THREADS"})
+
+
+def stack_bytes(environ: Mapping[str, str]) -> int:
+    """At least the size of an OpenMP worker's stack."""
+    sizes = [8 << 20, resource.getrlimit(resource.RLIMIT_STACK)[0]]  # which is -1 if unlimited
+    for name in ("OMP_STACKSIZE", "GOMP_STACKSIZE", "KMP_STACKSIZE"):
+        if size := re.fullmatch(r"\s*(\d{1,12})\s*([bkmg]?)b?\s*", environ.get(name, "").lower()):
+            sizes.append(int(size[1]) * 1024 ** "bkmg".index(size[2] or "k"))
+    return max(sizes)
 
 
 def _quotas(root: Path) -> Iterator[int]:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from .dnnl cimport const_md_t, dnnl_engine_t, dnnl_primitive_t, dnnl_status_t
+from .dnnl cimport const_md_t, dnnl_engine_t, dnnl_primitive_t, dnnl_status_t, pd_t
 
 cdef extern from "layout.h" nogil:
     enum:
@@ -71,6 +71,9 @@ cdef extern from "replay.h" nogil:
     void mx_runner_destroy(mx_runner *)
     dnnl_status_t mx_replay(mx_runner *, char **slots, int *next, double patience, double *seconds)
 
+cdef extern from "jit.h" nogil:
+    dnnl_status_t mx_create_primitive(dnnl_primitive_t *, pd_t, int threads, bint is_isolated)
+
 cdef extern from "gather.h" nogil:
     void mx_gather(const mx_view *, const mx_layout *storage, const char *data, char *dense)
     void mx_scatter(const mx_view *, const mx_layout *storage, char *data, const char *dense)
@@ -105,6 +108,19 @@ cdef extern from "remap.h" nogil:
         const char *fill
 
     int mx_remap_routine(const void *, char **, int)
+
+cdef extern from "resample.h" nogil:
+    enum:
+        MX_RESAMPLE_MOST_TAPS
+
+    ctypedef struct mx_resample:
+        int64_t outer, size, length, inner
+        mx_coordinates coordinates
+        int radius
+        double squeeze, coefficient
+        bint is_cubic, excludes_outside
+
+    int mx_resample_routine(const void *, char **, int)
 
 cdef extern from "reduce.h" nogil:
     enum:
@@ -165,6 +181,9 @@ cdef extern from "openmp.h" nogil:
     enum:
         MX_OMP_PAUSE_SOFT
 
+    bint mx_openmp_is_llvm()
+    bint omp_in_parallel()
+    int omp_get_max_active_levels()
     int omp_get_max_threads()
     int omp_get_num_procs()
     int omp_get_thread_limit()

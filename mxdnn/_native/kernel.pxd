@@ -17,6 +17,7 @@ cdef class Primitive(Kernel):
     cdef attr_t attr
     cdef dnnl_post_ops_t post_ops
     cdef int threads
+    cdef bint is_huge
     cdef dict descs
 
     cdef Primitive described(self, dnnl_status_t status)

@@ -9,6 +9,8 @@ from .layout import Desc
 _Arguments = TypeVarTuple("_Arguments")
 _Arrays = list[NDArray[Any]]
 
+OFFSET_LIMIT: int
+
 class Role(IntEnum):
     SRC = ...
     SRC_1 = ...

@@ -1,12 +1,18 @@
 """Kernels, which do a step's work: a oneDNN primitive, a routine from csrc/, or Python."""
 
 from . cimport csrc, dnnl
-from .layout cimport desc_of_md
+from .buffer cimport require_headroom
+from .layout cimport Desc, desc_of_md
 from .runtime cimport check
 
 from enum import IntEnum
 
+from .errors import Declined, Error
 from .post_ops import Accumulate, Eltwise, Scaled
+
+OFFSET_LIMIT = 2**31  # an x86 instruction holds a signed offset of 32 bits
+
+cdef bint has_failed = False  # on a caller's own thread, which can then generate no more code
 
 
 class Role(IntEnum):
@@ -127,12 +133,12 @@ cdef class Primitive(Kernel):
         return self
 
     cdef int compile(self) except -1:
+        global has_failed
         if self.primitive != NULL:
             return 0
-        cdef int callers_threads = csrc.omp_get_max_threads()
-        csrc.omp_set_num_threads(self.threads)
-        cdef dnnl_status_t status = dnnl.dnnl_primitive_create(&self.primitive, self.pd)
-        csrc.omp_set_num_threads(callers_threads)
+        cdef dnnl_status_t status = csrc.mx_create_primitive(
+            &self.primitive, self.pd, self.threads, self.is_huge or has_failed)
+        has_failed |= status != dnnl.dnnl_success and not self.is_huge
         return check(status)
 
     def desc(self, int role):
@@ -155,4 +161,12 @@ def create(int threads, describe, *arguments):
     finally:
         csrc.omp_set_num_threads(callers_threads)
     primitive.threads, primitive.key = threads, (describe, arguments)
+    primitive.is_huge = any([isinstance(x, Desc) and x.nbytes >= OFFSET_LIMIT for x in arguments])
+    if primitive.is_huge:
+        # Only generating the code shows whether it fails, and later there would be no other path.
+        require_headroom()
+        try:
+            primitive.compile()
+        except Error as error:
+            raise Declined(f"{primitive.impl} does not take arrays this large") from error
     return primitive

@@ -36,9 +36,13 @@ class Linear(NamedTuple):
     """Whether cells are filled where the division leaves a remainder."""
 
     def positions(self) -> NDArray[np.int64]:
-        dividends = self.start + np.arange(self.length) * self.step
-        positions = dividends // self.divisor
-        return np.where(dividends % self.divisor, FILL, positions) if self.is_sparse else positions
+        cells = np.arange(self.length)
+        cells *= self.step
+        cells += self.start
+        if self.is_sparse:
+            cells[cells % self.divisor != 0] = FILL
+        cells //= self.divisor
+        return cells
 
     def fits(self, size: int) -> bool:
         ends = self.start, self.start + (self.length - 1) * self.step
@@ -123,7 +127,8 @@ class Picks:
 
     def positions(self) -> NDArray[np.int64]:
         period = np.concatenate([np.empty(0, np.int64), *(run.positions() for run in self.runs)])
-        return np.tile(period, -(-self.length // max(len(period), 1)))[: self.length]
+        copies = -(-self.length // max(len(period), 1))
+        return (np.tile(period, copies) if copies > 1 else period)[: self.length]
 
 
 def tiled(size: int, repeats: int) -> Picks:

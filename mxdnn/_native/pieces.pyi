@@ -1,5 +1,7 @@
 from collections.abc import Sequence
 
+from numpy.typing import ArrayLike
+
 from .kernel import Kernel
 from .plan import Plan
 
@@ -8,7 +10,7 @@ class Pieces(Kernel):
     def __init__(
         self,
         plans: Sequence[Plan],
-        table: Sequence[Sequence[int]],
+        table: ArrayLike,
         sizes: Sequence[int],
         workers: int,
         impl: str,

@@ -14,6 +14,7 @@ cdef class Plan:
     cdef double nanoseconds
     cdef bint accumulates
     cdef list idle_runners
+    cdef int team
 
     cpdef list run(self, list arrays, Array out=*)
     cdef int guard_overlap(self, list slots, Array out) except -1

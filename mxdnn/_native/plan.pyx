@@ -20,6 +20,10 @@ from weakref import ref
 from . import context
 from .temporaries import call_with_pool
 
+cdef extern from *:
+    "static _Thread_local int largest_team = 1;"
+    int largest_team  # that the calling thread has had, whose workers need no new stacks
+
 cdef object recorders = context.recorders
 cdef set all_caches = set()  # of weak references: a WeakSet is not thread-safe
 
@@ -146,7 +150,7 @@ cdef class Plan:
         self.constants, self.overlap_rules = tuple(constants), tuple(overlap_rules)
         self.arena_bytes, self.accumulates = arena_bytes, accumulates
         self.nanoseconds = sum([step.nanoseconds for step in steps])
-        self.idle_runners = []
+        self.idle_runners, self.team = [], max([step.threads for step in steps], default=1)
         self.program.flushes_denormals = flushes_denormals
 
         cdef Constant constant
@@ -223,6 +227,9 @@ cdef class Plan:
             runner.addresses[count] = arena.data
             slots.append(arena)
 
+        if self.team > 1:
+            make_room_for_team(self.team)
+
         cdef int position = 0
         cdef dnnl_status_t status = 0
         cdef double *seconds = runner.seconds if profiles else NULL
@@ -258,6 +265,15 @@ cdef class Plan:
         writes = [as_ndarray(operand, slots, True) for operand in step.writes]
         call_with_pool(step.kernel.function, reads, writes)
         return 0
+
+
+cdef int make_room_for_team(int team) except -1:
+    """Each calling thread starts workers of its own, even for a plan that others have run."""
+    global largest_team
+    if team > largest_team:
+        require_headroom()
+        largest_team = team
+    return 0
 
 
 cdef int append_step(csrc.mx_program *program, step, list slot_sizes) except -1:

@@ -12,6 +12,7 @@ import math
 
 import numpy as np
 
+from .errors import Declined
 from .picks import Linear, Picks, Rounded
 
 cdef dict REDUCE_KINDS = {
@@ -98,6 +99,26 @@ cdef int describe_run(csrc.mx_run *described, run) except -1:
         table = <bytes?>run.table
         described.kind, described.list = csrc.MX_RUN_LISTED, <const int64_t *><const char *>table
     return 0
+
+
+cdef class ResampleRoutine(Kernel):
+    """Interpolates (outer, size, inner) floats at `length` coordinates of the middle axis."""
+
+    cdef csrc.mx_resample resample
+
+    def __init__(self, tuple shape, int64_t length, coordinates, radius, double squeeze, cubic,
+                 bint excludes_outside):
+        if 2 * radius > csrc.MX_RESAMPLE_MOST_TAPS:
+            raise Declined(f"mxdnn's own kernel does not take a filter of {2 * radius} cells")
+        cdef csrc.mx_resample *resample = &self.resample
+        resample.outer, resample.size, resample.inner = shape
+        resample.length, resample.coordinates = length, coordinates._asdict()
+        resample.radius, resample.squeeze = radius, squeeze
+        resample.is_cubic, resample.coefficient = cubic is not None, cubic or 0
+        resample.excludes_outside = excludes_outside
+        self.routine, self.parameters = <mx_routine>csrc.mx_resample_routine, resample
+        self.impl = "mxdnn:resample"
+        self.key = self.impl, shape, length, coordinates, squeeze, cubic, excludes_outside
 
 
 cdef class InterleaveRoutine(Kernel):

@@ -23,10 +23,15 @@ check(dnnl.dnnl_engine_create(&engine, dnnl.dnnl_cpu, 0))
 # Not this thread's affinity, which under OMP_PROC_BIND has just been narrowed to one CPU.
 cdef int visible_cpus = csrc.omp_get_num_procs()
 cdef int openmp_threads = cpus.openmp_default(os.environ) or visible_cpus
+cdef bint is_serial = csrc.mx_openmp_is_llvm() and cpus.llvm_may_withhold_threads(os.environ)
 cdef int chosen_threads
 
 
 cpdef int thread_count() noexcept:
+    # A primitive divides its work when it is made, and leaves undone the share of any thread that
+    # it does not get. Within someone else's parallel region, oneDNN asks for none.
+    if csrc.omp_in_parallel() or csrc.omp_get_max_active_levels() == 0:
+        return 1
     # OpenMP's own setting is per thread, so ours is kept apart. Where someone has lowered it on
     # this thread, as threadpoolctl does, it is a limit.
     cdef int limit = csrc.omp_get_max_threads()
@@ -40,7 +45,7 @@ def conditions():
 
 def set_thread_count(int count):
     global chosen_threads
-    chosen_threads = min(count, csrc.omp_get_thread_limit())
+    chosen_threads = 1 if is_serial else min(count, csrc.omp_get_thread_limit())
 
 
 set_thread_count(cpus.default_threads(os.environ, visible_cpus))

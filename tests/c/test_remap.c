@@ -39,7 +39,8 @@ static void check_random_remap(int longest_row) {
     remap.chunk = remap.itemsize * random_int(1, 3);
     int64_t source_bytes = remap.chunk, chunks = 1;
     for (int n = remap.ndim - 1; n >= 0; n--) {
-        const int longest = n == remap.ndim - 1 ? longest_row : 2, size = random_int(1, longest + 3);
+        const int longest = n == remap.ndim - 1 ? longest_row : 2;
+        const int size = random_int(1, longest + 3);
         mx_remap_axis *axis = &remap.axes[n];
         *axis = (mx_remap_axis){0, 0, size, source_bytes, runs[n]};
         for (int i = 0, count = random_int(1, RUNS); i < count; i++) {
@@ -57,7 +58,8 @@ static void check_random_remap(int longest_row) {
         int64_t offset = 0, rest = number;
         bool filled = false;
         for (int n = remap.ndim - 1; n >= 0; rest /= remap.axes[n--].length) {
-            const int64_t position = positions[n][rest % remap.axes[n].length % remap.axes[n].period];
+            const int64_t cell = rest % remap.axes[n].length % remap.axes[n].period;
+            const int64_t position = positions[n][cell];
             offset += position * remap.axes[n].source_stride, filled |= position < 0;
         }
         for (int64_t i = 0; i < remap.chunk; i++)

@@ -7,11 +7,17 @@ import numpy as np
 import pytest
 
 import mxdnn
+from mxdnn._compile.builder import Builder
+from mxdnn._native import kernel, primitives
+from mxdnn._native.errors import Declined
+from mxdnn._native.layout import packed
+from mxdnn._ops import softmax
 
 VOLUME = 1, 28, 514, 514, 256
 LONG = (2**31 + 1,)
 BATCH = 33, 16, 2048, 2048
 IMAGE = 1, 16, 11600, 11600
+FRAME = 1, 80, 2160, 3840
 
 large = pytest.mark.skipif(not os.environ.get("MXDNN_LARGE"), reason="set MXDNN_LARGE=1 to run")
 
@@ -91,6 +97,62 @@ def test_sum_along_an_axis(shape, axis):
 def test_reorder(shape):
     x, cells, marks = sparse(shape)
     assert_marked(mxdnn.asarray(x).to_layout("nhwc"), cells, marks)
+
+
+@large
+@pytest.mark.parametrize("shape", [FRAME, (1, 2**29 + 3)], ids=str)
+def test_softmax(shape):
+    x = np.zeros(shape, np.float32)
+    x.flat[-1] = math.log(shape[1] - 1)  # which gives it half of the total
+    y = mxdnn.softmax(x, 1)
+    assert float(y[(-1,) * x.ndim]) == pytest.approx(0.5, rel=1e-3)
+    first = 1 / shape[1] if x.ndim > 2 else 0.5 / (shape[1] - 1)
+    assert float(y[(0,) * x.ndim]) == pytest.approx(first, rel=1e-3)
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc", "nChw8c"])
+@pytest.mark.parametrize("axis", [0, 1, -2])
+@pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning")
+def test_softmax_in_slices(layout, axis, monkeypatch):
+    monkeypatch.setattr(softmax, "OFFSET_LIMIT", 4096)
+    mxdnn.clear_caches()
+    x = np.random.default_rng(0).standard_normal((3, 11, 13, 17), np.float32)
+    given, weights = mxdnn.array(x).to_layout(layout), np.exp(x / 2)
+    expected = weights / weights.sum(axis, keepdims=True)
+    y, backward = mxdnn.vjp(lambda x: mxdnn.softmax(x, axis, temperature=2), given)
+    np.testing.assert_allclose(y, expected, atol=1e-6)
+    dx = expected * (x - (x * expected).sum(axis, keepdims=True)) / 2
+    np.testing.assert_allclose(backward(x)[0], dx, atol=1e-5)
+    mxdnn.clear_caches()
+
+
+def test_a_kernel_that_cannot_be_generated_harms_no_other():
+    """oneDNN accepts this softmax, and then cannot encode its offsets. No memory is needed."""
+    data = packed(FRAME, np.dtype(np.float32))
+    with pytest.raises(Declined):
+        kernel.create(1, primitives.softmax, "softmax", data, 1)
+    convolve_afresh()
+
+
+def fail_on_the_callers_thread():
+    kernel.OFFSET_LIMIT = softmax.OFFSET_LIMIT = math.inf  # so that nothing foresees the failure
+    plan = Builder()
+    y = plan.apply(softmax.Softmax(axis=1), plan.input(packed(FRAME, np.dtype(np.float32))))
+    with pytest.raises(mxdnn.Error, match="oneDNN failed"):
+        plan.finish([y])
+    convolve_afresh()
+
+
+def test_an_unforeseen_failure_harms_no_other_kernel(alone):
+    alone(fail_on_the_callers_thread)
+
+
+def convolve_afresh():
+    mxdnn.clear_caches()
+    y = mxdnn.convolution(np.ones((1, 5, 9, 9), np.float32), np.ones((4, 5, 3, 3), np.float32))
+    assert (np.asarray(y) == 45).all()
+    y = mxdnn.convolution(np.ones((1, 8, 99), np.float32), np.ones((8, 1, 7), np.float32), groups=8)
+    assert (np.asarray(y) == 7).all()
 
 
 @large
