@@ -1,4 +1,4 @@
-"""Resizing in every convention that ONNX knows, as weighted sums of remapped copies."""
+"""Resizing in every convention that ONNX knows."""
 
 import functools
 import math
@@ -12,9 +12,10 @@ from .._compile.builder import Builder
 from .._compile.op import Data, Op, Shape, Spec
 from .._compile.steps import Value
 from .._native.errors import ShapeError
+from .._native.layout import packed
 from .._native.picks import Coordinates, Picks, Rounded
+from .._native.routines import ResampleRoutine
 from .arguments import LARGEST, along
-from .arithmetic import combine
 from .rearrange import Remapping
 
 COORDINATES = (
@@ -108,14 +109,18 @@ class Interpolate(Op):
         return Spec(self.sampling.shape(x.shape), dtypes.quotient(x.dtype))
 
     def terms(self, x: Spec) -> int:
-        return 1 + sum(len(cells) for _, cells, _ in self._taps(x.shape))
+        return 1 + sum(2 * self._support(scale)[0] for *_, scale in self.sampling.axes(x.shape))
+
+    def _support(self, scale: float) -> tuple[int, float]:
+        """How many cells the filter reads on each side, and what it multiplies distances by."""
+        squeeze = min(scale, 1) if self.antialias else 1
+        return math.ceil((1 if self.cubic is None else 2) / squeeze), squeeze
 
     def _taps(self, x: Shape) -> Iterator[tuple[int, Data, Data]]:
         """Each axis that changes, with rows of cells and their weights. The last axis is first."""
         for axis, size, coordinates, scale in reversed(list(self.sampling.axes(x))):
             positions = coordinates.of(size)
-            squeeze = min(scale, 1) if self.antialias else 1
-            radius = math.ceil((1 if self.cubic is None else 2) / squeeze)
+            radius, squeeze = self._support(scale)
             cells = np.floor(positions).astype(np.int64) + np.c_[1 - radius : 1 + radius]
             weights = self._filter(abs(cells - positions) * squeeze)
             if self.exclude_outside:
@@ -138,9 +143,15 @@ class Interpolate(Op):
         return x
 
     def lower(self, plan: Builder, x: Value) -> Value:
-        for axis, cells, weights in self._taps(x.shape):
-            whole = [range(size) for size in x.shape]
-            copies = (plan.remap(x, [*whole[:axis], c, *whole[axis + 1 :]], 0) for c in cells)
-            parts = (combine(plan, "multiply", c, plan.literal(w)) for c, w in zip(copies, weights))
-            x = functools.reduce(functools.partial(combine, plan, "add"), parts)
+        x = plan.dense(plan.unblocked(x))
+        order = x.desc.order
+        for axis, size, coordinates, scale in reversed(list(self.sampling.axes(x.shape))):
+            inner = math.prod(x.shape[n] for n in order[order.index(axis) + 1 :])
+            rows = x.size // (x.shape[axis] * inner), x.shape[axis], inner
+            kernel = ResampleRoutine(
+                rows, size, coordinates, *self._support(scale), self.cubic, self.exclude_outside
+            )
+            y = plan.new(packed((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype, order))
+            plan.add(kernel, [x], [y])
+            x = y
         return x

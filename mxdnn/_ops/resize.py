@@ -16,12 +16,15 @@ from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
-from .._native.kernel import Role
+from .._native.kernel import OFFSET_LIMIT, Role
 from .._native.layout import channels_last
 from .._native.picks import Linear, Picks
 from .arguments import LARGEST, along, choice, is_sequence, positive
+from .interpolate import Interpolate, Sampling
 from .rearrange import Remapping, add_at
 from .window import PerAxis, Sizes, per_axis, require_spatial, spread
+
+_LONGEST_AXIS_IN_FLOAT32 = 2**13
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,8 @@ class ResizeLinear(Op):
         return Spec(self.target.shape(x.shape), dtypes.quotient(x.dtype))
 
     def terms(self, x: Spec) -> int:
-        # Kernels work out positions in float32, so the error grows with the size too.
-        return (1 << x.ndim) + max(x.shape[2:])
+        # oneDNN works out positions in float32, so the error grows with the size too.
+        return (1 << x.ndim) + min(max(x.shape[2:]), _LONGEST_AXIS_IN_FLOAT32)
 
     def reference(self, x: Data) -> Data:
         for axis, size in list(enumerate(self.target.shape(x.shape)))[2:]:
@@ -91,6 +94,14 @@ class ResizeLinear(Op):
             return x
         # With few channels there is nothing to vectorise across, so the layout stays as it is.
         stays = x.desc.is_blocked or x.shape[1] < 8
+        # For planes oneDNN lists the corners of every pixel, in several times the result's memory.
+        # Its positions have float32's precision, and its offsets 32 bits.
+        has_planes = stays and not x.desc.is_blocked and (x.shape[1] == 1 or x.desc.order[-1] != 1)
+        is_long = max(*x.shape[2:], *shape[2:]) > _LONGEST_AXIS_IN_FLOAT32
+        image_bytes = max(math.prod(x.shape[1:]), math.prod(shape[1:])) * x.dtype.itemsize
+        if has_planes or is_long or image_bytes >= OFFSET_LIMIT:
+            sampling = Sampling("half_pixel", (None, None, *shape[2:]), (None,) * x.ndim)
+            return Interpolate(sampling).lower(plan, x)
         primitive = first_accepted(
             [x.desc.like()] * stays + [channels_last(x.shape, x.dtype)],
             lambda src: plan.primitive(
