@@ -58,12 +58,16 @@ class Emitter:
         return self._most_threads if (task or self.task).nanoseconds > _WORTH_MORE_THREADS else 1
 
     @contextmanager
-    def on_one_thread(self) -> Iterator[None]:
-        most, self._most_threads = self._most_threads, 1
+    def in_a_piece(self) -> Iterator[None]:
+        """A piece runs on one thread, and what it converts is not there for other steps."""
+        outer = self._most_threads, self._converted
+        self._most_threads, self._converted = 1, dict(self._converted)
         try:
             yield
         finally:
-            self._most_threads = most
+            constants = {key: y for key, y in self._converted.items() if y.is_constant}
+            self._most_threads, self._converted = outer
+            self._converted |= constants
 
     def new(self, desc: Desc) -> Value:
         # Constant until a step writes it from something that is not.

@@ -14,23 +14,32 @@ from . import memory
 from .assembly import link
 from .builder import Builder
 from .grid import Grid
-from .op import Shape
+from .op import Data, Shape
 from .steps import Block, Step, Value
 
 
 class Part(NamedTuple):
-    """Some rows of some images."""
+    """Some images, and of those a stretch of one spatial axis."""
 
     images: range
     rows: range
+    axis: int = 2
+    advance: int = 0
+    """How far the stretch moves each time that its piece is repeated."""
 
     def of(self, desc: Desc) -> tuple[Desc, int]:
         """Its descriptor and offset within an unblocked array."""
-        view = phantom(desc)._index(
-            [self.images, range(desc.shape[1]), self.rows, range(desc.shape[3])]
-        )
+        index = [self.images, *map(range, desc.shape[1:])]
+        index[self.axis] = self.rows
+        view = phantom(desc)._index(index)
         assert view._desc is not None
         return view._desc, view._offset
+
+    def stride(self, desc: Desc) -> int:
+        """`advance` in bytes."""
+        if not self.advance:
+            return 0
+        return Part(range(1), range(self.advance, self.advance + 1), self.axis).of(desc)[1]
 
 
 class Piece(NamedTuple):
@@ -38,6 +47,7 @@ class Piece(NamedTuple):
     """Pieces of one form have parts of the same shapes, and run the same steps."""
     sources: Sequence[Part]
     result: Part
+    repeats: int = 1
 
 
 class _Program(NamedTuple):
@@ -56,35 +66,37 @@ def piecewise(
     """The result of `shape`, of which `lower` computes one piece from its parts of `sources`."""
     stored, grids = zip(*(_as_stored(plan, source) for source in sources))
     examples = {piece.form: piece for piece in pieces}
-    programs = [_lower_piece(plan, piece, stored, grids, lower) for piece in examples.values()]
+    programs = [
+        _lower_piece(plan, piece, stored, grids, shape, lower) for piece in examples.values()
+    ]
     if len({program.grid for program in programs}) > 1:
         raise Declined("the pieces' results differ in type")
 
     y = plan.new(channels_last(shape, programs[0].result.dtype))
     steps = [step for program in programs for step in program.steps]
-    shared = dict.fromkeys(v.block for step in steps for v in step.reads.values() if v.is_constant)
-    constants = [Value(block, 0, packed((block.nbytes,), np.uint8)) for block in shared]
+    own = {v.block for step in steps for v in step.writes.values()}
+    own.update(source.block for program in programs for source in program.sources)
+    read = dict.fromkeys(v.block for step in steps for v in step.reads.values())
+    shared = [Value(b, 0, packed((b.nbytes,), np.uint8)) for b in read if b not in own]
     forms = {form: number for number, form in enumerate(examples)}
-    table = [
-        [
-            forms[piece.form],
-            *(part.of(source.desc)[1] for part, source in zip(piece.sources, stored)),
-            *(0 for _ in constants),
-            piece.result.of(y.desc)[1],
-        ]
-        for piece in pieces
-    ]
+
+    def rows(piece: Piece) -> Data:
+        parts = [*zip(piece.sources, stored), (piece.result, y)]
+        places = [(part.of(value.desc)[1], part.stride(value.desc)) for part, value in parts]
+        starts, strides = zip(
+            (forms[piece.form], 0), *places[:-1], *[(0, 0)] * len(shared), places[-1]
+        )
+        return np.asarray(starts + np.arange(piece.repeats)[:, None] * strides)
+
     kernels = dict.fromkeys(step.kernel.impl for step in steps if step.op == plan.task.op)
     kernel = Pieces(
-        [link(p.steps, [*p.sources, *constants], {}, [p.result]) for p in programs],
-        table,
-        [value.desc.nbytes for value in (*stored, *constants, y)],
+        [link(p.steps, [*p.sources, *shared], {}, [p.result]) for p in programs],
+        np.concatenate([rows(piece) for piece in pieces]),
+        [value.desc.nbytes for value in (*stored, *shared, y)],
         plan.threads(),
         f"pieces:{'+'.join(kernels)}",
     )
-    plan.add(
-        kernel, [*stored, *constants], [y, plan.new(packed((kernel.scratch_bytes,), np.uint8))]
-    )
+    plan.add(kernel, [*stored, *shared], [y, plan.new(packed((kernel.scratch_bytes,), np.uint8))])
     return y if programs[0].grid is None else plan.precision.widen(y, programs[0].grid)
 
 
@@ -99,21 +111,23 @@ def _lower_piece(
     piece: Piece,
     stored: Sequence[Value],
     grids: Sequence[Grid | None],
+    shape: Shape,
     lower: Lowering,
 ) -> _Program:
     """Takes the piece's steps out of `plan`, but for the constant ones, which it folds as ever."""
     descs = [part.of(source.desc)[0] for part, source in zip(piece.sources, stored)]
     sources = [Value(Block(desc.nbytes, is_given=True), 0, desc) for desc in descs]
     first = len(plan.steps)
-    with plan.on_one_thread():
+    with plan.in_a_piece():
         wide = [
             x if grid is None else plan.precision.widen(x, grid) for x, grid in zip(sources, grids)
         ]
         y, grid = _as_stored(plan, lower(piece, wide))
-        y = plan.convert(y, channels_last(*y.spec))
+        y = plan.convert(y, piece.result.of(channels_last(shape, y.dtype))[0])
     made = plan.steps[first:]
     plan.steps[first:] = [step for step in made if step.is_constant]
     steps = memory.live_steps([step for step in made if not step.is_constant], [y.block])
-    if not y.fills_block or any(isinstance(step.kernel, HostKernel) for step in steps):
+    is_own = y.desc.nbytes == y.block.nbytes
+    if not is_own or any(isinstance(step.kernel, HostKernel) for step in steps):
         raise Declined("a piece does not run natively")
     return _Program(steps, sources, y, grid)

@@ -18,7 +18,7 @@ from .._native import primitives
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import packed, unspecified
-from . import defects, direct, filters, products, reduce, winograd
+from . import defects, direct, filters, long_rows, products, reduce, winograd
 from .arguments import all_but, integer, require_shape
 from .filter_gradient import FilterGradient
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
@@ -85,8 +85,17 @@ class Convolution(Producer):
     ) -> Value:
         axes, shape = self.geometry(x.shape, weight.shape)
         require_modest(axes)
-        operands = products.offers(plan, x, weight, bias, epilogue, filter_axis=0)
-        return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
+
+        def lower(x: Value, axes: Axes, shape: Shape, epilogue: Epilogue) -> Value:
+            operands = products.offers(plan, x, weight, bias, epilogue, filter_axis=0)
+            return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
+
+        if shape[-1] > long_rows.LONGEST_ROW:
+            with suppress(Declined):
+                return long_rows.in_tiles(
+                    plan, x, axes, shape, epilogue, lower, is_transposed=False
+                )
+        return lower(x, axes, shape, epilogue)
 
     def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
         if tile := winograd.choose_tile(given, self.groups, axes, shape):
@@ -184,8 +193,17 @@ class Deconvolution(Producer):
         require_modest(axes)
         if any(axis.after + axis.stride <= 0 for axis in axes):
             raise Declined("oneDNN does not extend a result by a stride or more")
-        operands = products.offers(plan, x, weight, bias, epilogue, filter_axis=1, filters=shape[1])
-        return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
+
+        def lower(x: Value, axes: Axes, shape: Shape, epilogue: Epilogue) -> Value:
+            operands = products.offers(
+                plan, x, weight, bias, epilogue, filter_axis=1, filters=shape[1]
+            )
+            return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
+
+        if shape[-1] > long_rows.LONGEST_ROW:
+            with suppress(Declined):
+                return long_rows.in_tiles(plan, x, axes, shape, epilogue, lower, is_transposed=True)
+        return lower(x, axes, shape, epilogue)
 
     def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
         defects.require_sound_deconvolution(given, axes)

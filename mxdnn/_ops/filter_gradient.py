@@ -12,6 +12,7 @@ from .._compile.steps import Value
 from .._native import primitives
 from .._native.kernel import Primitive, Role
 from .._native.layout import packed, unspecified
+from . import long_rows
 from .arguments import all_but
 from .filters import Arrangement, arrangements, fastest, onednn_grouped, without_wide_padding
 from .window import Axes, require_modest, taps
@@ -54,7 +55,10 @@ class FilterGradient(Op):
 
     def lower(self, plan: Builder, x: Value, dy: Value) -> tuple[Value, ...]:
         require_modest(self.axes)
-        x, axes = without_wide_padding(plan, x, self.axes)
+        axes = self.axes
+        if dy.shape[-1] > long_rows.LONGEST_ROW:
+            x, dy, axes = long_rows.stacked(plan, x, dy, axes)
+        x, axes = without_wide_padding(plan, x, axes)
         shape = onednn_grouped(self._shape(x.shape, dy.shape), self.groups)
         weights = unspecified(shape, FLOAT32)
         bias = packed(dy.shape[1:2], FLOAT32) if self.with_bias else None

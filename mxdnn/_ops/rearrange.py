@@ -1,5 +1,6 @@
 """Operators that move elements about: padding, tiling, depth to space, and remapping in general."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.layout import packed
-from .._native.picks import Picks, padded, tiled
+from .._native.picks import Linear, Picks, padded, tiled
 from . import reduce
 from .arguments import LARGEST, choice, integer, is_sequence, number
 from .copy import require_movable
@@ -72,9 +73,23 @@ class RemapGradient(Op):
             if not pick.is_whole(size):
                 parts = np.moveaxis(dy, axis, 0)
                 totals = np.zeros((size + 1, *parts.shape[1:]), dy.dtype)  # the last is for -1
-                add_at(totals, pick.positions(), parts)
+                _add_by_runs(totals, pick, parts)
                 dy = np.moveaxis(totals[:-1], 0, axis)
         return dy
+
+
+def _add_by_runs(totals: Data, pick: Picks, parts: Data) -> None:
+    """Padding is a few slices, which need no array of positions."""
+    runs = [run for run in pick.runs if isinstance(run, Linear) and run.divisor == 1]
+    if len(runs) < len(pick.runs) or pick.length > 4 * sum(run.length for run in runs):
+        add_at(totals, pick.positions(), parts)
+        return
+    for run in itertools.islice(itertools.cycle(runs), 4 * len(runs)):
+        part, parts = parts[: run.length], parts[run.length :]
+        if run.step:
+            totals[run.start :: run.step][: len(part)] += part
+        else:
+            totals[run.start] += part.sum(0)
 
 
 def add_at(totals: Data, positions: Data, parts: Data) -> None:

@@ -1,0 +1,121 @@
+"""Convolutions along a very long last axis, such as audio, in tiles.
+
+To create a kernel, oneDNN spends time and memory on every column of the result: it tries each block
+size, and some kernels unroll the row. A tile also keeps the change of layout in the cache.
+"""
+
+import math
+from collections.abc import Callable
+
+from .._compile.builder import Builder
+from .._compile.op import Shape
+from .._compile.pieces import Part, Piece, piecewise
+from .._compile.steps import Value
+from .._native.errors import Declined
+from .._native.layout import packed
+from .._native.picks import padded
+from .fused import Epilogue
+from .window import Axes, Axis
+
+LONGEST_ROW = 2**14
+_SHORTEST_TILE, _LONGEST_TILE = 256, 2048
+_ELEMENTS_IN_A_TILE = 2**17
+
+Lowering = Callable[[Value, Axes, Shape, Epilogue], Value]
+
+
+def in_tiles(
+    plan: Builder,
+    x: Value,
+    axes: Axes,
+    shape: Shape,
+    epilogue: Epilogue,
+    lower: Lowering,
+    *,
+    is_transposed: bool,
+) -> Value:
+    """Tiles have three forms: the first and the last take the padding, and the rest are alike."""
+    axis, size, width = axes[-1], x.shape[-1], shape[-1]
+    wanted = _ELEMENTS_IN_A_TILE // math.prod(shape[1:-1])
+    length = max(
+        _SHORTEST_TILE, min(wanted, _LONGEST_TILE, shape[0] * width // (4 * plan.threads()))
+    )
+    length += -length % axis.stride if is_transposed else 0
+    advance = length // axis.stride if is_transposed else length * axis.stride
+    read_by = _read_by_deconvolution if is_transposed else _read_by_convolution
+
+    origin = read_by(axis, range(length))
+    first = 1 + max(-(origin.start // advance), 0)
+    last = min((size - origin.stop) // advance, width // length - 1)
+    if last <= first:
+        raise Declined("the padding leaves no tiles that are alike")
+    addends = [] if epilogue.addend is None else [epilogue.addend]
+
+    def piece(image: int, columns: range, count: int) -> Piece:
+        cells = read_by(axis, columns)
+        cells = range(max(cells.start, 0), min(cells.stop, size))
+        windows, covered = (cells, columns) if is_transposed else (columns, cells)
+        before = covered.start - (windows.start * axis.stride - axis.before)
+        after = axis._replace(before=before, after=0).extent(len(windows)) - len(covered)
+        cut = axis._replace(before=before, after=after)
+        images = range(image, image + 1)
+        source = Part(images, cells, x.ndim - 1, advance)
+        result = Part(images, columns, x.ndim - 1, length)
+        return Piece((cut, len(columns)), [source, *[result] * len(addends)], result, count)
+
+    def lower_tile(tile: Piece, sources: list[Value]) -> Value:
+        assert isinstance(tile.form, tuple)
+        cut, columns = tile.form
+        own = epilogue._replace(addend=sources[1]) if addends else epilogue
+        return lower(sources[0], (*axes[:-1], cut), (1, *shape[1:-1], columns), own)
+
+    forms = [
+        (range(first * length), 1),
+        (range(first * length, (first + 1) * length), last - first),
+        (range(last * length, width), 1),
+    ]
+    pieces = [piece(image, *form) for image in range(shape[0]) for form in forms]
+    return piecewise(plan, [x, *addends], shape, pieces, lower_tile)
+
+
+def _read_by_convolution(axis: Axis, columns: range) -> range:
+    start = columns.start * axis.stride - axis.before
+    return range(start, start + (len(columns) - 1) * axis.stride + axis.reach)
+
+
+def _read_by_deconvolution(axis: Axis, columns: range) -> range:
+    """The first window starts no later than the columns do, even if it ends before them."""
+    start = (columns.start + axis.before - max(axis.reach - axis.stride, 0)) // axis.stride
+    return range(start, (columns.stop - 1 + axis.before) // axis.stride + 1)
+
+
+def stacked(plan: Builder, x: Value, dy: Value, axes: Axes) -> tuple[Value, Value, Axes]:
+    """For the gradient of the weights: the tiles as a batch, over which it sums anyway."""
+    axis = axes[-1]
+    length = max(_LONGEST_TILE, -(-axis.reach // axis.stride))
+    count, advance = -(-dy.shape[-1] // length), length * axis.stride
+    x = _frames(plan, x, axis.before, count, advance, max(axis.reach - axis.stride, 0))
+    dy = _frames(plan, dy, 0, count, length, 0)
+    unread = max(axis.stride - axis.reach, 0)
+    if unread:
+        x = plan.index(x, [*map(range, x.shape[:-1]), range(advance - unread)])
+    return x, dy, (*axes[:-1], axis._replace(before=0, after=0))
+
+
+def _frames(plan: Builder, x: Value, before: int, count: int, hop: int, overlap: int) -> Value:
+    """A batch of `count` stretches of each padded row, which start `hop` cells apart."""
+    *outer, size = x.shape
+    total = (count + bool(overlap)) * hop
+    kept = min(size, total - before)
+    cells = padded(kept, before, total - before - kept)
+    rows = plan.reshape(plan.remap(x, [*map(range, outer), cells]), (*outer, total // hop, hop))
+    rows = plan.transpose(rows, (0, x.ndim - 1, *range(1, x.ndim - 1), x.ndim))
+    shape = (outer[0], count, *outer[1:], hop + overlap)
+    frames = plan.new(packed(shape, x.dtype, (0, 1, *range(3, len(shape)), 2)))
+    for later, columns in enumerate([range(hop), range(hop, hop + overlap)]):
+        if columns:
+            source = [*map(range, shape[:-1]), range(len(columns))]
+            source[1] = range(later, later + count)
+            target = plan.index(frames, [*map(range, shape[:-1]), columns])
+            plan.copy(plan.index(rows, source), target)
+    return plan.reshape(frames, (outer[0] * count, *shape[2:]))
