@@ -38,7 +38,7 @@ static bool is_strided(const mx_run *run) {
     return (run->kind == MX_RUN_LINEAR || run->kind == MX_RUN_SPARSE) && run->divisor == 1;
 }
 
-static int64_t position_of(const mx_remap_axis *axis, int64_t cell) {
+static inline int64_t position_of(const mx_remap_axis *axis, int64_t cell) {
     const mx_run *run = find_run(axis, &cell);
     if (is_strided(run)) return run->start + cell * run->step;
     if (run->kind == MX_RUN_LISTED) return run->list[cell];
@@ -84,17 +84,24 @@ static inline void stride_by(char *target, const char *source, int64_t stride, i
         memcpy(target + i * chunk, source + i * stride, (size_t)chunk);
 }
 
-static void copy_strided(char *target, const char *source, int64_t stride, int64_t count,
-                         int64_t chunk) {
+static void copy_many(char *target, const char *source, int64_t stride, int64_t count,
+                      int64_t chunk) {
     const int64_t copied = stride == 0 ? least(count, WORTH_DOUBLING) : count;
-    if (stride == chunk) memcpy(target, source, (size_t)(count * chunk));
-    else if (chunk == 4) stride_by(target, source, stride, copied, 4);
+    if (chunk == 4) stride_by(target, source, stride, copied, 4);
     else if (chunk == 1) stride_by(target, source, stride, copied, 1);
     else stride_by(target, source, stride, copied, chunk);
     if (copied < count) repeat(target, copied * chunk, count * chunk);
 }
 
-static void fill(const mx_remap *remap, char *target, int64_t chunks) {
+/* A short row is padded by a cell or two, which a call would cost more than. */
+static inline void copy_strided(char *target, const char *source, int64_t stride, int64_t count,
+                                int64_t chunk) {
+    if (chunk == 4 && count == 1) memcpy(target, source, 4);
+    else if (stride == chunk) memcpy(target, source, (size_t)(count * chunk));
+    else copy_many(target, source, stride, count, chunk);
+}
+
+static inline void fill(const mx_remap *remap, char *target, int64_t chunks) {
     const int64_t count = chunks * (remap->chunk >> __builtin_ctzll((uint64_t)remap->itemsize));
     copy_strided(target, remap->fill, 0, count, remap->itemsize);
 }
@@ -134,13 +141,14 @@ static void copy_row(const mx_remap *remap, char *target, const char *source, in
                      int64_t count, window *known) {
     const mx_remap_axis *axis = &remap->axes[remap->ndim - 1];
     const int64_t distinct = least(count, axis->period);
-    for (int64_t done = 0, part; done < distinct; done += part) {
-        int64_t cell = first + done;
-        const mx_run *run = find_run(axis, &cell);
-        part = least(run->length - cell, distinct - done);
-        copy_run(remap, target + done * remap->chunk, source, run, cell, part, known);
+    const int64_t chunk = remap->chunk;
+    const mx_run *run = find_run(axis, &first);
+    for (int64_t done = 0, part; done < distinct; done += part, first = 0) {
+        part = least(run->length - first, distinct - done);
+        copy_run(remap, target + done * chunk, source, run, first, part, known);
+        if (++run == axis->runs + axis->run_count) run = axis->runs;
     }
-    repeat(target, distinct * remap->chunk, count * remap->chunk);
+    if (distinct < count) repeat(target, distinct * chunk, count * chunk);
 }
 
 typedef struct {

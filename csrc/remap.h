@@ -33,6 +33,7 @@ typedef struct {
     int64_t length, period;
     int64_t source_size, source_stride; /* the stride is in bytes */
     const mx_run *runs;
+    int run_count;
 } mx_remap_axis;
 
 /* The target is dense, with its axes outermost first and `chunk` bytes innermost. */

@@ -100,6 +100,7 @@ cdef extern from "remap.h" nogil:
     ctypedef struct mx_remap_axis:
         int64_t length, period, source_size, source_stride
         const mx_run *runs
+        int run_count
 
     ctypedef struct mx_remap:
         int ndim

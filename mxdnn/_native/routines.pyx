@@ -80,7 +80,8 @@ cdef class RemapRoutine(Kernel):
         self.remap.ndim = len(axes)
         for axis, (pick, size, stride) in enumerate(axes):
             period = sum([run.length for run in pick.runs])
-            self.remap.axes[axis] = csrc.mx_remap_axis(pick.length, period, size, stride, described)
+            self.remap.axes[axis] = csrc.mx_remap_axis(
+                pick.length, period, size, stride, described, len(pick.runs))
             for run in pick.runs:
                 describe_run(described, run)
                 described += 1

@@ -42,8 +42,8 @@ static void check_random_remap(int longest_row) {
         const int longest = n == remap.ndim - 1 ? longest_row : 2;
         const int size = random_int(1, longest + 3);
         mx_remap_axis *axis = &remap.axes[n];
-        *axis = (mx_remap_axis){0, 0, size, source_bytes, runs[n]};
-        for (int i = 0, count = random_int(1, RUNS); i < count; i++) {
+        *axis = (mx_remap_axis){0, 0, size, source_bytes, runs[n], random_int(1, RUNS)};
+        for (int i = 0; i < axis->run_count; i++) {
             runs[n][i] = random_run(size, longest, positions[n] + axis->period);
             axis->period += runs[n][i].length;
         }
