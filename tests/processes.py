@@ -1,15 +1,24 @@
 """For tests of whole processes: their memory and threads, and a small network to keep them busy."""
 
+import ctypes.util
 import os
 import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import mxdnn
 
 MB = 1 << 20
 UNDER_ASAN = "asan" in os.environ.get("LD_PRELOAD", "")
+
+LIBOMP = os.environ.get("MXDNN_LIBOMP") or ctypes.util.find_library("omp")
+LLVM = {"LD_PRELOAD": LIBOMP}
+with_llvm = pytest.mark.skipif(not LIBOMP or UNDER_ASAN, reason="needs libomp, and to preload it")
+runtimes = pytest.mark.parametrize(
+    "openmp", [pytest.param({}, id="default"), pytest.param(LLVM, id="llvm", marks=with_llvm)]
+)
 
 
 def status(field):

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from .csrc cimport mx_pool_clear, mx_pool_give, mx_pool_make_room, mx_pool_take
+from .csrc cimport mx_openmp_is_llvm, mx_pool_clear, mx_pool_give, mx_pool_make_room, mx_pool_take
 from .runtime cimport thread_count
 
 import os
@@ -11,11 +11,13 @@ from weakref import ref
 
 from . import cpus
 
-cdef size_t KERNEL_BYTES = 32 << 20, STACK_BYTES = cpus.stack_bytes(os.environ)
+cdef size_t KERNEL_BYTES = 32 << 20
+# LLVM's workers call malloc as they start, so glibc reserves a heap for each before the next starts.
+cdef size_t WORKER_BYTES = cpus.stack_bytes(os.environ) + (64 << 20 if mx_openmp_is_llvm() else 0)
 
 
 cdef size_t headroom() noexcept:
-    return KERNEL_BYTES + thread_count() * STACK_BYTES
+    return KERNEL_BYTES + thread_count() * WORKER_BYTES
 
 
 pool.limit = 512 << 20

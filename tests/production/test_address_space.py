@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import corpus
 import numpy as np
 import pytest
-from processes import MB, UNDER_ASAN, normal, status
+from processes import MB, UNDER_ASAN, normal, runtimes, status
 
 import mxdnn
 
@@ -58,9 +58,10 @@ def test_long_rows_and_large_images(alone, name):
     alone(call_as_the_limit_rises, name, 2)
 
 
+@runtimes
 @pytest.mark.parametrize("stack", [{}, {"OMP_STACKSIZE": "40M"}], ids=str)
-def test_more_threads_than_at_import(alone, stack):
-    alone(call_as_the_limit_rises, "image", 16, OMP_NUM_THREADS="1", **stack)
+def test_more_threads_than_at_import(alone, openmp, stack):
+    alone(call_as_the_limit_rises, "image", 16, OMP_NUM_THREADS="1", **openmp, **stack)
 
 
 def call_a_warm_plan_from_another_thread():

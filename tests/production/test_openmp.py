@@ -1,27 +1,16 @@
-"""Teams that are smaller than asked for, in libgomp and in LLVM's runtime.
-
-LLVM's is the one that MXDNN_LIBOMP names, or else the system's.
-"""
+"""Teams that are smaller than asked for, in libgomp and in LLVM's runtime."""
 
 import ctypes
-import ctypes.util
 import os
 import platform
 
 import corpus
 import numpy as np
 import pytest
-from processes import UNDER_ASAN, Network, normal
+from processes import LIBOMP, LLVM, Network, normal, runtimes, with_llvm
 
 import mxdnn
 from mxdnn._native import runtime
-
-LIBOMP = os.environ.get("MXDNN_LIBOMP") or ctypes.util.find_library("omp")
-LLVM = {"LD_PRELOAD": LIBOMP}
-with_llvm = pytest.mark.skipif(not LIBOMP or UNDER_ASAN, reason="needs libomp, and to preload it")
-runtimes = pytest.mark.parametrize(
-    "openmp", [pytest.param({}, id="default"), pytest.param(LLVM, id="llvm", marks=with_llvm)]
-)
 
 
 def calls():
