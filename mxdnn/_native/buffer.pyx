@@ -12,7 +12,7 @@ from weakref import ref
 from . import cpus
 
 cdef size_t KERNEL_BYTES = 32 << 20
-# LLVM's workers call malloc as they start, so glibc reserves a heap for each before the next starts.
+# LLVM's workers call malloc as they start, and glibc then reserves a heap for each.
 cdef size_t WORKER_BYTES = cpus.stack_bytes(os.environ) + (64 << 20 if mx_openmp_is_llvm() else 0)
 
 
