@@ -1,0 +1,1 @@
+"""The intermediate representation: sizes, operators, and graphs of them."""

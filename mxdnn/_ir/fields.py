@@ -1,0 +1,45 @@
+"""Looking into an operator's parameters, which nest as tuples and dataclasses."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+_Leaf = TypeVar("_Leaf")
+_Whole = TypeVar("_Whole")
+
+
+def parts(value: Any) -> tuple[Any, ...] | None:
+    """The fields of an operator or of one of its parameters, or None if it has none."""
+    if isinstance(value, tuple):
+        return value
+    if is_dataclass(value) and type(value).__module__.startswith("mxdnn."):
+        return tuple(getattr(value, entry.name) for entry in fields(value))
+    return None
+
+
+def with_parts(value: Any, new: Sequence[Any]) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(new)
+    return replace(value, **{entry.name: part for entry, part in zip(fields(value), new)})
+
+
+def find(kind: type[_Leaf], value: Any) -> Iterator[_Leaf]:
+    """Each instance of `kind` within `value`."""
+    if isinstance(value, kind):
+        yield value
+    elif not isinstance(value, int | float | str):
+        for part in parts(value) or ():
+            yield from find(kind, part)
+
+
+def substitute(kind: type[_Leaf], value: _Whole, function: Callable[[_Leaf], Any]) -> _Whole:
+    """`value` with `function(leaf)` for each instance of `kind`, or itself if it holds none."""
+    result: _Whole
+    if isinstance(value, kind):
+        result = function(value)
+    elif isinstance(value, int | float | str) or (old := parts(value)) is None:
+        result = value
+    else:
+        new = [substitute(kind, part, function) for part in old]
+        result = value if all(a is b for a, b in zip(old, new)) else with_parts(value, new)
+    return result

@@ -1,0 +1,105 @@
+"""What a graph's builders took for granted about its sizes.
+
+A *guard* is a size whose value steered a choice. The graph serves the sizes at which each guard has
+that value, and other sizes get another graph. An *assumption* is what valid sizes satisfy. Nothing
+that fails one can be a matter of speed, so those sizes are simply traced as integers, which also
+gives the error its numbers.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from .._native.errors import Error
+from .dim import Atom, Dim, Sizes, UnknownSize, evaluate, oracle, unequal
+
+
+@dataclass
+class Guards:
+    example: Sizes = field(default_factory=dict)
+    """The sizes at hand, by which choices are made."""
+    choices: dict[Dim, int] = field(default_factory=dict)
+    violations: set[Dim] = field(default_factory=set)
+    """Each is assumed to be 0."""
+    equalities: set[tuple[int, int]] = field(default_factory=set)
+    """The pairs of sizes behind some of those."""
+
+    def choose(self, size: Dim) -> int:
+        if unknown := size.names - self.example.keys():
+            raise UnknownSize(f"it needs the sizes {sorted(unknown)}, which are not known yet")
+        if size not in self.choices:
+            self.choices[size] = evaluate(size, self.example)
+        return self.choices[size]
+
+    def admit(self, sizes: Sizes) -> bool:
+        """Whether every choice would be made in the same way for `sizes`."""
+        return _have_values(self.choices, sizes)
+
+    def assumptions_hold(self, sizes: Sizes) -> bool:
+        """An assumption about a size that only running reveals is left to `infer`."""
+        return _have_values({n: 0 for n in self.violations if n.names <= sizes.keys()}, sizes)
+
+
+def _have_values(values: dict[Dim, int], sizes: Sizes) -> bool:
+    known: dict[Atom, int] = {}
+    try:
+        return all(evaluate(size, sizes, known) == value for size, value in values.items())
+    except Error:
+        return False
+
+
+_current: ContextVar[Guards | None] = ContextVar("mxdnn.guards", default=None)
+
+
+@contextmanager
+def guarding(guards: Guards) -> Iterator[Guards]:
+    """Records in `guards` what the block takes for granted."""
+    tokens = _current.set(guards), oracle.set(guards.choose)
+    try:
+        yield guards
+    finally:
+        _current.reset(tokens[0])
+        oracle.reset(tokens[1])
+
+
+@contextmanager
+def conditionally() -> Iterator[None]:
+    """For a branch that may never run, whose assumptions need not hold."""
+    outer = _current.get() or Guards()
+    with guarding(Guards(outer.example, outer.choices)):
+        yield
+
+
+def provably(condition: object) -> bool:
+    """Whether it holds at every size. This takes nothing for granted."""
+    return not isinstance(condition, Dim) and bool(condition)
+
+
+def violated(condition: object) -> bool:
+    """For checks: whether something is wrong at every size. If only at some, it assumes not."""
+    if not isinstance(condition, Dim):
+        return bool(condition)
+    if guards := _current.get():
+        guards.violations.add(condition)
+    return False
+
+
+def mismatch(a: int | Sequence[int], b: int | Sequence[int]) -> bool:
+    """For checks: whether two sizes or shapes always differ. If not, it assumes them equal."""
+    if a == b:
+        return False
+    if isinstance(a, Sequence) and isinstance(b, Sequence):
+        return len(a) != len(b) or any(map(mismatch, a, b))
+    assert not isinstance(a, Sequence)
+    assert not isinstance(b, Sequence)
+    if violated(unequal(a, b)):
+        return True
+    if guards := _current.get():
+        guards.equalities.add((a, b))
+    return False
+
+
+def may_equal(a: Sequence[int], b: Sequence[int]) -> bool:
+    """Whether two shapes are equal at some sizes, as far as can be told."""
+    return len(a) == len(b) and not any(provably(unequal(m, n)) for m, n in zip(a, b))
