@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._ir.guards import mismatch
 from .._native.errors import ShapeError
 from .._native.layout import BFLOAT16
 from .op import FLOAT32, Data, DType, Shape
@@ -57,7 +58,10 @@ class Grid:
     def require_fit(self, shape: Shape) -> None:
         fits = self.axis is not None and -len(shape) <= self.axis < len(shape)
         count = shape[self.axis] if fits and self.axis is not None else 1
-        if not {len(self.scales), len(self.zero_points)} <= {1, count}:
+        if any(
+            len(each) != 1 and mismatch(len(each), count)
+            for each in (self.scales, self.zero_points)
+        ):
             raise ShapeError(f"{len(self.scales)} scales do not fit axis={self.axis} of {shape}")
 
     def _spread(self, values: tuple[float, ...], ndim: int) -> Data:

@@ -20,11 +20,8 @@ def is_basic(item: object) -> bool:
     return item is None or item is Ellipsis or isinstance(item, slice)
 
 
-def basic_selectors(index: object, shape: Sequence[int]) -> list[Selector] | None:
-    """A selector for every axis, or None if `index` needs NumPy's advanced indexing."""
-    items: list[Any] = list(index) if isinstance(index, tuple) else [index]
-    if not all(map(is_basic, items)):
-        return None
+def for_every_axis(items: Sequence[Any], shape: Sequence[int], whole: object) -> list[Any]:
+    """The items of an index, with `whole` for each axis that its ellipsis or its end stands for."""
     ellipses = items.count(Ellipsis)
     indexed = len(items) - ellipses - items.count(None)
     if ellipses > 1:
@@ -32,11 +29,17 @@ def basic_selectors(index: object, shape: Sequence[int]) -> list[Selector] | Non
     if indexed > len(shape):
         raise IndexError(f"too many indices: {indexed} for an array of shape {tuple(shape)}")
     rest = items.index(Ellipsis) if ellipses else len(items)
-    items[rest : rest + 1] = [slice(None)] * (len(shape) - indexed)
+    return [*items[:rest], *[whole] * (len(shape) - indexed), *items[rest + 1 :]]
 
+
+def basic_selectors(index: object, shape: Sequence[int]) -> list[Selector] | None:
+    """A selector for every axis, or None if `index` needs NumPy's advanced indexing."""
+    items: list[Any] = list(index) if isinstance(index, tuple) else [index]
+    if not all(map(is_basic, items)):
+        return None
     selectors: list[Selector] = []
     axes = enumerate(shape)
-    for item in items:
+    for item in for_every_axis(items, shape, slice(None)):
         if item is None:
             selectors.append(None)
             continue

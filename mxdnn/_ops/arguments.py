@@ -7,6 +7,8 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from .._compile.op import Shape, Spec
+from .._ir.dim import Dim
+from .._ir.guards import mismatch, violated
 from .._native.errors import ParameterError, ShapeError
 
 LARGEST = 2**31 - 1
@@ -25,6 +27,8 @@ def _scalar(value: object) -> object:
 def integer(name: str, value: object, least: int = -LARGEST, *, within: object = None) -> int:
     """`within` is the sequence that the value came from, which the message shows instead."""
     item = _scalar(value)
+    if isinstance(item, Dim) and not violated(item < least):
+        return item
     shown = f"{name}={value if within is None else within!r}"
     noun = "an integer" if within is None else "integers"
     if isinstance(item, bool) or not isinstance(item, int | np.integer):
@@ -77,8 +81,13 @@ def require_axes(name: str, array: Spec, least: int, meaning: str) -> None:
 
 
 def require_shape(name: str, array: Spec | None, shape: Shape, reason: str) -> None:
-    if array is not None and array.shape != shape:
+    if array is not None and mismatch(array.shape, shape):
         raise ShapeError(f"{name} has shape {array.shape}, expected {shape}, {reason}")
+
+
+def has_empty_axis(sizes: Shape) -> bool:
+    """For checks; a free axis is assumed not to be empty."""
+    return any(violated(size < 1) for size in sizes)
 
 
 def along(axis: int, ndim: int) -> Shape:

@@ -9,14 +9,17 @@ from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.op import Data, Op, Shape, Spec
 from .._compile.steps import Value
+from .._ir.dim import Dim, broadcast
+from .._ir.guards import mismatch
 from .._native.errors import ShapeError
 
 
 def broadcast_shape(a: Shape, b: Shape) -> Shape:
     pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
-    if any(m != n and 1 not in (m, n) for m, n in pairs):
+    # Two free axes are left to be checked once they are known, since either may be 1.
+    if any(1 not in (m, n) and not type(m) is type(n) is Dim and mismatch(m, n) for m, n in pairs):
         raise ShapeError(f"shapes {a} and {b} cannot be broadcast together")
-    return tuple(n if m == 1 else m for m, n in pairs)
+    return tuple(broadcast(m, n) for m, n in pairs)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from .._compile.emitter import first_accepted, layouts
 from .._compile.grid import Grid
 from .._compile.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor, several
 from .._compile.steps import Value
+from .._ir.guards import mismatch, violated
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import Role
@@ -21,6 +22,7 @@ from .._native.layout import Desc, packed
 from .arguments import axis_of, integer, is_sequence
 from .arithmetic import preferred
 from .copy import require_movable, store
+from .views import Span
 
 _MOST_AT_ONCE = 512  # oneDNN has 1024 roles for its inputs
 
@@ -39,7 +41,7 @@ class Concat(Op):
         axis = axis_of(first, self.axis)
         others = _resized(first, axis, 0)
         for position, array in enumerate(arrays):
-            if array.ndim != len(first) or _resized(array.shape, axis, 0) != others:
+            if array.ndim != len(first) or mismatch(_resized(array.shape, axis, 0), others):
                 raise ShapeError(
                     f"arrays[{position}] has shape {array.shape}, expected {first} "
                     f"on every axis but axis={self.axis}"
@@ -99,18 +101,25 @@ class Split(Op):
 
     def pieces(self, shape: Shape) -> list[range]:
         whole = range(shape[axis_of(shape, self.axis)])
+        return [whole[slice(*span)] for span in self._spans(shape)]
+
+    def _spans(self, shape: Shape) -> list[Span]:
         if not isinstance(self.sections, int):
-            return [whole[a:b] for a, b in itertools.pairwise([0, *self.sections, None])]
-        if len(whole) % self.sections:
+            return [Span(a, b, 1) for a, b in itertools.pairwise([0, *self.sections, None])]
+        whole = shape[axis_of(shape, self.axis)]
+        if violated(whole % self.sections):
             raise ShapeError(
                 f"sections={self.sections} must divide axis={self.axis} of shape {shape}"
             )
-        size = len(whole) // self.sections
-        return [whole[n * size : (n + 1) * size] for n in range(self.sections)]
+        size = whole // self.sections
+        return [Span(n * size, (n + 1) * size, 1) for n in range(self.sections)]
 
     def infer(self, x: Spec) -> tuple[Spec, ...]:
-        axis = axis_of(x.shape, self.axis)
-        return tuple(Spec(_resized(x.shape, axis, len(p)), x.dtype) for p in self.pieces(x.shape))
+        axis, spans = axis_of(x.shape, self.axis), self._spans(x.shape)
+        sizes = [span.length(x.shape[axis]) for span in spans]
+        if isinstance(self.sections, int):
+            sizes = [x.shape[axis] // self.sections] * self.sections
+        return tuple(Spec(_resized(x.shape, axis, size), x.dtype) for size in sizes)
 
     def keeps(self, grid: Grid) -> bool:
         return True

@@ -14,12 +14,14 @@ from .._compile.eager import apply, call
 from .._compile.emitter import first_accepted
 from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._compile.steps import Value
+from .._ir.dim import maximum
+from .._ir.guards import violated
 from .._native import primitives
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import packed, unspecified
 from . import defects, direct, filters, long_rows, products, reduce, winograd
-from .arguments import all_but, integer, require_shape
+from .arguments import all_but, has_empty_axis, integer, require_shape
 from .filter_gradient import FilterGradient
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
 from .products import Operands
@@ -49,11 +51,11 @@ class Convolution(Producer):
 
     def geometry(self, x: Shape, weight: Shape) -> tuple[Axes, Shape]:
         axes = self.window.over(x, weight)
-        return axes, (x[0], weight[0], *map(Axis.positions, axes, x[2:]))
+        return axes, (x[0], weight[0], *map(self.window.positions, axes, x[2:]))
 
     def infer(self, x: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
         _, shape = self.geometry(x.shape, weight.shape)
-        if x.shape[1] % self.groups or shape[1] % self.groups:
+        if violated(x.shape[1] % self.groups) or violated(shape[1] % self.groups):
             raise ShapeError(
                 f"groups={self.groups} must divide both the {x.shape[1]} channels of x and the "
                 f"{shape[1]} filters of weight"
@@ -142,25 +144,25 @@ class Deconvolution(Producer):
                 axes = tuple(map(_crop_to_same, axes))
             axes = tuple(a._replace(after=a.after - extra) for a, extra in zip(axes, adj))
         sizes = tuple(map(Axis.extent, axes, x[2:]))
-        if min(sizes) < 0 or not all(x[2:]):
+        if any(violated(size < 0) for size in sizes) or has_empty_axis(x[2:]):
             raise ShapeError(f"pad={self.window.pad!r} leaves sizes {sizes} from x of shape {x}")
         return axes, (x[0], weight[1] * self.groups, *sizes)
 
     def _crop_to_target(self, axis: Axis, size: int, target: int) -> Axis:
         whole = axis._replace(before=0, after=0).extent(size)
-        if target >= whole + axis.stride:
+        if violated(target >= whole + axis.stride):
             raise ShapeError(
                 f"target_shape={self.target_shape} asks for {target} cells, but {size} cells with "
                 f"stride={self.window.stride} give at most {whole + axis.stride - 1}"
             )
-        before = max((whole - target + 1) // 2, 0)
+        before = maximum((whole - target + 1) // 2, 0)
         return axis._replace(before=before, after=whole - target - before)
 
     def infer(self, x: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
         _, shape = self.geometry(x.shape, weight.shape)
-        if not all(shape[2:]):
+        if has_empty_axis(shape[2:]):
             raise ShapeError(f"pad={self.window.pad!r} crops all of the result, to {shape}")
-        if x.shape[1] % self.groups:
+        if violated(x.shape[1] % self.groups):
             raise ShapeError(f"groups={self.groups} must divide the {x.shape[1]} channels of x")
         require_shape(
             "weight", weight, (x.shape[1], *weight.shape[1:]), f"for x of shape {x.shape}"

@@ -11,11 +11,13 @@ from .._compile import dtypes
 from .._compile.builder import Builder
 from .._compile.op import Data, Op, Shape, Spec
 from .._compile.steps import Value
+from .._ir.dim import Scale
+from .._ir.guards import violated
 from .._native.errors import ShapeError
 from .._native.layout import packed
 from .._native.picks import Coordinates, Picks, Rounded
 from .._native.routines import ResampleRoutine
-from .arguments import LARGEST, along
+from .arguments import LARGEST, along, has_empty_axis
 from .rearrange import Remapping
 
 COORDINATES = (
@@ -48,10 +50,11 @@ class Sampling:
     def shape(self, x: Shape) -> Shape:
         # ONNX Runtime multiplies in float32, where 10 * 0.7 is 7.
         shape = tuple(
-            size if size is not None else n if scale is None else int(np.float32(n * scale))
+            size if size is not None else n if scale is None else Scale(scale, np.float32).of(n)
             for n, size, scale in zip(x, self.sizes, self.scales)
         )
-        if any(m != n and not (n and 0 < m <= LARGEST) for n, m in zip(x, shape)):
+        changed = [(n, m) for n, m in zip(x, shape) if m != n]
+        if any(has_empty_axis((n, m)) or violated(m > LARGEST) for n, m in changed):
             raise ShapeError(f"x of shape {x} cannot be resized to {shape}")
         return shape
 

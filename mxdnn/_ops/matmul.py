@@ -12,6 +12,7 @@ from .._compile.eager import call
 from .._compile.emitter import first_accepted
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
+from .._ir.guards import mismatch
 from .._native import primitives
 from .._native.errors import ShapeError
 from .._native.kernel import Primitive
@@ -31,7 +32,7 @@ class MatMul(Producer):
         require_axes("a", a, 1, "at least one axis")
         require_axes("b", b, 1, "at least one axis")
         left, right = _as_matrices(a.shape, b.shape)
-        if left[-1] != right[-2]:
+        if mismatch(left[-1], right[-2]):
             raise ShapeError(
                 f"a of shape {a.shape} has {left[-1]} columns, "
                 f"but b of shape {b.shape} has {right[-2]} rows"

@@ -12,6 +12,7 @@ from .._compile.emitter import dense_desc
 from .._compile.grid import BFLOAT16_GRID, Grid
 from .._compile.op import FLOAT32, Data, Op, Shape, Spec, several
 from .._compile.steps import Value
+from .._ir.guards import may_equal
 from .._native import primitives
 from .._native.errors import Declined
 from .._native.kernel import Role
@@ -33,7 +34,7 @@ class OnNarrow(Producer):
 
     @staticmethod
     def takes(op: Op | None, shapes: Sequence[Shape]) -> TypeGuard[Arithmetic | Pooling]:
-        adds = op == Arithmetic("add") and shapes[0] == shapes[1]
+        adds = op == Arithmetic("add") and may_equal(*shapes)
         return adds or (isinstance(op, Pooling) and op.pool_type == "avg")
 
     @property
@@ -51,7 +52,7 @@ class OnNarrow(Producer):
 
     def lower(self, plan: Builder, *inputs: Value, epilogue: Epilogue = NO_EPILOGUE) -> Value:
         narrow = [known for value in inputs if (known := plan.precision.source(value))]
-        if len(narrow) == len(inputs):
+        if len(narrow) == len(inputs) and len({value.shape for value in inputs}) == 1:
             with suppress(Declined):
                 values, grids = zip(*narrow)
                 if epilogue.grid and meets_ties(*grids) and not epilogue.grid.has_scales_of(1):

@@ -11,7 +11,7 @@ import numpy as np
 from .._compile import dtypes
 from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native.errors import ParameterError, ShapeError
-from .arguments import axis_of
+from .arguments import axis_of, has_empty_axis
 from .broadcast import broadcast_shape
 from .functions import normal_cdf
 
@@ -80,7 +80,7 @@ class ArgExtreme(Op):
 
     def infer(self, x: Spec) -> Spec:
         axis = axis_of(x.shape, self.axis)
-        if not x.shape[axis]:
+        if has_empty_axis(x.shape[axis : axis + 1]):
             raise ShapeError(f"axis={self.axis} of shape {x.shape} has no element to choose")
         shape = x.shape[:axis] + (1,) * self.keepdims + x.shape[axis + 1 :]
         return Spec(shape, np.dtype(np.int64))

@@ -15,13 +15,14 @@ from .._compile.emitter import first_accepted, layouts
 from .._compile.grid import Grid
 from .._compile.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
+from .._ir.guards import provably
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.exact import MaxPoolRoutine
 from .._native.kernel import Primitive, Role
 from .._native.layout import Desc, channels_last, packed
 from .._native.picks import padded
-from .arguments import choice, flag, positive
+from .arguments import choice, flag, has_empty_axis, positive
 from .arithmetic import combine
 from .borders import Borders, Factors, scaled
 from .reduce import Reduce
@@ -44,18 +45,21 @@ class Pooling(Op):
     def geometry(self, x: Shape) -> tuple[Axes, Shape]:
         if self.window is None:
             require_spatial(x)
-            if not all(x[2:]):
+            if has_empty_axis(x[2:]):
                 raise ShapeError(f"global_pool=True, but x of shape {x} has no cells")
             return tuple(map(Axis, x[2:])), (*x[:2], *(1 for _ in x[2:]))
         axes = self.window.over(x, overhang=self.convention != "valid")
         return axes, (*x[:2], *map(self._positions, axes, x[2:]))
 
     def _positions(self, axis: Axis, size: int) -> int:
-        if self.convention == "valid" or (self.window and self.window.pad == "same"):
-            return axis.positions(size)
+        assert self.window is not None
+        if self.convention == "valid" or self.window.pad == "same":
+            return self.window.positions(axis, size)
         count = axis.positions(size + axis.stride - 1)
+        if self.convention == "full" or provably(axis.after + axis.stride <= axis.reach):
+            return count
         starts_in_padding = (count - 1) * axis.stride >= axis.before + size
-        return count - (self.convention == "ceil" and starts_in_padding and count > 1)
+        return count - starts_in_padding * (count > 1)
 
     def borders(self, x: Shape) -> list[Borders]:
         axes, shape = self.geometry(x)

@@ -12,6 +12,7 @@ from .._compile.eager import apply, call
 from .._compile.emitter import dense_desc
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
+from .._ir.guards import mismatch
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.kernel import Role
@@ -26,7 +27,7 @@ class PRelu(Op):
     weights = (1,)
 
     def infer(self, x: Spec, slope: Spec) -> Spec:
-        if slope.size != 1 and (x.ndim < 2 or slope.shape != x.shape[1:2]):
+        if slope.size != 1 and (x.ndim < 2 or mismatch(slope.shape, x.shape[1:2])):
             raise ShapeError(
                 f"slope has shape {slope.shape}, expected one slope, or one for each entry of "
                 f"axis 1 of x, whose shape is {x.shape}"

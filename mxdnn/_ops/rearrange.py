@@ -12,11 +12,12 @@ from .._compile.eager import apply, call
 from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
+from .._ir.guards import violated
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.layout import packed
 from .._native.picks import Linear, Picks, padded, tiled
 from . import reduce
-from .arguments import LARGEST, choice, integer, is_sequence, number
+from .arguments import LARGEST, choice, has_empty_axis, integer, is_sequence, number
 from .copy import require_movable
 
 
@@ -117,7 +118,7 @@ class Remap(Remapping):
 
     def infer(self, x: Spec) -> Spec:
         pairs = list(zip(self.positions, x.shape))
-        fits = (not given or max(given) < size for given, size in pairs)
+        fits = (not given or not violated(max(given) >= size) for given, size in pairs)
         if len(self.positions) != x.ndim or not all(fits):
             raise ShapeError(f"the positions to take do not fit shape {x.shape}")
         return Spec(tuple(size if given is None else len(given) for given, size in pairs), x.dtype)
@@ -136,7 +137,7 @@ class Tile(Remapping):
     def infer(self, x: Spec) -> Spec:
         pairs = list(zip(x.shape, self.repeats))
         if len(self.repeats) != x.ndim or any(
-            k < 0 or (k > 1 and n * k > LARGEST) for n, k in pairs
+            violated(k < 0) or violated((k > 1) * (n * k > LARGEST)) for n, k in pairs
         ):
             raise ShapeError(f"an input of shape {x.shape} cannot be repeated {self.repeats} times")
         return Spec(tuple(n * k for n, k in pairs), x.dtype)
@@ -182,7 +183,8 @@ class Pad(Remapping):
 
     def infer(self, x: Spec) -> Spec:
         pairs = self.pairs(x.shape)
-        if self.mode != "constant" and any(any(p) and not n for n, p in zip(x.shape, pairs)):
+        extended = tuple(size for size, pair in zip(x.shape, pairs) if pair != (0, 0))
+        if self.mode != "constant" and has_empty_axis(extended):
             raise ShapeError(f"mode={self.mode!r} cannot extend an empty axis of shape {x.shape}")
         if (
             x.dtype.kind in "iu"
@@ -215,7 +217,7 @@ class DepthToSpace(Op):
         return (n, depth, block, block, h, w), (0, 1, 4, 2, 5, 3)
 
     def infer(self, x: Spec) -> Spec:
-        if x.ndim != 4 or x.shape[1] % self.block**2:
+        if x.ndim != 4 or violated(x.shape[1] % self.block**2):
             raise ShapeError(
                 f"x has shape {x.shape}, expected 4 axes and, for block={self.block}, "
                 f"channels that are a multiple of {self.block**2}"

@@ -18,7 +18,7 @@ from .._compile.steps import Value
 from .._native.errors import ShapeError
 from .._native.layout import packed
 from .._native.routines import ReduceRoutine
-from .arguments import axis_of, flag, integer, is_sequence
+from .arguments import axis_of, flag, has_empty_axis, integer, is_sequence
 from .broadcast import Broadcast, Share
 
 # How many floats are summed in one go, along the last axis and along any other.
@@ -52,7 +52,7 @@ class Reduce(Op):
         dtype = dtypes.quotient(x.dtype) if self.kind == "mean" else x.dtype
         if self.kind == "sum" and dtype.kind in "biu":
             dtype = np.zeros(0, dtype).sum().dtype
-        if self.kind in ("max", "min") and not self.terms(x):
+        if self.kind in ("max", "min") and has_empty_axis(tuple(x.shape[a] for a in axes)):
             raise ShapeError(f"axis={self.axes} of shape {x.shape} has no element to choose")
         shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
         return Spec(self._kept_shape(x.shape) if self.keepdims else shape, dtype)

@@ -1,6 +1,5 @@
 """Resizing images, by the nearest cell or by linear interpolation, with half-pixel centres."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +13,14 @@ from .._compile.emitter import first_accepted
 from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
+from .._ir.dim import Scale
+from .._ir.guards import violated
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import OFFSET_LIMIT, Role
 from .._native.layout import channels_last
 from .._native.picks import Linear, Picks
-from .arguments import LARGEST, along, choice, is_sequence, positive
+from .arguments import LARGEST, along, choice, has_empty_axis, is_sequence, positive
 from .interpolate import Interpolate, Sampling
 from .rearrange import Remapping, add_at
 from .window import PerAxis, Sizes, per_axis, require_spatial, spread
@@ -39,9 +40,8 @@ class Target:
         if self.size is not None:
             sizes = spread("size", self.size, x)
         else:
-            scaled = (n * f for n, f in zip(x[2:], spread("scale", self.scale, x)))
-            sizes = tuple(math.floor(min(n, LARGEST + 1)) for n in scaled)
-        if not all(x[2:]) or not 0 < min(sizes) <= max(sizes) <= LARGEST:
+            sizes = tuple(Scale(f).of(n) for n, f in zip(x[2:], spread("scale", self.scale, x)))
+        if has_empty_axis(x[2:] + sizes) or any(violated(size > LARGEST) for size in sizes):
             wish = f"scale={self.scale}" if self.size is None else f"size={self.size}"
             raise ShapeError(f"{wish} cannot turn x of shape {x} into spatial sizes {sizes}")
         return (*x[:2], *sizes)

@@ -1,5 +1,8 @@
 """Reshaping, transposing and indexing in a graph, where they cost nothing if a layout allows."""
 
+import functools
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import EllipsisType
@@ -12,9 +15,14 @@ from .._compile.eager import apply
 from .._compile.grid import Grid
 from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._compile.steps import Value
+from .._ir.dim import Dim, is_static, maximum, minimum, where
+from .._ir.guards import mismatch, violated
 from .._native import indexing
 from .._native.errors import BoundsError, ParameterError, ShapeError
+from .._native.layout import MAX_AXES
 from .._native.picks import Picks, scattered
+from .arguments import has_empty_axis
+from .broadcast import broadcast_shape
 from .rearrange import Remapping
 
 
@@ -35,7 +43,22 @@ class Reshape(View):
     """One size may be -1."""
 
     def infer(self, x: Spec) -> Spec:
-        return Spec(indexing.complete_shape(self.shape, x.shape), x.dtype)
+        if is_static(self.shape + x.shape):
+            return Spec(indexing.complete_shape(self.shape, x.shape), x.dtype)
+        given = [size for size in self.shape if size != -1]
+        # Free axes that both shapes have take no part, so that a check names only the others.
+        common = Counter(given) & Counter(size for size in x.shape if isinstance(size, Dim))
+        count, known = (
+            math.prod((Counter(sizes) - common).elements()) for sizes in (x.shape, given)
+        )
+        unknowns = len(self.shape) - len(given)
+        if unknowns == 1:
+            is_wrong = has_empty_axis(tuple(given)) or violated(count % known)
+        else:
+            is_wrong = unknowns > 1 or any(violated(n < 0) for n in given) or mismatch(count, known)
+        if is_wrong:
+            raise ShapeError(f"cannot reshape an array of shape {x.shape} into shape {self.shape}")
+        return Spec(tuple(count // known if n == -1 else n for n in self.shape), x.dtype)
 
     def reference(self, x: Data) -> Data:
         return x.reshape(self.shape)
@@ -73,18 +96,53 @@ class Span(NamedTuple):
     stop: int | None
     step: int | None
 
+    def length(self, size: int) -> int:
+        """How many cells it takes from an axis of that size."""
+        step = 1 if self.step is None else int(self.step)
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+        start, stop = (
+            end if n is None else minimum(maximum(where(n < 0, n + size, n), low), high)
+            for n, end in zip(self[:2], (low, high) if step > 0 else (high, low))
+        )
+        if step < 0:
+            start, stop, step = stop, start, -step
+        return maximum((stop - start + step - 1) // step, 0)
+
 
 Item = int | Span | EllipsisType | None
 
 
 def frozen(item: Any) -> Item:
     if not isinstance(item, slice):
-        return item if item is None or item is Ellipsis else int(item)
+        return item if item is None or item is Ellipsis else sizes_of("index", [item])[0]
     bounds = item.start, item.stop, item.step
-    span = Span(*(None if n is None else indexing.integers("index", [n])[0] for n in bounds))
+    span = Span(*(None if n is None else sizes_of("index", [n])[0] for n in bounds))
     if span.step == 0:
         raise ParameterError(f"index={item} has a step of zero")
     return span
+
+
+def sizes_of(name: str, sizes: Sequence[Any]) -> Shape:
+    """Integers, of which some may be free."""
+    fixed = iter(indexing.integers(name, [n for n in sizes if not isinstance(n, Dim)]))
+    return tuple(n if isinstance(n, Dim) else next(fixed) for n in sizes)
+
+
+def _selected(items: Sequence[Item], shape: Shape) -> list[int | None]:
+    """For each item, with the ellipsis spelled out, the size that it leaves or None for no axis."""
+    sizes: list[int | None] = []
+    axes = enumerate(shape)
+    for item in indexing.for_every_axis(items, shape, Span(None, None, None)):
+        if item is None:
+            sizes.append(1)
+            continue
+        axis, size = next(axes)
+        if not isinstance(item, Span) and (violated(item < -size) or violated(item >= size)):
+            raise IndexError(f"index {item} is out of bounds for axis {axis} with size {size}")
+        sizes.append(item.length(size) if isinstance(item, Span) else None)
+    if len(sizes) - sizes.count(None) > MAX_AXES:
+        raise IndexError(f"an array has at most {MAX_AXES} axes")
+    return sizes
 
 
 def thawed(item: Item) -> Any:
@@ -107,7 +165,7 @@ class Index(View):
         return indexing.basic_selectors(tuple(map(thawed, self.items)), shape) or []
 
     def infer(self, x: Spec) -> Spec:
-        return Spec(indexing.selected_shape(self.selectors(x.shape)), x.dtype)
+        return Spec(tuple(n for n in _selected(self.items, x.shape) if n is not None), x.dtype)
 
     def reference(self, x: Data) -> Data:
         return np.asarray(x[tuple(map(thawed, self.items))])
@@ -182,11 +240,27 @@ class Pick(Op):
         for spec in indices:
             if spec.dtype.kind not in "iu":
                 raise ParameterError(f"an index has dtype {spec.dtype}, expected integers")
-        nothing = np.empty(x.shape, np.dtype([]))  # elements without bytes
-        zeros = [np.broadcast_to(0, spec.shape) for spec in indices]
         if any(self.masked):  # NumPy raises if a mask does not fit
+            nothing = np.empty(x.shape, np.dtype([]))  # elements without bytes
             nothing[self.index([np.arange(n) == 0 if n else np.array(0) for n in self.masked])]
-        return Spec(np.shape(nothing[self.index(zeros)]), x.dtype)
+        try:
+            picked = functools.reduce(broadcast_shape, (spec.shape for spec in indices))
+        except ShapeError as error:
+            raise IndexError(f"shape mismatch: the indices' {error}") from None
+        # An array of indices takes its axis away, as an integer does, but may be empty.
+        items = [Span(0, 0, 1) if n in self.places else item for n, item in enumerate(self.items)]
+        places = [
+            n
+            for n, item in enumerate(self.items)
+            if n in self.places or isinstance(item, int | Dim)
+        ]
+        sizes = _selected(items, x.shape)
+        spread = (len(sizes) - len(items)) if ... in items else 0
+        gone = [n + spread * (... in items[:n]) for n in places]
+        kept = [size for n, size in enumerate(sizes) if n not in gone and size is not None]
+        # NumPy puts the indices' axes first unless the indices stand side by side.
+        at = gone[0] if places[-1] - places[0] < len(places) else 0
+        return Spec((*kept[:at], *picked, *kept[at:]), x.dtype)
 
     def reference(self, x: Data, *indices: Data) -> Data:
         try:

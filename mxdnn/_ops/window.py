@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from .._compile.op import Shape
+from .._ir.dim import maximum
+from .._ir.guards import mismatch, violated
 from .._native.errors import Declined, ParameterError, ShapeError
-from .arguments import choice, integer, is_sequence
+from .arguments import choice, has_empty_axis, integer, is_sequence
 
 PerAxis: TypeAlias = int | tuple[int, ...]
 Padding: TypeAlias = int | str | tuple[int | tuple[int, int], ...]
@@ -75,12 +77,12 @@ class Window:
         require_spatial(x)
         kernel = None if self.kernel is None else spread("kernel", self.kernel, x)
         if weight is not None:
-            if len(weight) != len(x) or not all(weight[2:]):
+            if len(weight) != len(x) or has_empty_axis(weight[2:]):
                 raise ShapeError(
                     f"weight has shape {weight}, expected {len(x)} axes like x of shape "
                     f"{x}, with a kernel of at least 1"
                 )
-            if kernel not in (None, weight[2:]):
+            if kernel is not None and mismatch(kernel, weight[2:]):
                 raise ShapeError(
                     f"kernel={self.kernel} disagrees with weight of shape {weight}, "
                     f"whose kernel is {weight[2:]}"
@@ -89,7 +91,7 @@ class Window:
         if kernel is None:
             raise ParameterError("kernel=None, expected the size of the window")
         pads: tuple[Any, ...] = spread("pad", 0 if isinstance(self.pad, str) else self.pad, x)
-        pairs = [(pad, pad) if isinstance(pad, int) else pad for pad in pads]
+        pairs = [pad if isinstance(pad, tuple) else (pad, pad) for pad in pads]
         strides, dilations = spread("stride", self.stride, x), spread("dilate", self.dilate, x)
         return tuple(
             Axis(k, s, d, *pair) for k, s, d, pair in zip(kernel, strides, dilations, pairs)
@@ -101,7 +103,7 @@ class Window:
         if self.pad == "same":
             axes = tuple(map(_pad_to_same, axes, x[2:]))
         for axis, size in zip(axes, x[2:]):
-            if axis.positions(size + overhang * (axis.stride - 1)) < 1:
+            if violated(self.positions(axis, size + overhang * (axis.stride - 1)) < 1):
                 raise ShapeError(
                     f"kernel={tuple(a.kernel for a in axes)} with dilate={self.dilate} spans "
                     f"{axis.reach} cells, but x of shape {x} with pad={self.pad!r} has "
@@ -109,9 +111,15 @@ class Window:
                 )
         return axes
 
+    def positions(self, axis: Axis, size: int) -> int:
+        """`axis.positions`, in the form that stays simple for a free axis."""
+        return (
+            (size + axis.stride - 1) // axis.stride if self.pad == "same" else axis.positions(size)
+        )
+
 
 def _pad_to_same(axis: Axis, size: int) -> Axis:
-    total = max(axis.extent(-(-size // axis.stride)) - size, 0)
+    total = maximum(axis.extent(-(-size // axis.stride)) - size, 0)
     return axis._replace(before=total // 2, after=total - total // 2)
 
 
