@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ._compile import fallback
 from ._native import buffer, context, layout, plan, runtime
 from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice, flag, integer
+from ._plan import fallback
 from ._version import __version__
 
 _MOST_THREADS = 1024

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ._compile.op import Data
+from ._ir.op import Data
 from ._model import Model
 from ._native.errors import ParameterError
 from ._ops.custom import CustomOp, CustomOps

@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ._graph.arrays import NamedArrays
-from ._graph.network import Function, Network
-from ._graph.runner import Pass, Runner
-from ._graph.symbol import Symbol
+from ._ir.symbol import Symbol
 from ._native.dispatch import Traced
 from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice
+from ._runtime.arrays import NamedArrays
+from ._runtime.network import Function, Network
+from ._runtime.runner import Pass, Runner
 
 
 class Model:
@@ -28,13 +28,13 @@ class Model:
         self._network, self._precision, self._calibration = _network, _precision, _calibration
         finish: Pass = list
         if _calibration is not None:
-            from ._graph.int8 import Int8
+            from ._quantize.int8 import Int8
 
             finish = Int8(_calibration["ranges"], _calibration["exclude"])
         elif isinstance(_precision, str) and _precision == "int8":
             raise ParameterError("precision='int8' needs sample inputs: use mxdnn.quantize")
         elif choice("precision", _precision, ("float32", "bfloat16")) == "bfloat16":
-            from ._graph import bfloat16
+            from ._quantize import bfloat16
 
             bfloat16.warn_if_unsupported()
             finish = bfloat16.in_bfloat16
@@ -71,7 +71,7 @@ class Model:
 
         Each row has `.name`, `.precision`, `.own_error` and `.total_error`.
         """
-        from ._graph.calibration import LayerReport, Report
+        from ._quantize.calibration import LayerReport, Report
 
         rows = self._calibration and self._calibration["report"]
         return None if rows is None else Report(LayerReport(*row) for row in rows)
@@ -126,7 +126,7 @@ def quantize(model: Model, batches: Iterable[Any], *, exclude: Iterable[str] = (
     A batch is an array, or a tuple or dict of them for several inputs. `exclude` names layers to
     keep in float32; the result's `report` lists the layers, and what each loses.
     """
-    from ._graph.calibration import calibrate
+    from ._quantize.calibration import calibrate
 
     if not isinstance(model, Model):
         raise ParameterError(f"quantize: model is a {type(model).__name__}, expected a Model")

@@ -1,8 +1,8 @@
 """The public names for graphs, gradients and models."""
 
-from .._graph.executor import Executor
-from .._graph.symbol import Symbol, variable
-from .._graph.transforms import value_and_grad, vjp
+from .._autodiff.executor import Executor
+from .._autodiff.transforms import value_and_grad, vjp
+from .._ir.symbol import Symbol, variable
 from .._loading import load, load_params
 from .._model import Model, _unpickle_model, _unpickle_symbol, compile, quantize
 

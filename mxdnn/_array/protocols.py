@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._compile.op import FLOAT32, Data
+from .._ir.op import FLOAT32, Data
 from .._native.array import Array, as_array
 from .._native.dispatch import Traced
 from .._ops import arithmetic, matmul

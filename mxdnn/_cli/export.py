@@ -7,12 +7,12 @@ from itertools import repeat
 
 import numpy as np
 
-from .._compile.op import Data
-from .._graph.network import Port
+from .._ir.op import Data
 from .._loading import load
 from .._model import Model
 from .._model import quantize as quantize_model
 from .._native.errors import CheckError, ParameterError
+from .._runtime.network import Port
 from .console import show
 from .destination import staged
 from .models import model_files, open_model, random_inputs, results_of, shape_text, with_shapes

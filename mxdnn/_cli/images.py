@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._compile.op import Data
-from .._graph.network import Port
+from .._ir.op import Data
 from .._native.errors import ParameterError, UnsupportedError
+from .._runtime.network import Port
 
 if TYPE_CHECKING:
     from PIL.Image import Image

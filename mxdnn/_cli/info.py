@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 
-from .._compile.op import FLOAT32, Spec
 from .._control import set_num_threads, show_config
-from .._graph.network import Port
-from .._graph.runner import graph_of
-from .._graph.symbol import placeholder
+from .._ir.op import FLOAT32, Spec
+from .._ir.symbol import placeholder
 from .._loading import survey
 from .._native.errors import printable
+from .._runtime.network import Port
+from .._runtime.runner import graph_of
 from .console import show
 from .models import open_model, shape_text, with_shapes
 

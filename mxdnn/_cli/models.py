@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.op import FLOAT32, Data
 from .._control import set_num_threads
-from .._graph.guessing import Pattern, workable
-from .._graph.network import Port
+from .._ir import dtypes
+from .._ir.op import FLOAT32, Data
 from .._loading import load
 from .._model import Model
 from .._native.errors import ParameterError, printable
+from .._runtime.guessing import Pattern, workable
+from .._runtime.network import Port
 from .console import note
 
 _MOST_ELEMENTS, _MOST_UNASKED_ELEMENTS = 1 << 32, 1 << 28

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._compile.op import Data
+from .._ir.op import Data
 from .._model import Model
 from .._native.errors import Error, ParameterError, ShapeError, blame
 from .console import show

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile.op import Data
-from .._graph.network import Port
+from .._ir.op import Data
 from .._native.errors import ParameterError, printable
+from .._runtime.network import Port
 from . import images
 from .console import note
 from .models import with_shapes

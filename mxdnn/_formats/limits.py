@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from .._compile.op import Shape
-from .._graph.node import Node
-from .._graph.symbol import Symbol
+from .._ir.node import Node
+from .._ir.op import Shape
+from .._ir.symbol import Symbol
 from .._native.errors import UnsupportedError
 from .._ops.convolution import Convolution, Deconvolution
 from .._ops.matmul import FullyConnected, MatMul

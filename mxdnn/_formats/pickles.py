@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from .._array.creation import array
 from .._array.layout_array import LayoutArray
-from .._graph.network import Function, Network
-from .._graph.recorded import Recorded, Variant
-from .._graph.symbol import Symbol, variable
-from .._graph.template import Named, record
-from .._graph.walk import variables
+from .._ir.symbol import Symbol, variable
+from .._ir.walk import variables
 from .._native.errors import require_pickle_version
+from .._runtime.network import Function, Network
+from .._tracing.recorded import Recorded, Variant
+from .._tracing.template import Named, record
 from .mxnet import reader as mxnet_reader
 from .onnx import reader as onnx_reader
 from .onnx.network import OnnxNetwork

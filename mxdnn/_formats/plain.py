@@ -7,11 +7,9 @@ are the format: if a class or a field is renamed, the old name must still be rea
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from .._compile.grid import Grid
-from .._compile.op import Op
-from .._graph.sizes import Size
-from .._graph.symbol import WeakScalar
-from .._graph.template import Constant, Literal, Named, Step, Template
+from .._ir.op import Op
+from .._ir.quantization import Grid
+from .._ir.symbol import WeakScalar
 from .._native.errors import UnsupportedError
 from .._ops.activation import Activation, ActivationGradient
 from .._ops.add_n import AddN
@@ -37,6 +35,8 @@ from .._ops.resize import ResizeLinear, ResizeLinearGradient, ResizeNearest, Tar
 from .._ops.softmax import Softmax, SoftmaxGradient
 from .._ops.views import Index, IndexGradient, Pick, PickGradient, Reshape, Span, Transpose
 from .._ops.window import Axis, Window
+from .._tracing.sizes import Size
+from .._tracing.template import Constant, Literal, Named, Step, Template
 
 CLASSES: dict[str, type] = {
     "activation": Activation,

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .._graph.network import Port
 from .._native.errors import UnsupportedError, printable
+from .._runtime.network import Port
 
 
 class Survey(NamedTuple):

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import Task, alias, dense_desc, first_accepted, layouts
-from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
+from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native import primitives
 from .._native.errors import Declined, ParameterError
 from .._native.exact import ClipRoutine
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise
 from .._native.routines import LayoutRoutine
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import Task, alias, dense_desc, first_accepted, layouts
+from .._plan.steps import Value
 from .arguments import choice, number
 from .functions import FUNCTIONS, limits_of
 

@@ -6,9 +6,9 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from .._compile.op import Shape, Spec
 from .._ir.dim import Dim
 from .._ir.guards import mismatch, violated
+from .._ir.op import Shape, Spec
 from .._native.errors import ParameterError, ShapeError
 
 LARGEST = 2**31 - 1

@@ -8,12 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import dense_desc
-from .._compile.op import Call, Data, DType, Gradients, Op, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
+from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._native import primitives
 from .._native.array import as_array
 from .._native.dispatch import Traced
@@ -21,6 +17,10 @@ from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
 from .._native.layout import packed
 from .._native.routines import CombineRoutine
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import dense_desc
+from .._plan.steps import Value
 from .activation import Activation, as_vectors
 from .broadcast import Share, broadcast_shape
 from .fused import NO_EPILOGUE, Epilogue, Producer

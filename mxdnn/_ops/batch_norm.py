@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import first_accepted, layouts
-from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
+from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native import primitives
 from .._native.dispatch import Traced, as_output
 from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise, PostOp
 from .._native.routines import NormalizeRoutine
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import first_accepted, layouts
+from .._plan.steps import Value
 from .activation import eltwise
 from .add_n import add_n
 from .arguments import all_but, along, axis_of, flag, integer, number, positive, require_shape

@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.op import Data
-from .._compile.steps import Value
+from .._ir.op import Data
 from .._native.layout import packed
 from .._native.routines import CombineRoutine
+from .._plan.builder import Builder
+from .._plan.steps import Value
 from .arithmetic import Arithmetic
 from .window import Axis
 

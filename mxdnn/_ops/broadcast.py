@@ -5,13 +5,13 @@ from itertools import zip_longest
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.op import Data, Op, Shape, Spec
-from .._compile.steps import Value
+from .._ir import dtypes
 from .._ir.dim import Dim, broadcast
 from .._ir.guards import mismatch
+from .._ir.op import Data, Op, Shape, Spec
 from .._native.errors import ShapeError
+from .._plan.builder import Builder
+from .._plan.steps import Value
 
 
 def broadcast_shape(a: Shape, b: Shape) -> Shape:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from .._compile.builder import Builder
-from .._compile.op import Data, Op, Shape, Spec
-from .._compile.pieces import Part, Piece, piecewise
-from .._compile.steps import Value
+from .._ir.op import Data, Op, Shape, Spec
 from .._native.errors import Declined
+from .._plan.builder import Builder
+from .._plan.pieces import Part, Piece, piecewise
+from .._plan.steps import Value
 from .convolution import Convolution
 from .fused import Fused
 from .window import Axes, Window

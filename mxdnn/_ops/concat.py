@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import call
-from .._compile.emitter import first_accepted, layouts
-from .._compile.grid import Grid
-from .._compile.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor, several
-from .._compile.steps import Value
+from .._ir import dtypes
 from .._ir.guards import mismatch, violated
+from .._ir.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor, several
+from .._ir.quantization import Grid
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import Role
 from .._native.layout import Desc, packed
+from .._plan.builder import Builder
+from .._plan.eager import call
+from .._plan.emitter import first_accepted, layouts
+from .._plan.steps import Value
 from .arguments import axis_of, integer, is_sequence
 from .arithmetic import preferred
 from .copy import require_movable, store

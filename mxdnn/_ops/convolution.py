@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import first_accepted
-from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor, several
-from .._compile.steps import Value
+from .._ir import dtypes
 from .._ir.dim import maximum
 from .._ir.guards import violated
+from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._native import primitives
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import packed, unspecified
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import first_accepted
+from .._plan.steps import Value
 from . import defects, direct, filters, long_rows, products, reduce, winograd
 from .arguments import all_but, has_empty_axis, integer, require_shape
 from .filter_gradient import FilterGradient

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import dense_desc, is_movable
-from .._compile.op import Call, Data, DType, Gradients, Op, Spec, Tensor
-from .._compile.steps import Value
+from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._native.dispatch import as_output
 from .._native.errors import Declined, Error, ParameterError, blame
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import dense_desc, is_movable
+from .._plan.steps import Value
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from .._compile.op import FLOAT32, Shape
+from .._ir.op import FLOAT32, Shape
 from .._native.errors import Declined
 from .products import Operands
 from .window import Axes, Axis

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.op import Shape
-from .._compile.steps import Value
+from .._ir.op import Shape
 from .._native.direct import Direct, Packing, supports
 from .._native.errors import Declined
 from .._native.layout import channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp
 from .._native.runtime import has_instructions
+from .._plan.builder import Builder
+from .._plan.steps import Value
 from .functions import limits_of
 from .products import Operands
 from .window import Axes

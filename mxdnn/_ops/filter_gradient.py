@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.op import FLOAT32, Data, Op, Shape, Spec
-from .._compile.steps import Value
+from .._ir import dtypes
+from .._ir.op import FLOAT32, Data, Op, Shape, Spec
 from .._native import primitives
 from .._native.kernel import Primitive, Role
 from .._native.layout import packed, unspecified
+from .._plan.builder import Builder
+from .._plan.steps import Value
 from . import long_rows
 from .arguments import all_but
 from .filters import Arrangement, arrangements, fastest, onednn_grouped, without_wide_padding

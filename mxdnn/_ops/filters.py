@@ -5,14 +5,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.emitter import first_accepted
-from .._compile.op import Data, DType, Shape
-from .._compile.steps import Value
+from .._ir.op import Data, DType, Shape
 from .._native.errors import Declined
 from .._native.kernel import Primitive
 from .._native.layout import Desc, channels_last, unspecified
 from .._native.picks import padded
+from .._plan.builder import Builder
+from .._plan.emitter import first_accepted
+from .._plan.steps import Value
 from .arguments import along
 from .window import Axes
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compile.op import Data
+from .._ir.op import Data
 from .._native.post_ops import Eltwise, PostOp
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805

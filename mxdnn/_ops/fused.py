@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from .._compile.builder import Builder
-from .._compile.grid import Grid
-from .._compile.op import Data, Op, Spec, several
-from .._compile.steps import Value
+from .._ir.op import Data, Op, Spec, several
+from .._ir.quantization import Grid
 from .._native.errors import Declined
 from .._native.post_ops import Accumulate, PostOp
+from .._plan.builder import Builder
+from .._plan.steps import Value
 from . import activation
 from .activation import Activation
 from .arguments import choice

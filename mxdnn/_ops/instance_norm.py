@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import call
-from .._compile.emitter import first_accepted, layouts
-from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
+from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native import primitives
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise
+from .._plan.builder import Builder
+from .._plan.eager import call
+from .._plan.emitter import first_accepted, layouts
+from .._plan.steps import Value
 from . import reduce
 from .activation import activation, eltwise
 from .arguments import all_but, along, positive, require_axes, require_shape

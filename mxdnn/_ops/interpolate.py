@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.op import Data, Op, Shape, Spec
-from .._compile.steps import Value
+from .._ir import dtypes
 from .._ir.dim import Scale
 from .._ir.guards import violated
+from .._ir.op import Data, Op, Shape, Spec
 from .._native.errors import ShapeError
 from .._native.layout import packed
 from .._native.picks import Coordinates, Picks, Rounded
 from .._native.routines import ResampleRoutine
+from .._plan.builder import Builder
+from .._plan.steps import Value
 from .arguments import LARGEST, along, has_empty_axis
 from .rearrange import Remapping
 

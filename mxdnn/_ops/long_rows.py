@@ -7,13 +7,13 @@ size, and some kernels unroll the row. A tile also keeps the change of layout in
 import math
 from collections.abc import Callable
 
-from .._compile.builder import Builder
-from .._compile.op import Shape
-from .._compile.pieces import Part, Piece, piecewise
-from .._compile.steps import Value
+from .._ir.op import Shape
 from .._native.errors import Declined
 from .._native.layout import packed
 from .._native.picks import padded
+from .._plan.builder import Builder
+from .._plan.pieces import Part, Piece, piecewise
+from .._plan.steps import Value
 from .fused import Epilogue
 from .window import Axes, Axis
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import first_accepted, layouts
-from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
+from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native import primitives
 from .._native.errors import Declined
 from .._native.kernel import Primitive, Role
 from .._native.layout import Desc
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import first_accepted, layouts
+from .._plan.steps import Value
 from .arguments import integer, number, require_axes
 
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import call
-from .._compile.emitter import first_accepted
-from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
 from .._ir.guards import mismatch
+from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native import primitives
 from .._native.errors import ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import Desc, packed, unspecified
+from .._plan.builder import Builder
+from .._plan.eager import call
+from .._plan.emitter import first_accepted
+from .._plan.steps import Value
 from .arguments import flag, require_axes, require_shape
 from .broadcast import broadcast_shape
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation

@@ -1,7 +1,7 @@
 """Means and variances of more values than oneDNN's normalisations sum accurately."""
 
-from .._compile.builder import Builder
-from .._compile.steps import Value
+from .._plan.builder import Builder
+from .._plan.steps import Value
 from .arithmetic import combine
 from .reduce import Reduce
 

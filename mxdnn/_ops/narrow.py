@@ -7,17 +7,17 @@ from typing import TypeGuard
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.emitter import dense_desc
-from .._compile.grid import BFLOAT16_GRID, Grid
-from .._compile.op import FLOAT32, Data, Op, Shape, Spec, several
-from .._compile.steps import Value
 from .._ir.guards import may_equal
+from .._ir.op import FLOAT32, Data, Op, Shape, Spec, several
+from .._ir.quantization import BFLOAT16_GRID, Grid
 from .._native import primitives
 from .._native.errors import Declined
 from .._native.kernel import Role
 from .._native.layout import channels_last
 from .._native.post_ops import Eltwise, PostOp, Scaled
+from .._plan.builder import Builder
+from .._plan.emitter import dense_desc
+from .._plan.steps import Value
 from .arithmetic import Arithmetic
 from .fused import NO_EPILOGUE, Epilogue, Producer
 from .pooling import Pooling

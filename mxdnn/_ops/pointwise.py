@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor
+from .._ir import dtypes
+from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native.errors import ParameterError, ShapeError
 from .arguments import axis_of, has_empty_axis
 from .broadcast import broadcast_shape

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import first_accepted, layouts
-from .._compile.grid import Grid
-from .._compile.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
 from .._ir.guards import provably
+from .._ir.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
+from .._ir.quantization import Grid
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.exact import MaxPoolRoutine
 from .._native.kernel import Primitive, Role
 from .._native.layout import Desc, channels_last, packed
 from .._native.picks import padded
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import first_accepted, layouts
+from .._plan.steps import Value
 from .arguments import choice, flag, has_empty_axis, positive
 from .arithmetic import combine
 from .borders import Borders, Factors, scaled

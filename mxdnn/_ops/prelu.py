@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import dense_desc
-from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
 from .._ir.guards import mismatch
+from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.kernel import Role
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import dense_desc
+from .._plan.steps import Value
 from .activation import Activation, ActivationGradient
 from .arithmetic import combine
 from .reduce import sum_to

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.grid import BFLOAT16_GRID, Grid
-from .._compile.op import FLOAT32, DType
-from .._compile.precision import Narrow
-from .._compile.steps import Value
+from .._ir.op import FLOAT32, DType
+from .._ir.quantization import BFLOAT16_GRID, Grid
 from .._native.errors import Declined
 from .._native.kernel import Kernel, Primitive, Role
 from .._native.layout import Desc, channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp, Scaled, Shifted
 from .._native.runtime import has_instructions
+from .._plan.builder import Builder
+from .._plan.precision import Narrow
+from .._plan.steps import Value
 from .arithmetic import Arithmetic
 from .functions import limits_of
 from .fused import Epilogue

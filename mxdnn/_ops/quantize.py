@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.emitter import is_movable
-from .._compile.grid import Grid
-from .._compile.op import FLOAT32, Data, Op, Spec
-from .._compile.steps import Value
+from .._ir.op import FLOAT32, Data, Op, Spec
+from .._ir.quantization import Grid
 from .._native.errors import ParameterError
+from .._plan.builder import Builder
+from .._plan.emitter import is_movable
+from .._plan.steps import Value
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.grid import Grid
-from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._compile.steps import Value
 from .._ir.guards import violated
+from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._ir.quantization import Grid
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.layout import packed
 from .._native.picks import Linear, Picks, padded, tiled
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.steps import Value
 from . import reduce
 from .arguments import LARGEST, choice, has_empty_axis, integer, is_sequence, number
 from .copy import require_movable

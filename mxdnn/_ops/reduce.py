@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import alias
-from .._compile.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
+from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ShapeError
 from .._native.layout import packed
 from .._native.routines import ReduceRoutine
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import alias
+from .._plan.steps import Value
 from .arguments import axis_of, flag, has_empty_axis, integer, is_sequence
 from .broadcast import Broadcast, Share
 

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import first_accepted
-from .._compile.grid import Grid
-from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._compile.steps import Value
+from .._ir import dtypes
 from .._ir.dim import Scale
 from .._ir.guards import violated
+from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._ir.quantization import Grid
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import OFFSET_LIMIT, Role
 from .._native.layout import channels_last
 from .._native.picks import Linear, Picks
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import first_accepted
+from .._plan.steps import Value
 from .arguments import LARGEST, along, choice, has_empty_axis, is_sequence, positive
 from .interpolate import Interpolate, Sampling
 from .rearrange import Remapping, add_at

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import dtypes
-from .._compile.builder import Builder
-from .._compile.eager import apply, call
-from .._compile.emitter import alias, dense_desc, first_accepted
-from .._compile.op import Call, Data, Gradients, Op, Spec, Tensor, several
-from .._compile.steps import Value
+from .._ir import dtypes
+from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor, several
 from .._native import primitives
 from .._native.errors import Declined
 from .._native.kernel import OFFSET_LIMIT, Role
 from .._native.layout import Desc, packed
 from .._native.post_ops import Eltwise
+from .._plan.builder import Builder
+from .._plan.eager import apply, call
+from .._plan.emitter import alias, dense_desc, first_accepted
+from .._plan.steps import Value
 from .activation import eltwise
 from .arguments import all_but, axis_of, integer, positive
 

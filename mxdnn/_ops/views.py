@@ -10,17 +10,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.eager import apply
-from .._compile.grid import Grid
-from .._compile.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._compile.steps import Value
 from .._ir.dim import Dim, is_static, maximum, minimum, where
 from .._ir.guards import mismatch, violated
+from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._ir.quantization import Grid
 from .._native import indexing
 from .._native.errors import BoundsError, ParameterError, ShapeError
 from .._native.layout import MAX_AXES
 from .._native.picks import Picks, scattered
+from .._plan.builder import Builder
+from .._plan.eager import apply
+from .._plan.steps import Value
 from .arguments import has_empty_axis
 from .broadcast import broadcast_shape
 from .rearrange import Remapping

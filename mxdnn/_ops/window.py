@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
-from .._compile.op import Shape
 from .._ir.dim import maximum
 from .._ir.guards import mismatch, violated
+from .._ir.op import Shape
 from .._native.errors import Declined, ParameterError, ShapeError
 from .arguments import choice, has_empty_axis, integer, is_sequence
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._compile.builder import Builder
-from .._compile.op import FLOAT32, Shape
-from .._compile.steps import Value
+from .._ir.op import FLOAT32, Shape
 from .._native.errors import Declined
 from .._native.layout import channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp
 from .._native.winograd import SLICE, FilterTransform, Winograd
+from .._plan.builder import Builder
+from .._plan.steps import Value
 from . import winograd_rule
 from .functions import limits_of
 from .products import Operands

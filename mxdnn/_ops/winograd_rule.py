@@ -5,7 +5,7 @@ The rule looks at shapes alone, never at a clock, so the same call gives the sam
 
 import math
 
-from .._compile.op import Shape
+from .._ir.op import Shape
 from .._native import context
 from .._native.runtime import has_instructions
 from .._native.winograd import INSTRUCTIONS, MOST_BYTE_CHANNELS, SLICE

@@ -12,8 +12,8 @@ import pytest
 from saving import OTHER_SHAPES, SIZED, listed
 
 import mxdnn
-from mxdnn._compile.op import Op
 from mxdnn._formats import pickles, plain
+from mxdnn._ir.op import Op
 
 pytestmark = pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning", "ignore:.*bfloat16")
 

@@ -1,7 +1,7 @@
 import pytest
 
 import mxdnn
-from mxdnn._graph.program import Program
+from mxdnn._runtime.program import Program
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import mxdnn
-from mxdnn._graph import chaining
 from mxdnn._native.runtime import has_instructions
 from mxdnn._ops import chain
+from mxdnn._passes import tiling as chaining
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,8 @@ import pytest
 from corpus import assert_close
 
 import mxdnn
-from mxdnn._graph.runner import PLAN_LIMIT
 from mxdnn._native.buffer import held_bytes
+from mxdnn._runtime.runner import PLAN_LIMIT
 
 NAMES = ["weight", "gamma", "beta", "mean", "var"]
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import mxdnn
-from mxdnn._graph.histogram import Histogram
 from mxdnn._native.runtime import has_instructions
+from mxdnn._quantize.histogram import Histogram
 
 needs_bfloat16 = pytest.mark.skipif(
     not has_instructions("bfloat16"), reason="the CPU lacks bfloat16"

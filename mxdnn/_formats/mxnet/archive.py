@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..._compile.op import Data
+from ..._ir.op import Data
 from ..._native.errors import Error, ModelError
 from .stored import MOST_AXES, Stored, checked_shape, compressed_rows, row_sparse
 

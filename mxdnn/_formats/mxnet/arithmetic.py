@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from ..._compile import dtypes
-from ..._compile.eager import apply
-from ..._compile.op import FLOAT32, Tensor
-from ..._graph.symbol import lift
+from ..._ir import dtypes
+from ..._ir.op import FLOAT32, Tensor
+from ..._ir.symbol import lift
 from ..._native.errors import ModelError, ShapeError, UnsupportedError
 from ..._ops import reduce
 from ..._ops.activation import activation
 from ..._ops.add_n import add_n
 from ..._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
 from ..._ops.pointwise import ArgExtreme, Pointwise
+from ..._plan.eager import apply
 from .attributes import Attributes
 from .layer import Layer, axis_in, translates
 from .records import DTYPES

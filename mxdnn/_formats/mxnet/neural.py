@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._array.creation import array
-from ..._compile.op import Tensor
+from ..._ir.op import Tensor
 from ..._native.errors import ShapeError
 from ..._ops import reduce
 from ..._ops.activation import activation, sigmoid

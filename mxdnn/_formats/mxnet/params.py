@@ -10,8 +10,8 @@ import numpy as np
 from ..._array.creation import array, asarray, empty
 from ..._array.layout_array import LayoutArray
 from ..._array.protocols import writable
-from ..._compile import dtypes
-from ..._compile.op import Data
+from ..._ir import dtypes
+from ..._ir.op import Data
 from ..._native.errors import ModelError
 from ..files import Kind, kind_of, opened
 from . import records

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..._array.layout_array import LayoutArray
-from ..._compile import dtypes
-from ..._compile.op import FLOAT32
-from ..._graph.arrays import held
-from ..._graph.network import Network, Port
-from ..._graph.node import named
-from ..._graph.symbol import Symbol
+from ..._ir import dtypes
+from ..._ir.node import named
+from ..._ir.op import FLOAT32
+from ..._ir.symbol import Symbol
 from ..._native.errors import Error, ModelError, blame, printable
 from ..._ops.custom import CustomOps
+from ..._runtime.arrays import held
+from ..._runtime.network import Network, Port
 from ..files import reading
 from ..limits import Allowance
 from ..survey import Survey, require_no_refusals

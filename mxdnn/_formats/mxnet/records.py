@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..._compile.op import FLOAT32, Data, DType, Shape
+from ..._ir.op import FLOAT32, Data, DType, Shape
 from ..._native.errors import ModelError
 from .stored import MOST_AXES, Stored, checked_shape, compressed_rows, row_sparse
 

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..._array.creation import array
-from ..._compile.eager import apply
-from ..._compile.op import Shape, Tensor
+from ..._ir.op import Shape, Tensor
 from ..._native.errors import ModelError, ShapeError
 from ..._ops.add_n import add_n
 from ..._ops.concat import concat
@@ -15,6 +14,7 @@ from ..._ops.convolution import deconvolution
 from ..._ops.interpolate import Interpolate, Sampling
 from ..._ops.pooling import pooling
 from ..._ops.resize import resize
+from ..._plan.eager import apply
 from .attributes import Attributes
 from .layer import Layer, require_axes, translates
 

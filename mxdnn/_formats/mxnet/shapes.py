@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 
-from ..._compile.eager import apply
-from ..._compile.op import Shape, Tensor
+from ..._ir.op import Shape, Tensor
 from ..._native.errors import ModelError, ShapeError, UnsupportedError
 from ..._native.layout import MAX_AXES
 from ..._ops.concat import concat, split
 from ..._ops.rearrange import Tile, depth_to_space, pad
+from ..._plan.eager import apply
 from .attributes import Attributes
 from .graph import MOST_OUTPUTS
 from .layer import Layer, axis_in, on_axis, require_axes, translates

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._compile.op import Data, DType, Shape
+from ..._ir.op import Data, DType, Shape
 from ..._native.errors import ModelError
 
 MOST_AXES = 32

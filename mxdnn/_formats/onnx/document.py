@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._compile.op import DType
+from ..._ir.op import DType
 from ..._native.errors import ModelError, UnsupportedError
 from .functions import Functions
 from .graph import Condition, Operation

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._compile import dtypes
-from ..._compile.eager import apply
-from ..._compile.op import Tensor
-from ..._graph.symbol import Symbol
+from ..._ir import dtypes
+from ..._ir.op import Tensor
+from ..._ir.symbol import Symbol
 from ..._ops.activation import activation
 from ..._ops.arguments import axis_of
 from ..._ops.arithmetic import add, maximum, minimum
 from ..._ops.pointwise import ArgExtreme, Pointwise, Product
 from ..._ops.reduce import Reduce
+from ..._plan.eager import apply
 from .idioms import as_activation
 from .translation import Constant, element_type, one_of, positive_axes, scalar, translates
 

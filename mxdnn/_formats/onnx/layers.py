@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._compile.eager import apply
-from ..._compile.grid import Grid
-from ..._compile.op import Data, Tensor
-from ..._graph.symbol import Symbol
+from ..._ir.op import Data, Tensor
+from ..._ir.quantization import Grid
+from ..._ir.symbol import Symbol
 from ..._native.errors import ParameterError, UnsupportedError
 from ..._ops.activation import activation
 from ..._ops.arguments import along, axis_of
@@ -24,6 +23,7 @@ from ..._ops.prelu import prelu
 from ..._ops.quantize import Dequantize, Quantize
 from ..._ops.softmax import log_softmax, softmax
 from ..._ops.window import Window
+from ..._plan.eager import apply
 from .translation import Constant, element_type, listed, one_of, translates
 
 Sizes = list[int] | None

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._array.layout_array import LayoutArray
-from ..._compile.op import Data, DType, several
-from ..._graph.network import Network, Port
-from ..._graph.node import named
-from ..._graph.symbol import Symbol
+from ..._ir.node import named
+from ..._ir.op import Data, DType, several
+from ..._ir.symbol import Symbol
 from ..._native.errors import Error, ModelError, UnsupportedError, blame
 from ..._ops.custom import CustomOp
+from ..._runtime.network import Network, Port
 from ..limits import Allowance
 from . import elementwise, layers  # noqa: F401 (they fill the table of translations)
 from .graph import Operation

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..._array.creation import array
 from ..._array.layout_array import LayoutArray
-from ..._compile import dtypes
-from ..._graph.network import Network, Port
+from ..._ir import dtypes
 from ..._native.errors import ModelError, ParameterError, ShapeError, UnsupportedError
 from ..._ops.custom import CustomOp, CustomOps
+from ..._runtime.network import Network, Port
 from ..files import reading
 from ..survey import Survey, require_no_refusals
 from .document import Document

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._compile import dtypes
-from ..._compile.eager import apply
-from ..._compile.op import Data, Tensor
-from ..._graph.symbol import Symbol
+from ..._ir import dtypes
+from ..._ir.op import Data, Tensor
+from ..._ir.symbol import Symbol
 from ..._native.errors import ModelError, ParameterError, ShapeError, UnsupportedError
 from ..._native.layout import MAX_AXES
 from ..._ops.arguments import LARGEST, axis_of
@@ -18,6 +17,7 @@ from ..._ops.concat import split as pieces
 from ..._ops.interpolate import COORDINATES, ROUNDINGS, Interpolate, Nearest, Sampling
 from ..._ops.rearrange import Pad, Remap, Tile, depth_to_space, pad
 from ..._ops.resize import ResizeLinear, ResizeNearest, Target
+from ..._plan.eager import apply
 from .translation import Constant, listed, one_of, positive_axes, translates, widened
 
 MEASURES = ("Shape", "Size")

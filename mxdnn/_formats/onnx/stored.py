@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._array.creation import array, empty
 from ..._array.layout_array import LayoutArray
-from ..._compile.op import Data, DType, Shape
+from ..._ir.op import Data, DType, Shape
 from ..._native.errors import ModelError
 from .translation import element_type
 from .wire import Extent

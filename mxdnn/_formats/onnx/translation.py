@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..._array.creation import array
-from ..._compile import dtypes
-from ..._compile.fallback import evaluate
-from ..._compile.op import Data, DType
-from ..._graph.node import Node
-from ..._graph.symbol import Symbol, spec_of
-from ..._graph.walk import ordered
+from ..._ir import dtypes
+from ..._ir.node import Node
+from ..._ir.op import Data, DType
+from ..._ir.symbol import Symbol, spec_of
+from ..._ir.walk import ordered
 from ..._native.errors import ModelError, ParameterError, UnsupportedError
+from ..._plan.fallback import evaluate
 from .graph import Operation
 
 OLDEST_OPSET = 7

@@ -6,15 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..._compile.op import FLOAT32, Spec
-from ..._graph.elastic import elastic, settled
-from ..._graph.guessing import Pattern, workable
-from ..._graph.network import Network, Port
-from ..._graph.probing import General, Place, Prober
-from ..._graph.program import optimize
-from ..._graph.symbol import Symbol
+from ..._ir.op import FLOAT32, Spec
+from ..._ir.symbol import Symbol
 from ..._native.errors import Error, ParameterError, ShapeError, UnsupportedError, blame
 from ..._ops.arguments import integer, is_sequence
+from ..._runtime.guessing import Pattern, workable
+from ..._runtime.network import Network, Port
+from ..._runtime.program import optimize
+from ..._tracing.elastic import elastic, settled
+from ..._tracing.probing import General, Place, Prober
 from .package import require_onnx
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from onnx import ModelProto, TensorProto, checker, helper, numpy_helper, shape_inference
 
-from ..._compile.op import Data
+from ..._ir.op import Data
 from ..._native.errors import UnsupportedError
 
 LARGEST_MESSAGE = 2**31 - 2**24

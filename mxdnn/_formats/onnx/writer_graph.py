@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto, helper
 
-from ..._compile.op import Data, DType
-from ..._graph.merging import Misfit
-from ..._graph.sizes import Integer, Size
-from ..._graph.template import Ref
+from ..._ir.op import Data, DType
+from ..._tracing.merging import Misfit
+from ..._tracing.sizes import Integer, Size
+from ..._tracing.template import Ref
 
 INT64: DType = np.dtype(np.int64)
 END = 2**63 - 1

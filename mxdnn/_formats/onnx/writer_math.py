@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._compile import dtypes
-from ..._compile.op import FLOAT32
+from ..._ir import dtypes
+from ..._ir.op import FLOAT32
 from ..._native.errors import UnsupportedError
 from ..._ops.activation import Activation
 from ..._ops.add_n import AddN

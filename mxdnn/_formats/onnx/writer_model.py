@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
-from ..._compile import dtypes
-from ..._compile.fallback import evaluate
-from ..._compile.op import Data, Op
-from ..._graph.probing import General, Outline
-from ..._graph.sizes import Size
-from ..._graph.template import Constant, Literal, Named, Ref, sizes_in
+from ..._ir import dtypes
+from ..._ir.op import Data, Op
 from ..._native.errors import Error, UnsupportedError, blame
 from ..._ops.custom import Custom
 from ..._ops.quantize import Dequantize
+from ..._plan.fallback import evaluate
+from ..._tracing.probing import General, Outline
+from ..._tracing.sizes import Size
+from ..._tracing.template import Constant, Literal, Named, Ref, sizes_in
 from ..._version import __version__
 from . import writer_math, writer_resize, writer_views, writer_windows
 from .writer_graph import Graph, Tensor, name_of

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._compile.op import FLOAT32, Shape
-from ..._graph.sizes import Integer, Size, combined
+from ..._ir.op import FLOAT32, Shape
 from ..._ops.interpolate import Interpolate, Nearest, Sampling
 from ..._ops.resize import ResizeLinear, ResizeNearest, Target
 from ..._ops.window import spread
+from ..._tracing.sizes import Integer, Size, combined
 from .writer_graph import Graph, Tensor, fixed
 
 _COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._graph.sizes import Integer, Size
 from ..._native import indexing
 from ..._ops.broadcast import Broadcast
 from ..._ops.concat import Concat, Split
 from ..._ops.copy import Cast, Copy
 from ..._ops.rearrange import DepthToSpace, Pad, Remap, Tile
 from ..._ops.views import Index, IndexGradient, Item, Pick, Reshape, Span, Transpose
+from ..._tracing.sizes import Integer, Size
 from .writer_graph import END, INT64, Graph, Tensor, fixed, is_fixed
 
 _WHOLE = Span(None, None, None)

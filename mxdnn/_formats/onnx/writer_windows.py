@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._graph.sizes import combined
 from ..._ops.arguments import along
 from ..._ops.convolution import Convolution, Deconvolution
 from ..._ops.pooling import Pooling
 from ..._ops.window import Axes, Axis, Window, spread
+from ..._tracing.sizes import combined
 from .writer_graph import Graph, Operand, Tensor, fixed, is_fixed, name_of
 
 _MAY_VANISH = {

@@ -1,0 +1,1 @@
+"""Gradients of graphs, and the three ways to ask for them."""

@@ -1,1 +1,0 @@
-"""Graphs: symbols, gradients, the passes that rewrite them, and running them as one plan."""

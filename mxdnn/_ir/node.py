@@ -1,0 +1,58 @@
+"""The nodes of a graph, which never change once they are made."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from .._native.errors import blame
+from .op import Op, Spec
+
+if TYPE_CHECKING:
+    from .symbol import Symbol
+
+_serials = itertools.count()
+_current_name: ContextVar[str | None] = ContextVar("mxdnn.node_name", default=None)
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    """An operator on its inputs, or with no operator a leaf: a variable, or an array."""
+
+    op: Op | None
+    inputs: tuple["Symbol", ...] = ()
+    specs: tuple[Spec, ...] | None = None
+    """None until the shapes and types of all its leaves are known."""
+    name: str | None = field(default_factory=_current_name.get)
+    data: Any = None
+    """A leaf's array, as it was given. A variable may have one too, as its default."""
+    is_variable: bool = False
+    serial: int = field(default_factory=_serials.__next__)
+    """Sorting by it gives the order in which the program ran."""
+
+
+@dataclass(frozen=True)
+class Macro(Op):
+    """Stands for other operators, which can be chosen only once its inputs' shapes are known."""
+
+    def expand(self, *inputs: "Symbol") -> Sequence["Symbol"]:
+        raise NotImplementedError
+
+
+def blame_node(error: Any, op: Op, name: str | None) -> None:
+    """Starts the message of one of mxdnn's errors, or of an IndexError, with where it arose."""
+    blame(error, op.name)
+    if name:
+        blame(error, f"node {name!r}")
+
+
+@contextmanager
+def named(name: str | None) -> Iterator[None]:
+    """Gives this name to the nodes that are made in the block, for errors and profiles."""
+    token = _current_name.set(name)
+    try:
+        yield
+    finally:
+        _current_name.reset(token)

@@ -1,0 +1,65 @@
+"""Makes activations, residual sums and roundings the epilogue of the operator before them.
+
+This pass proves only that nothing else needs the value in between. A fused sum is defined to
+start from a copy of its addend, and the memory planner alone decides when to skip the copy.
+"""
+
+from collections.abc import Sequence
+
+from .._ir.node import Node, named
+from .._ir.op import FLOAT32
+from .._ir.symbol import Symbol, trace
+from .._ir.walk import count_uses, rewrite
+from .._ops.activation import Activation
+from .._ops.add_n import AddN
+from .._ops.arithmetic import Arithmetic
+from .._ops.fused import Fused, Producer
+from .._ops.quantize import Round
+
+_SUMS = (Arithmetic("add"), AddN())
+_MOST_STAGES = 4
+
+
+def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
+    uses = count_uses(outputs)
+
+    def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
+        adds = node.op in _SUMS and len(inputs) == 2 and inputs[0]._spec == inputs[1]._spec
+        if not adds and not isinstance(node.op, Activation | Round):
+            return None
+        stage = _SUMS[0] if adds else node.op
+        assert stage is not None
+        # Of two candidates take the later, whose input is still in the cache.
+        for position in sorted(range(len(inputs)), key=lambda n: -inputs[n]._node.serial):
+            y = inputs[position]
+            fused = Fused(y._node.op, ()) if isinstance(y._node.op, Producer) else y._node.op
+            if not isinstance(fused, Fused) or uses[node.inputs[position]] > 1:
+                continue
+            if fused.result_grid is not None:
+                continue
+            takes = not adds or (fused.head.takes_addend and not fused.has_addend)
+            if takes and y.dtype == FLOAT32 and len(fused.stages) < _MOST_STAGES:
+                addend = inputs[:position] + inputs[position + 1 :]
+                with named(y._node.name):
+                    return trace(
+                        Fused(fused.head, (*fused.stages, stage)), [*y._node.inputs, *addend]
+                    )
+        if adds and node.op != stage:
+            return trace(stage, inputs)
+        return None
+
+    return rewrite(outputs, rule)
+
+
+def unfuse(outputs: Sequence[Symbol]) -> list[Symbol]:
+    """One node for each operator, which is what other passes and exporters expect."""
+
+    def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
+        if not isinstance(node.op, Fused):
+            return None
+        result: list[Symbol] = []
+        for op, others in node.op.parts(inputs):
+            result = trace(op, [*result, *others])
+        return result
+
+    return rewrite(outputs, rule)

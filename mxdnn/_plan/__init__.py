@@ -1,0 +1,1 @@
+"""Plans: steps over virtual blocks, their placement in memory, and check mode."""

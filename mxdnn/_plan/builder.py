@@ -1,0 +1,188 @@
+"""The plan builder: for each operator it validates, then chooses a path, then adds the steps."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from .._ir import dtypes
+from .._ir.op import FLOAT32, Data, Op, Spec, several
+from .._native import context
+from .._native.buffer import require_headroom
+from .._native.errors import Declined, UnsupportedError
+from .._native.kernel import HostKernel
+from .._native.layout import MAX_ONEDNN_AXES, Desc, packed
+from .._native.plan import Plan
+from .._native.post_ops import Accumulate
+from . import fallback
+from .assembly import assemble
+from .check import Check
+from .emitter import (
+    BYTES_PER_NANOSECOND,
+    TERMS_PER_NANOSECOND,
+    Emitter,
+    Task,
+    can_reorder,
+    dense_desc,
+)
+from .precision import Precision
+from .steps import Block, Value
+
+
+class Builder(Emitter):
+    def __init__(self, *, flushes_denormals: bool = False) -> None:
+        super().__init__()
+        self._flushes_denormals = flushes_denormals
+        self.settings = context.settings.get()
+        self.precision = Precision(self)
+        self._inputs: list[Value] = []
+
+    def input(self, desc: Desc, *, is_constant: bool = False) -> Value:
+        self._inputs.append(Value(Block(desc.nbytes, is_constant, is_given=True), 0, desc))
+        return self._inputs[-1]
+
+    def apply(self, op: Op, *inputs: Value) -> Value:
+        return self.apply_all(op, inputs)[0]
+
+    def apply_all(self, op: Op, inputs: Sequence[Value], node: str | None = None) -> list[Value]:
+        given = [value.spec for value in inputs]
+        specs: tuple[Spec, ...] = several(op.infer(*given))
+        descs = [packed(*spec) for spec in specs]
+        if op.is_pure and not any(desc.nbytes for desc in descs):
+            return [self.new(desc) for desc in descs]
+
+        require_headroom()
+        terms = op.terms(*given)
+        nbytes = sum(spec.size * spec.dtype.itemsize for spec in (*given, *specs))
+        work = nbytes / BYTES_PER_NANOSECOND + specs[0].size * terms / TERMS_PER_NANOSECOND
+        outer, first_step = self.task, len(self.steps)
+        self.task = Task(op.name, node or outer.node, work)
+        try:
+            results = self._take_a_path(op, inputs, descs)
+            if self.settings.check and self.settings.backend != "numpy":
+                self._check(op, inputs, results, terms, first_step)
+            return results
+        finally:
+            self.task = outer
+
+    def in_numpy(self, op: Op, x: Value, reason: str) -> Value:
+        """One step of a lowering that runs the reference, and is dropped if nothing reads it."""
+        descs = [packed(*several(op.infer(x.spec))[0])]
+        if x.is_constant:
+            return self._in_numpy(op, [x], descs, "constant", None)[0]
+        return self._in_numpy(op, [x], descs, "numpy", reason)[0]
+
+    def _take_a_path(self, op: Op, inputs: Sequence[Value], descs: list[Desc]) -> list[Value]:
+        computes = op.is_pure and op.promotes and op.result_grid is None
+        if computes and all(value.is_constant for value in inputs):
+            # It runs once, and NumPy is done before oneDNN would have generated a kernel.
+            self.task.op = "fold"
+            return self._in_numpy(op, inputs, descs, "constant", None)
+        if self.settings.backend == "numpy" and not op.is_plumbing:
+            return self._in_numpy(op, inputs, descs, "numpy", "the backend is 'numpy'")
+        try:
+            return self._natively(op, inputs, descs)
+        except Declined as refusal:
+            reason = str(refusal)
+
+        dtype = descs[0].dtype
+        if self.settings.backend == "onednn" and op.is_pure and all(v.size for v in inputs):
+            self.task.accepts_slow_kernels = True
+            with suppress(Declined):
+                return self._natively(op, inputs, descs)
+            raise UnsupportedError(f"backend='onednn' forbids the NumPy fallback, but {reason}")
+        avoidable = dtype.kind == "f" or op.weights
+        if op.promotes and avoidable and dtype != FLOAT32 and not dtypes.is_bfloat16(dtype):
+            fallback.warn_of_dtype(op, dtype)
+        return self._in_numpy(op, inputs, descs, "numpy", reason)
+
+    def _natively(self, op: Op, inputs: Sequence[Value], descs: list[Desc]) -> list[Value]:
+        axes = max(array.ndim for array in (*(v.desc for v in inputs), *descs))
+        if axes > MAX_ONEDNN_AXES and not op.is_plumbing:
+            raise Declined(f"oneDNN takes at most {MAX_ONEDNN_AXES} axes, not {axes}")
+        if op.promotes:
+            if (dtype := descs[0].dtype) != FLOAT32 and not dtypes.is_bfloat16(dtype):
+                raise Declined(f"oneDNN does not compute in {dtype}")
+            if not all(value.size for value in inputs):
+                raise Declined("an input is empty")
+            inputs = [self.precision.as_float32(value) for value in inputs]
+        results = self._on_narrow_values(op, inputs, descs) or several(op.lower(self, *inputs))
+        return [
+            self.cast(self.precision.reshape(y, d.shape), d.dtype) for y, d in zip(results, descs)
+        ]
+
+    def _on_narrow_values(self, op: Op, inputs: Sequence[Value], descs: list[Desc]) -> list[Value]:
+        narrow = [known for value in inputs if (known := self.precision.source(value))]
+        grids = {known.grid for known in narrow}
+        if len(narrow) == len(inputs) and len(grids) == 1:
+            (grid,) = grids
+            if grid.is_uniform and op.keeps(grid) and all(desc.nbytes for desc in descs):
+                with suppress(Declined):
+                    results = several(op.lower(self, *(known.value for known in narrow)))
+                    return [self.precision.widen(y, grid) for y in results]
+        return []
+
+    def _in_numpy(
+        self, op: Op, inputs: Sequence[Value], descs: list[Desc], impl: str, reason: str | None
+    ) -> list[Value]:
+        results = [self.new(desc) for desc in descs]
+        kernel = HostKernel(fallback.Fallback(op, self.task.node), op, impl)
+        step = self.add(kernel, [self.default(value) for value in inputs], results)
+        step.reason = reason
+        if not op.is_pure:
+            step.has_effects = True
+            for value in results:
+                value.block.is_constant = False
+        return results
+
+    def _check(
+        self, op: Op, inputs: Sequence[Value], results: list[Value], terms: int, first_step: int
+    ) -> None:
+        if op.is_plumbing or all(value.is_constant for value in results):
+            return
+        own = (step for step in self.steps[first_step:] if step.op not in ("", "reorder", "check"))
+        kernels = tuple(dict.fromkeys(step.kernel.impl for step in own))
+        layouts = tuple(v.desc for v in inputs), tuple(v.desc for v in results)
+        check = Check(op, self.task.node, *layouts, kernels, terms)
+        arrays = [self.default(value) for value in (*inputs, *results)]
+        step = self.add(HostKernel(check, check, "numpy"), arrays, [], Task("check", check.node))
+        step.has_effects = True
+
+    def finish(
+        self, results: Sequence[Value], out: Desc | None = None, accumulate: bool = False
+    ) -> Plan:
+        """A plan for `results`. If `out` is given, the first is written or added to it."""
+        outputs: dict[Block, Value] = {}
+        for position, value in enumerate(results):
+            desc = out if position == 0 and out is not None else dense_desc(value)
+            borrowed = value.block.is_given or value.is_constant or value.block in outputs
+            adds = accumulate and position == 0
+            if adds or borrowed or desc != value.desc or not value.fills_block:
+                target = Value(Block(desc.nbytes), 0, desc)
+                (self._add_onto if adds else self.copy)(value, target)
+                value = target
+            outputs[value.block] = value
+        values = list(outputs.values())
+        return assemble(self.steps, self._inputs, values, accumulate, self._flushes_denormals)
+
+    def _add_onto(self, value: Value, target: Value) -> None:
+        if not value.size:
+            return
+        task = self.moving(value, target)
+        task.op = "accumulate"
+        if dtypes.is_floating(target.dtype) and can_reorder(value.desc, target.desc):
+            with suppress(Declined):
+                self.reorder(value, target, (Accumulate(),), task)
+                return
+        total = self.new(packed(target.shape, target.dtype))
+        step = self.add(_ADD, [self.default(target), self.default(value)], [total], task)
+        step.reason = f"oneDNN does not add to {target.desc}"
+        self.copy(total, target)
+
+
+def _add(inputs: list[Data], outputs: list[Data]) -> None:
+    with np.errstate(all="ignore"):
+        np.add(inputs[0], inputs[1], out=outputs[0])
+
+
+_ADD = HostKernel(_add, "add", "numpy")

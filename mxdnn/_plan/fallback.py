@@ -1,0 +1,70 @@
+"""Running an operator's NumPy reference as a step, and telling the user when it can be avoided."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from inspect import currentframe
+from pathlib import Path
+
+import numpy as np
+
+from .._ir import dtypes
+from .._ir.op import Data, DType, Op, several
+from .._native.errors import Error, FallbackWarning, ShapeError, blame
+
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_warned: set[tuple[str, DType]] = set()
+
+
+def evaluate(op: Op, inputs: Sequence[Data], dtype: DType) -> tuple[Data, ...]:
+    """The reference's results, computed in `dtype` if the operator promotes its inputs."""
+    if op.promotes:
+        inputs = [array.astype(dtype, copy=False) for array in inputs]
+    if not op.is_pure:
+        return several(op.reference(*inputs))
+    with np.errstate(all="ignore"):  # oneDNN overflows silently, and both paths behave alike
+        return several(op.reference(*inputs))
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """The function of a step that runs in NumPy."""
+
+    op: Op
+    node: str | None
+
+    def __call__(self, inputs: list[Data], outputs: list[Data]) -> None:
+        try:
+            results = evaluate(self.op, inputs, dtypes.working(outputs[0].dtype))
+            shapes, expected = [np.shape(r) for r in results], [o.shape for o in outputs]
+            if shapes != expected:
+                raise ShapeError(f"returned shapes {shapes}, but its infer() gave {expected}")
+        except Error as error:
+            raise blame(error, describe(self.op, self.node)) from error.__cause__
+        with np.errstate(all="ignore"):
+            for output, result in zip(outputs, results):
+                np.copyto(output, result, casting="unsafe")
+
+
+def describe(op: Op, node: str | None) -> str:
+    return op.name if node in (None, op.name) else f"{op.name} {node!r}"
+
+
+def warn_of_dtype(op: Op, dtype: DType) -> None:
+    if (op.name, dtype) in _warned:
+        return
+    _warned.add((op.name, dtype))
+    frame, level = currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        f"{op.name}: oneDNN does not compute in {dtype}, so this runs in NumPy, which is much "
+        "slower. Convert the inputs with .astype('float32').",
+        FallbackWarning,
+        stacklevel=level,
+    )
+
+
+def forget_warnings() -> None:
+    _warned.clear()

@@ -1,0 +1,1 @@
+"""Low precision: bfloat16, and int8 with its calibration."""

@@ -1,0 +1,53 @@
+"""The bfloat16 scheme, which needs no calibration."""
+
+import warnings
+from collections.abc import Sequence
+
+from .._ir.node import Node
+from .._ir.quantization import BFLOAT16_GRID, Grid
+from .._ir.symbol import Symbol, trace
+from .._native.errors import FallbackWarning
+from .._native.runtime import has_instructions, instruction_set
+from .._ops import winograd_rule
+from .._ops.convolution import Convolution
+from .._ops.quantize import Round
+from .low_precision import head, narrow
+
+_has_warned = False
+
+
+class BFloat16:
+    def takes(self, layer: Node) -> bool:
+        """Without AMX, Winograd's method in float32 is often faster still, and more accurate."""
+        op, (x, weight, *_) = head(layer), layer.inputs
+        if not isinstance(op, Convolution) or op.groups > 1 or has_instructions("amx"):
+            return True
+        axes, shape = op.geometry(x.shape, weight.shape)
+        return not winograd_rule.for_floats(
+            axes, x.shape[1], shape, keeps_weights=True, rival_speed=1.6
+        )
+
+    def grid(self, names: Sequence[str]) -> Grid:
+        return BFLOAT16_GRID
+
+    def rounded(self, x: Symbol, grid: Grid) -> Symbol:
+        return trace(Round(grid), [x])[0]
+
+    def weights(self, layers: Sequence[Node]) -> list[Symbol]:
+        return [self.rounded(layer.inputs[1], BFLOAT16_GRID) for layer in layers]
+
+
+def in_bfloat16(outputs: list[Symbol]) -> list[Symbol]:
+    return narrow(outputs, BFloat16()) if has_instructions("bfloat16") else outputs
+
+
+def warn_if_unsupported() -> None:
+    global _has_warned
+    if not has_instructions("bfloat16") and not _has_warned:
+        _has_warned = True
+        warnings.warn(
+            f"precision='bfloat16': this CPU ({instruction_set()}) has no bfloat16 instructions, "
+            "so the model runs in float32. For more speed, try mxdnn.quantize.",
+            FallbackWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,70 @@
+"""The int8 scheme: unsigned bytes for data, and signed ones with a scale for each filter."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._ir.node import Node, named
+from .._ir.op import FLOAT32
+from .._ir.quantization import Grid
+from .._ir.symbol import Symbol, trace
+from .._native.errors import ParameterError
+from .._ops import reduce
+from .._ops.activation import activation
+from .._ops.arguments import all_but
+from .._ops.convolution import Deconvolution
+from .._ops.quantize import Dequantize, Quantize
+from .._runtime.program import Program
+from .low_precision import head, narrow
+
+_SMALLEST_SCALE = 1e-20  # so that the product of two scales is a normal float
+
+
+def aliases(layer: Node) -> tuple[str, ...]:
+    """What `exclude` may call it: also by a name that it shares, or as MXNet names its result."""
+    name = str(layer.name)
+    stem = name.partition("#")[0]
+    return name, stem, f"{stem}_output"
+
+
+@dataclass(frozen=True)
+class Int8:
+    ranges: Mapping[str, Sequence[float]]
+    """The lowest and highest value to keep, by the value's name."""
+    exclude: Collection[str] = ()
+
+    def __call__(self, outputs: list[Symbol]) -> list[Symbol]:
+        return narrow(outputs, self)
+
+    def takes(self, layer: Node) -> bool:
+        return not any(name in self.exclude for name in aliases(layer))
+
+    def grid(self, names: Sequence[str]) -> Grid | None:
+        known = [bound for name in names for bound in self.ranges.get(name, ())]
+        if not known:
+            return None
+        low, high = min(*known, 0), max(*known, 0)
+        scale = float(FLOAT32.type(max((high - low) / 255, _SMALLEST_SCALE) if high > low else 1))
+        return Grid(np.dtype(np.uint8), (scale,), (min(round(-low / scale), 255),))
+
+    def rounded(self, x: Symbol, grid: Grid) -> Symbol:
+        return trace(Dequantize(grid), trace(Quantize(grid), [x]))[0]
+
+    def weights(self, layers: Sequence[Node]) -> list[Symbol]:
+        """Their scales come from the weights as they are now, so they need no calibration."""
+        axes = [int(isinstance(head(layer), Deconvolution)) for layer in layers]
+        magnitudes = [
+            reduce.max(activation(layer.inputs[1], "abs"), all_but(axis, layer.inputs[1].ndim))
+            for layer, axis in zip(layers, axes)
+        ]
+        results = []
+        for layer, axis, largest in zip(layers, axes, Program(magnitudes, [], []).run([])):
+            scales = np.asarray(largest) / FLOAT32.type(127)
+            if not np.isfinite(scales).all():
+                raise ParameterError(f"quantize: the weights of {layer.name!r} are not all finite")
+            scales = np.maximum(scales, FLOAT32.type(_SMALLEST_SCALE))
+            grid = Grid(np.dtype(np.int8), tuple(scales.tolist()), (0,) * len(scales), axis)
+            with named(layer.name):
+                results.append(self.rounded(layer.inputs[1], grid))
+        return results

@@ -1,0 +1,135 @@
+"""The pass to low precision: it rounds the inputs of heavy operators, and changes no operator.
+
+It works on the fused graph, whose values are just those that a plan stores.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from .._ir.node import Node
+from .._ir.op import FLOAT32, Op
+from .._ir.quantization import Grid
+from .._ir.symbol import Symbol, outputs_of, trace
+from .._ir.walk import ordered, rewrite
+from .._ops.convolution import Convolution, Deconvolution
+from .._ops.copy import Cast
+from .._ops.fused import Fused
+from .._ops.matmul import FullyConnected
+from .._ops.narrow import OnNarrow
+from .._passes.folding import Constants
+from .._passes.fusion import fuse, unfuse
+
+_ANY_GRID = Grid(np.dtype(np.uint8))
+
+
+class Scheme(Protocol):
+    """What one precision decides."""
+
+    def takes(self, layer: Node) -> bool:
+        """Whether this convolution, deconvolution or fully connected layer is to be narrow."""
+
+    def grid(self, names: Sequence[str]) -> Grid | None:
+        """One grid for all these values, or None to leave them as they are."""
+
+    def rounded(self, x: Symbol, grid: Grid) -> Symbol: ...
+
+    def weights(self, layers: Sequence[Node]) -> list[Symbol]:
+        """The layers' weights, rounded."""
+
+
+def head(node: Node) -> Op | None:
+    return node.op.head if isinstance(node.op, Fused) else node.op
+
+
+def name_of(x: Symbol) -> str:
+    """A value's name, which is the same for every shape and type of input."""
+    while isinstance(x._node.op, Cast):
+        (x,) = x._node.inputs
+    return f"{x._node.name}:{x._output}" if x._output else str(x._node.name)
+
+
+class Survey:
+    """Which of a fused graph's values are stored narrow, and which operators read them so."""
+
+    def __init__(self, outputs: Sequence[Symbol], scheme: Scheme) -> None:
+        self.constants = Constants(())
+        nodes = [
+            node
+            for node in ordered(outputs)
+            if node.op and outputs_of(node)[0] not in self.constants
+        ]
+        self.layers = [node for node in nodes if self._is_layer(node) and scheme.takes(node)]
+        self.readers: dict[Node, list[int]] = {}
+        """The positions at which each operator takes a narrow value, if there is one."""
+        self.groups: dict[Symbol, list[Symbol]] = {}
+        """The values that are rounded, each with those that must share its grid."""
+        layers, needed_wide = set(self.layers), set(outputs)
+        for node in reversed(nodes):
+            results = outputs_of(node)
+            stays_narrow = all(y in self.groups and y not in needed_wide for y in results)
+            demanded, accepted = self._inputs(node, node in layers, stays_narrow)
+            self.readers[node] = [*demanded, *accepted]
+            needed_wide.update(x for n, x in enumerate(node.inputs) if n not in self.readers[node])
+            for position in demanded:
+                x = node.inputs[position]
+                self.groups.setdefault(x, [x])
+                if node.op and node.op.keeps(_ANY_GRID):
+                    for y in results:
+                        self._merge(x, y)
+
+    def _is_layer(self, node: Node) -> bool:
+        if not isinstance(head(node), Convolution | Deconvolution | FullyConnected):
+            return False
+        is_float32 = all(x.dtype == FLOAT32 and x.size for x in node.inputs)
+        return is_float32 and node.inputs[1] in self.constants
+
+    def _inputs(
+        self, node: Node, is_layer: bool, stays_narrow: bool
+    ) -> tuple[list[int], list[int]]:
+        """The inputs that must be narrow, and those that may be."""
+        op, every = head(node), list(range(len(node.inputs)))
+        if is_layer:
+            addend = every[-1:] if isinstance(node.op, Fused) and node.op.has_addend else []
+            return ([0, *addend], []) if stays_narrow else ([0], addend)
+        data = [
+            n
+            for n in every
+            if node.inputs[n].dtype == FLOAT32 and node.inputs[n] not in self.constants
+        ]
+        combines = OnNarrow.takes(op, [x.shape for x in node.inputs])
+        if data == every and op is not None and (combines or op.keeps(_ANY_GRID)):
+            return (every, []) if stays_narrow else ([], every)
+        return [], []
+
+    def _merge(self, x: Symbol, y: Symbol) -> None:
+        larger, smaller = sorted((self.groups[x], self.groups[y]), key=len, reverse=True)
+        if larger is not smaller:
+            larger += smaller
+            self.groups.update(dict.fromkeys(smaller, larger))
+
+
+def narrow(outputs: Sequence[Symbol], scheme: Scheme) -> list[Symbol]:
+    outputs = fuse(outputs)
+    survey = Survey(outputs, scheme)
+    shared = {id(group): group for group in survey.groups.values()}
+    grids = {key: scheme.grid([name_of(x) for x in group]) for key, group in shared.items()}
+    layers = [node for node in survey.layers if grids[id(survey.groups[node.inputs[0]])]]
+    weights = dict(zip(layers, scheme.weights(layers)))
+    rounded: dict[Symbol, Symbol] = {}
+
+    def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
+        if node.op is None:
+            return None
+        for position in survey.readers.get(node, ()):
+            x = node.inputs[position]
+            if x in survey.groups and (grid := grids[id(survey.groups[x])]):
+                if x not in rounded:
+                    rounded[x] = scheme.rounded(inputs[position], grid)
+                inputs[position] = rounded[x]
+        if node in weights:
+            inputs[1] = weights[node]
+        return trace(node.op, inputs)
+
+    return unfuse(rewrite(outputs, rule))

@@ -1,0 +1,1 @@
+"""Running graphs: networks, their programs, and a plan for each size."""

@@ -1,0 +1,170 @@
+"""A graph as a list of steps, in which an integer may be an expression in the arrays' sizes."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from .._array.creation import array
+from .._ir.node import Node, named
+from .._ir.op import Data, DType, Op, Spec
+from .._ir.symbol import Symbol, lift, trace
+from .._ir.walk import ordered
+from .._native.errors import Error, blame
+from .sizes import Integer, Size
+
+Ref: TypeAlias = tuple[int, int]
+"""A step's number, and which of its results."""
+
+
+@dataclass(frozen=True)
+class Named:
+    """An input or a parameter."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    digest: bytes
+    values: Data = field(compare=False)
+
+    @classmethod
+    def of(cls, data: Any) -> Self:
+        values = np.array(data, order="C")
+        digest = hashlib.sha256(f"{values.shape}{values.dtype}".encode())
+        digest.update(values.reshape(-1).view(np.uint8).data)
+        return cls(digest.digest(), values)
+
+
+@dataclass(frozen=True)
+class Literal:
+    """A constant that depends on sizes. It has one value for all its elements, or one for each."""
+
+    shape: tuple[Integer, ...]
+    values: tuple[Any, ...]
+    dtype: DType
+
+
+class Step(NamedTuple):
+    what: Op | Named | Constant | Literal
+    inputs: tuple[Ref, ...] = ()
+    name: str | None = None
+
+
+class Template(NamedTuple):
+    """Its first steps are the inputs, in order, whether they are used or not."""
+
+    steps: tuple[Step, ...]
+    outputs: tuple[Ref, ...]
+
+    def build(self, values: Mapping[str, Symbol], hold: Callable[[Data], Any] = array) -> "Built":
+        """Traces every step, given a symbol for each input and parameter."""
+        results: list[list[Symbol]] = []
+
+        def axis_size(step: int, output: int, axis: int) -> int:
+            return results[step][output].shape[axis]
+
+        for what, inputs, name in self.steps:
+            what = resolved(what, lambda size: size.value(axis_size))
+            if isinstance(what, Named):
+                results.append([values[what.name]])
+            elif isinstance(what, Op):
+                try:
+                    with named(name):
+                        results.append(trace(what, [results[n][output] for n, output in inputs]))
+                except Error as error:
+                    blame(error, what.name)
+                    raise
+            else:
+                results.append([lift(hold(elements(what)))])
+        return Built([results[n][output] for n, output in self.outputs], results)
+
+
+class Built(NamedTuple):
+    outputs: list[Symbol]
+    results: list[list[Symbol]]
+    """Those of each step."""
+
+
+class Recording(NamedTuple):
+    """One trace of a graph. Its template holds no Size."""
+
+    template: Template
+    specs: tuple[tuple[Spec, ...], ...]
+    """Those of each step's results, which are empty where they are not known."""
+
+
+def record(
+    outputs: Sequence[Symbol],
+    inputs: Mapping[str, Symbol],
+    params: Mapping[str, Any],
+    constants: dict[Constant, Constant] | None = None,
+) -> Recording:
+    """Recordings that are given the same `constants` share the memory of equal ones."""
+    steps = [Step(Named(name)) for name in inputs]
+    specs = [symbol._node.specs or () for symbol in inputs.values()]
+    numbers = {symbol._node: number for number, symbol in enumerate(inputs.values())}
+    constants = {} if constants is None else constants
+
+    def add(node: Node, step: Step) -> None:
+        numbers[node] = len(steps)
+        steps.append(step)
+        specs.append(node.specs or ())
+
+    def ref(symbol: Symbol) -> Ref:
+        """A leaf comes just before its first use, so that it can depend on any earlier size."""
+        if (node := symbol._node) not in numbers:
+            if node.name and (node.is_variable or params.get(node.name) is node.data):
+                add(node, Step(Named(node.name)))
+            else:
+                constant = Constant.of(node.data)
+                add(node, Step(constants.setdefault(constant, constant)))
+        return numbers[node], symbol._output or 0
+
+    for node in ordered(outputs):
+        if node.op is not None:
+            add(node, Step(node.op, tuple(map(ref, node.inputs)), node.name))
+    refs = tuple(map(ref, outputs))
+    return Recording(Template(tuple(steps), refs), tuple(specs))
+
+
+def elements(constant: Constant | Literal) -> Data:
+    if isinstance(constant, Constant):
+        return constant.values
+    shape: Any = constant.shape
+    values = np.array(constant.values).astype(constant.dtype)
+    return np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)
+
+
+def parts(value: Any) -> tuple[Any, ...] | None:
+    """The fields of an operator or of one of its parameters, or None if it has none."""
+    if isinstance(value, tuple):
+        return value
+    if is_dataclass(value) and type(value).__module__.startswith("mxdnn."):
+        return tuple(getattr(value, entry.name) for entry in fields(value))
+    return None
+
+
+def with_parts(value: Any, new: Sequence[Any]) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(new)
+    return replace(value, **{entry.name: part for entry, part in zip(fields(value), new)})
+
+
+def resolved(value: Any, resolve: Callable[[Size], Any]) -> Any:
+    """`value` with `resolve(size)` in the place of each Size, or itself if it holds none."""
+    if isinstance(value, Size):
+        return resolve(value)
+    if isinstance(value, int | float | str) or (old := parts(value)) is None:
+        return value
+    new = [resolved(part, resolve) for part in old]
+    return value if all(a is b for a, b in zip(old, new)) else with_parts(value, new)
+
+
+def sizes_in(value: Any) -> list[Size]:
+    found: list[Size] = []
+    resolved(value, found.append)
+    return found
