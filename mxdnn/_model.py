@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ._ir.graph import Pass
 from ._ir.symbol import Symbol
 from ._native.dispatch import Traced
 from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice
 from ._runtime.arrays import NamedArrays
 from ._runtime.network import Function, Network
-from ._runtime.runner import Pass, Runner
+from ._runtime.runner import Runner
 
 
 class Model:
@@ -26,7 +27,7 @@ class Model:
         _calibration: dict[str, Any] | None = None,
     ) -> None:
         self._network, self._precision, self._calibration = _network, _precision, _calibration
-        finish: Pass = list
+        finish: Pass = tuple
         if _calibration is not None:
             from ._quantize.int8 import Int8
 

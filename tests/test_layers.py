@@ -15,10 +15,15 @@ LAYERS = [
     ["_api"],
     ["_loading", "_model", "_control"],
     ["_formats"],
-    ["_graph"],
+    ["_tracing"],
+    ["_autodiff"],
+    ["_quantize"],
+    ["_runtime"],
+    ["_passes"],
     ["_array"],
     ["_ops"],
-    ["_compile"],
+    ["_plan"],
+    ["_ir"],
     ["_native"],
     ["_version"],
 ]
@@ -65,7 +70,7 @@ def test_imports_point_down():
 
 @pytest.mark.parametrize(
     "source",
-    ["import mxdnn", "from .. import relu", "from .. import _graph", "def f(): import mxdnn._cli"],
+    ["import mxdnn", "from .. import relu", "from .. import _runtime", "def f(): import mxdnn._cli"],
 )
 def test_an_upward_import_is_noticed(source):
     assert list(upward_imports(Path("_ops/new.py"), ast.parse(source)))

@@ -8,9 +8,11 @@ import numpy as np
 from .._array.creation import zeros
 from .._array.layout_array import LayoutArray
 from .._ir import dtypes
+from .._ir.graph import Graph
+from .._ir.guards import provably
 from .._ir.node import Node
 from .._ir.op import FLOAT32, Shape, Spec
-from .._ir.symbol import Symbol, placeholder, spec_of
+from .._ir.symbol import Symbol, implements, placeholder, spec_of
 from .._ir.walk import ordered, specialize, variables
 from .._native.array import as_array
 from .._native.errors import Error, ParameterError
@@ -24,7 +26,7 @@ from .._ops.copy import Cast
 from .._ops.matmul import MatMul
 from .._plan.eager import apply
 from .._runtime.arrays import NamedArrays, held
-from .._runtime.program import Program, canonical, updates, with_arrays
+from .._runtime.program import Executable, Program, canonical, updates, with_arrays
 from .tape import Tape, as_seeds
 
 _PLAN_LIMIT = 32
@@ -127,36 +129,40 @@ class Executor:
         arrays = [self._args[name] for name in self._names]
         descs = tuple(array._operand_desc() for array in arrays)
         key = descs, training, records, frozenset(self._fed), conditions()
-        program: Program | Tape = self._programs.get(key) or self._programs.put(
+        program: Executable | Tape = self._programs.get(key) or self._programs.put(
             key, self._plan(descs, training, records)
         )
-        if isinstance(program, Program):
-            return program.run(arrays)
+        if not isinstance(program, Tape):
+            return program(arrays)
         results: list[LayoutArray]
         results, saved = program.forward(arrays)
         self._recorded = program, saved
         return results
 
-    def _plan(self, descs: Sequence[Desc], training: bool, records: bool) -> Program | Tape:
+    def _plan(self, descs: Sequence[Desc], training: bool, records: bool) -> Executable | Tape:
         outputs, values = self._specialize(training)
         # `backward` repeats a pass that was not recorded, which a custom operator would notice.
         has_state = any(node.op and not node.op.is_pure for node in ordered(outputs))
         records = records or (has_state and bool(self._requests))
         changing = self._fed | (self._requests.keys() if records else set())
-        constants = _parameters(outputs) - {values[name]._node for name in changing}
+        parameters = _parameters(outputs) - {values[name]._node for name in changing}
         inputs, changes = list(values.values()), updates(outputs)
         if not records:
-            return Program(outputs, inputs, descs, constants=constants, changes=changes)
+            graph = Graph(tuple(inputs), tuple(outputs))
+            return Program(graph, parameters=parameters, changes=changes).bind(descs)
         sources = [values[name] for name in self._sources()]
         return Tape(
             outputs,
             inputs,
             descs,
             sources,
-            constants=constants,
+            parameters=parameters,
             changes=changes,
             copies_variables=False,
         )
+
+
+implements(Symbol.bind)(Executor)
 
 
 def _listed(out_grads: Any, specs: Sequence[Spec]) -> Sequence[Any]:
@@ -185,7 +191,7 @@ def _parameters(outputs: Sequence[Symbol]) -> set[Node]:
         if node.op is None or node.specs is None or node not in data:
             continue
         for position, symbol in enumerate(node.inputs):
-            scales = isinstance(node.op, Arithmetic) and symbol.size < node.specs[0].size
+            scales = isinstance(node.op, Arithmetic) and provably(symbol.size < node.specs[0].size)
             multiplies = isinstance(node.op, MatMul) and position == 1
             is_leaf = symbol._node.op is None
             if position not in node.op.weights and not (is_leaf and (scales or multiplies)):
@@ -193,6 +199,7 @@ def _parameters(outputs: Sequence[Symbol]) -> set[Node]:
     return {node for node in nodes if node.is_variable and node not in data}
 
 
+@implements(Symbol.infer_shape)
 def infer_shapes(outputs: Sequence[Symbol], shapes: Mapping[str, Any]) -> list[Shape]:
     leaves = variables(outputs)
     _require_known("infer_shape", shapes, leaves)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dim import is_static
 from .._ir.node import Node, blame_node, named
 from .._ir.op import Call
 from .._ir.symbol import Symbol, lift, outputs_of
 from .._ir.walk import ordered
-from .._native.errors import Error
+from .._native.errors import Error, UnsupportedError
 from .._ops.add_n import add_n
 from .._ops.broadcast import Broadcast
 from .._plan.eager import apply
@@ -49,6 +50,8 @@ def gradients(
 def _pull(node: Node, results: list[Symbol], dys: list[Symbol]) -> Sequence[Symbol | None]:
     assert node.op is not None
     try:
+        if not all(is_static(x.shape) for x in (*node.inputs, *results)):
+            raise UnsupportedError("a size that depends on values has no gradient")
         return node.op.gradient(Call(node.inputs, results), *dys)
     except Error as error:
         blame_node(error, node.op, node.name)

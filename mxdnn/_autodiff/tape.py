@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from .._ir.graph import Graph
 from .._ir.node import Node
 from .._ir.op import Spec
 from .._ir.symbol import Symbol, outputs_of, placeholder, spec_of
@@ -12,7 +13,7 @@ from .._native.errors import ParameterError, ShapeError
 from .._native.layout import Desc
 from .._native.plan import Cache
 from .._native.runtime import conditions
-from .._runtime.program import Program
+from .._runtime.program import Executable, Program
 from .gradients import gradients
 
 _LAYOUT_MIXES = 8
@@ -28,7 +29,7 @@ class Tape:
         descs: Sequence[Desc],
         sources: Sequence[Symbol],
         *,
-        constants: Collection[Node] = (),
+        parameters: Collection[Node] = (),
         changes: dict[Node, Symbol],
         copies_variables: bool,
     ) -> None:
@@ -52,14 +53,13 @@ class Tape:
         reread = [symbol for symbol in needed if symbol in slots]
         self._reread = [slots[symbol] for symbol in reread]
         self._inputs = [stand_ins[symbol] for symbol in (*saved, *reread)]
-        self._forward = Program(
-            [*outputs, *saved], variables, descs, constants=constants, changes=changes
-        )
+        graph = Graph(tuple(variables), (*outputs, *saved))
+        self._forward = Program(graph, parameters=parameters, changes=changes).bind(descs)
         self._backward = Cache(_LAYOUT_MIXES)
 
     def forward(self, arrays: list[Any]) -> tuple[list[Any], list[Any]]:
         """The outputs, and the saved values."""
-        results, count = self._forward.run(arrays), len(self.specs)
+        results, count = self._forward(arrays), len(self.specs)
         return results[:count], results[count:] + [arrays[slot] for slot in self._reread]
 
     def backward(self, saved: list[Any], seeds: list[Any]) -> list[Any]:
@@ -67,11 +67,11 @@ class Tape:
         arrays = saved + seeds
         descs = tuple(array._operand_desc() for array in arrays)
         key = descs, conditions()
-        program = self._backward.get(key) or self._backward.put(
-            key, Program(self._gradients, [*self._inputs, *self._seeds], descs)
-        )
-        results: list[Any] = program.run(arrays)
-        return results
+        run: Executable | None = self._backward.get(key)
+        if run is None:
+            graph = Graph((*self._inputs, *self._seeds), tuple(self._gradients))
+            self._backward.put(key, run := Program(graph).bind(descs))
+        return run(arrays)
 
 
 def as_seeds(items: Sequence[Any], specs: Sequence[Spec], name: str) -> list[Any]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._ir import dtypes
+from .._ir.graph import Graph
 from .._ir.node import Node
 from .._ir.symbol import Symbol, lift, placeholder, spec_of, trace
 from .._ir.walk import ordered, rewrite
@@ -19,7 +20,7 @@ from .._native.layout import Desc
 from .._native.plan import Cache
 from .._native.runtime import conditions
 from .._ops.copy import Copy
-from .._runtime.program import Program, canonical, updates
+from .._runtime.program import Executable, Program, canonical, updates
 from .gradients import filled, gradients
 from .tape import Tape, as_seeds
 
@@ -178,8 +179,8 @@ def value_and_grad(fn: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
             loss, *grads = _with_gradients(traced.outputs, traced.sources)
         else:
             key = value_and_grad, traced.key()
-            step: Program = _planned.get(key) or _planned.put(key, _plan_step(traced))
-            loss, *grads = step.run(traced.arrays)
+            step: Executable = _planned.get(key) or _planned.put(key, _plan_step(traced))
+            loss, *grads = step(traced.arrays)
         return loss, _unflatten(params, iter(grads))
 
     return differentiated
@@ -189,8 +190,7 @@ def _with_gradients(outputs: list[Symbol], sources: list[Symbol]) -> list[Symbol
     return [*outputs, *gradients(outputs, [filled(outputs[0], 1)], sources)]
 
 
-def _plan_step(traced: _Trace) -> Program:
+def _plan_step(traced: _Trace) -> Executable:
     outputs, variables, sources = traced.over_variables()
-    return Program(
-        _with_gradients(outputs, sources), variables, traced.descs, changes=updates(outputs)
-    )
+    graph = Graph(tuple(variables), tuple(_with_gradients(outputs, sources)))
+    return Program(graph, changes=updates(outputs)).bind(traced.descs)

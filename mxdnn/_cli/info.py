@@ -8,7 +8,6 @@ from .._ir.symbol import placeholder
 from .._loading import survey
 from .._native.errors import printable
 from .._runtime.network import Port
-from .._runtime.runner import graph_of
 from .console import show
 from .models import open_model, shape_text, with_shapes
 
@@ -43,7 +42,7 @@ def _output_kinds(options: Namespace, ports: list[Port]) -> dict[str, str]:
         spec = Spec(tuple(size or 0 for size in port.shape), port.accepts(FLOAT32))
         inputs[port] = placeholder(spec, port.name)
     model = open_model(options)
-    results = graph_of(model._network, inputs)
+    results = model._network.graph(inputs).outputs
     return {name: f"{y.dtype} {shape_text(y.shape)}" for name, y in zip(model.outputs, results)}
 
 

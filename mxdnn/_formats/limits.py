@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 
+from .._ir.dim import maximum
+from .._ir.guards import estimate, provably, violated
 from .._ir.node import Node
 from .._ir.op import Shape
 from .._ir.symbol import Symbol
@@ -26,15 +28,16 @@ class Allowance:
     def __init__(self, given: Iterable[Symbol]) -> None:
         given = list(given)
         self._checked = {x._node for x in given}
+        self._assumed: set[tuple[int, int]] = set()
         self._elements = _FREE_ELEMENTS + _ELEMENTS_FOR_EACH_GIVEN * sum(
             _extent(x.shape) for x in given
         )
-        self._spent = 0
+        self._spent, self._most_spent = 0, _LARGEST_VALUES_IN_ALL * estimate(self._elements)
 
     def require_room(self, *shapes: Shape) -> None:
         if (ndim := max(map(len, shapes), default=0)) > _MOST_AXES:
             raise UnsupportedError(f"it asks for {ndim} axes, and the limit is {_MOST_AXES}")
-        if sum(map(_extent, shapes)) > self._elements:
+        if self._exceeds(sum(map(_extent, shapes)), 1):
             raise UnsupportedError(
                 f"it asks for values of shape {', '.join(map(str, shapes)):.200}, and with these "
                 f"inputs and weights the limit is {self._elements:,} elements"
@@ -55,30 +58,38 @@ class Allowance:
         self.require_room(*(spec.shape for spec in node.specs))
         # A result's memory is used again, but an array that a translation made is kept.
         weight = _LARGEST_VALUES_IN_ALL if node.op is None else 1
-        self._spent += weight * sum(spec.size for spec in node.specs)
-        if self._spent > (most := _LARGEST_VALUES_IN_ALL * self._elements):
+        self._spent += weight * sum(estimate(spec.size) for spec in node.specs)
+        if self._spent > self._most_spent:
             raise UnsupportedError(
                 f"with these inputs and weights, the graph's values add up past the limit of "
-                f"{most:,} elements"
+                f"{self._most_spent:,} elements"
             )
         if not isinstance(node.op, _HEAVY):
             return
         inputs = [x._known_spec for x in node.inputs]
         if isinstance(node.op, Pooling):
             axes, sizes = node.op.geometry(inputs[0].shape)[0], inputs[0].shape[2:]
-            if any(axis.kernel > size + _LONGEST_OVERHANG for axis, size in zip(axes, sizes)):
+            if any(
+                violated(axis.kernel > size + _LONGEST_OVERHANG) for axis, size in zip(axes, sizes)
+            ):
                 raise UnsupportedError(
                     f"it asks for a kernel of {tuple(axis.kernel for axis in axes)} on an input of "
                     f"{sizes}, and the limit is {_LONGEST_OVERHANG:,} cells more than the input"
                 )
         terms = node.specs[0].size * node.op.terms(*inputs)
-        if terms > (most := _TERMS_FOR_EACH_ELEMENT * self._elements):
+        if self._exceeds(terms, _TERMS_FOR_EACH_ELEMENT):
             raise UnsupportedError(
                 f"it asks for {terms:,} operations, and with these inputs and weights the limit "
-                f"is {most:,}"
+                f"is {_TERMS_FOR_EACH_ELEMENT * self._elements:,}"
             )
+
+    def _exceeds(self, count: int, factor: int) -> bool:
+        if provably(count <= factor * _FREE_ELEMENTS) or (count, factor) in self._assumed:
+            return False
+        self._assumed.add((count, factor))
+        return violated(count > factor * self._elements)
 
 
 def _extent(shape: Shape) -> int:
     """An empty axis counts as one, since a sum along it would fill the others."""
-    return math.prod(size or 1 for size in shape)
+    return math.prod(maximum(size, 1) for size in shape)

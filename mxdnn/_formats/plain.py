@@ -32,6 +32,7 @@ from .._ops.quantize import Dequantize, Quantize
 from .._ops.rearrange import DepthToSpace, Pad, Remap, RemapGradient, Tile
 from .._ops.reduce import Reduce
 from .._ops.resize import ResizeLinear, ResizeLinearGradient, ResizeNearest, Target
+from .._ops.sizes import Arange, FromSizes
 from .._ops.softmax import Softmax, SoftmaxGradient
 from .._ops.views import Index, IndexGradient, Pick, PickGradient, Reshape, Span, Transpose
 from .._ops.window import Axis, Window
@@ -42,6 +43,7 @@ CLASSES: dict[str, type] = {
     "activation": Activation,
     "activation_gradient": ActivationGradient,
     "add_n": AddN,
+    "arange": Arange,
     "arg_extreme": ArgExtreme,
     "arithmetic": Arithmetic,
     "axis": Axis,
@@ -59,6 +61,7 @@ CLASSES: dict[str, type] = {
     "depth_to_space": DepthToSpace,
     "dequantize": Dequantize,
     "filter_gradient": FilterGradient,
+    "from_sizes": FromSizes,
     "fully_connected": FullyConnected,
     "grid": Grid,
     "index": Index,

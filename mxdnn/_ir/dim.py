@@ -6,6 +6,7 @@ forms: it means "equal at every size". `<` and its kin give a Dim that is 0 or 1
 value, with `int`, `range` or `if`, records a guard; see `guards`.
 """
 
+import functools
 import itertools
 import math
 import operator
@@ -32,6 +33,7 @@ Bounds: TypeAlias = tuple[int, int]
 _LARGEST = 2**62
 _MOST_TERMS, _HIGHEST_DEGREE = 256, 64
 _serials = itertools.count()
+_remembered = functools.lru_cache(4096)  # a network does the same sums for layer after layer
 
 
 class UnknownSize(UnsupportedError):
@@ -96,6 +98,7 @@ def _from_terms(terms: Terms) -> int:
     return Dim(terms) if any(terms) else terms.get((), 0)
 
 
+@_remembered
 def _add(a: int, b: int) -> int:
     terms = dict(terms_of(a))
     for monomial, factor in terms_of(b).items():
@@ -107,6 +110,7 @@ def _subtract(a: int, b: int) -> int:
     return _add(a, -b)
 
 
+@_remembered
 def _multiply(a: int, b: int) -> int:
     terms: Terms = {}
     for (m, j), (n, k) in itertools.product(terms_of(a).items(), terms_of(b).items()):
@@ -115,6 +119,7 @@ def _multiply(a: int, b: int) -> int:
     return _from_terms(terms)
 
 
+@_remembered
 def _floordiv(a: int, b: int) -> int:
     if isinstance(b, Dim):
         if (quotient := _exact_quotient(a, b)) is not None:
@@ -214,6 +219,9 @@ class Dim(_Integer):
     def __bool__(self) -> bool:
         return bool(int(unequal(self, 0)))
 
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
     def __repr__(self) -> str:
         terms = (
             "*".join(map(str, [*([factor] if factor != 1 or not monomial else []), *monomial]))
@@ -278,6 +286,7 @@ def minimum(a: int, b: int) -> int:
     return b if low >= 0 else a if high <= 0 else _extreme(min, a, b)
 
 
+@_remembered
 def _extreme(function: Callable[..., int], a: int, b: int) -> int:
     low, high = map(function, bounds(a), bounds(b))
     return opaque(function, *_flattened(function, a, b), within=(low, high))
@@ -307,10 +316,15 @@ def stretched(*sizes: int) -> int:
 
 def broadcast(a: int, b: int) -> int:
     """The size that two axes broadcast to, if they can."""
-    for size, other in ((a, b), (b, a)):
-        if other in (1, size) or (is_static([size]) and size != 1) or _is_capped(other, size):
-            return size
-    return opaque(stretched, *_flattened(stretched, a, b), within=(0, _LARGEST))
+    if a == b or b == 1:
+        return a
+    sizes = [size for size in _flattened(stretched, a, b) if size != 1]
+    if fixed := [size for size in sizes if not isinstance(size, Dim)]:
+        return fixed[0]
+    sizes = [size for size in sizes if not any(_is_capped(size, whole) for whole in sizes)]
+    if len(sizes) < 2:
+        return stretched(*sizes)
+    return opaque(stretched, *sizes, within=(0, _LARGEST))
 
 
 def _is_capped(size: int, whole: int) -> bool:

@@ -71,6 +71,14 @@ def conditionally() -> Iterator[None]:
         yield
 
 
+def estimate(size: int) -> int:
+    """Its value at the sizes at hand, with 1 for those not known. Nothing may rest on it."""
+    if not isinstance(size, Dim):
+        return size
+    example = guards.example if (guards := _current.get()) else {}
+    return evaluate(size, {name: example.get(name, 1) for name in size.names})
+
+
 def provably(condition: object) -> bool:
     """Whether it holds at every size. This takes nothing for granted."""
     return not isinstance(condition, Dim) and bool(condition)
@@ -101,5 +109,6 @@ def mismatch(a: int | Sequence[int], b: int | Sequence[int]) -> bool:
 
 
 def may_equal(a: Sequence[int], b: Sequence[int]) -> bool:
-    """Whether two shapes are equal at some sizes, as far as can be told."""
-    return len(a) == len(b) and not any(provably(unequal(m, n)) for m, n in zip(a, b))
+    """Whether two shapes could be meant as equal. A 1 beside a free axis is meant to broadcast."""
+    differences = (1 in (m, n) or provably(unequal(m, n)) for m, n in zip(a, b) if m != n)
+    return len(a) == len(b) and not any(differences)

@@ -29,6 +29,8 @@ class Node:
     data: Any = None
     """A leaf's array, as it was given. A variable may have one too, as its default."""
     is_variable: bool = False
+    is_parameter: bool = False
+    """Whether it is a leaf that seldom changes, so that what follows from it alone is kept."""
     serial: int = field(default_factory=_serials.__next__)
     """Sorting by it gives the order in which the program ran."""
 

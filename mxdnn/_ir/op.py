@@ -68,6 +68,8 @@ class Op:
     """Whether its errors already say where in a graph they arose."""
     is_approximate: ClassVar[bool] = False
     """Whether kernels use polynomials, whose error does not shrink with the result."""
+    is_fusion: ClassVar[bool] = False
+    """Whether it only groups other operators, which a graph holds one by one until it is fused."""
 
     @property
     def output_count(self) -> int:
@@ -84,6 +86,10 @@ class Op:
     def lower(self, plan: "Builder", *args: Any, **kwargs: Any) -> "Value | tuple[Value, ...]":
         """Adds native steps to `plan`, or raises Declined."""
         raise Declined("oneDNN has no such operator")
+
+    def decompose(self, *args: Any, **kwargs: Any) -> Tensor:
+        """The results, from other operators on symbols."""
+        raise NotImplementedError
 
     def gradient(self, call: Call, *args: Any, **kwargs: Any) -> Gradients:
         """One gradient for each input, given one for each output. None stands for zeros."""

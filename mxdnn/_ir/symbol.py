@@ -2,26 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from .._array.protocols import are_known
-from .._native import indexing
 from .._native.array import Array, as_array, element_type
 from .._native.dispatch import Traced
 from .._native.errors import ParameterError, ShapeError, UnsupportedError, printable
-from .._ops import arithmetic, matmul, reduce
-from .._ops.activation import activation
-from .._ops.concat import concat
-from .._ops.copy import Cast
-from .._ops.fused import Fused
-from .._ops.views import Index, Pick, Reshape, Transpose, frozen
-from .._plan.eager import apply
 from . import dtypes
 from .node import Macro, Node
 from .op import DType, Op, Shape, Spec, several
@@ -29,42 +19,29 @@ from .op import DType, Op, Shape, Spec, several
 if TYPE_CHECKING:
     from .._autodiff.executor import Executor
 
-_UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: arithmetic.add,
-    np.subtract: arithmetic.subtract,
-    np.multiply: arithmetic.multiply,
-    np.divide: arithmetic.divide,
-    np.maximum: arithmetic.maximum,
-    np.minimum: arithmetic.minimum,
-    np.power: arithmetic.power,
-    np.matmul: matmul.matmul,
-    np.negative: partial(arithmetic.multiply, b=-1),
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_implementations: dict[object, Callable[..., Any]] = {
     np.positive: lambda x: x,
-    **{
-        getattr(np, name): partial(activation, act_type=name)
-        for name in ("abs", "exp", "log", "sqrt", "square", "tanh")
-    },
-}
-
-_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
-    np.sum: reduce.sum,
-    np.mean: reduce.mean,
-    np.max: reduce.max,
-    np.min: reduce.min,
-    np.concatenate: lambda arrays, axis=0: concat(arrays, axis),
-    np.reshape: lambda x, shape: x.reshape(shape),
-    np.transpose: lambda x, axes=None: x.transpose(axes),
     **{getattr(np, name): attrgetter(name) for name in ("shape", "ndim")},
 }
 
 
-def _as_method(reduction: Callable[..., Any]) -> Callable[..., "Symbol"]:
-    """Without `out` and `req`, which do not apply to symbols."""
+def implements(*functions: object) -> Callable[[_Function], _Function]:
+    """Says what a function of NumPy, or a method of Symbol, does on symbols."""
 
+    def register(implementation: _Function) -> _Function:
+        _implementations.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def _reduction(function: Callable[..., Any], description: str) -> Callable[..., "Symbol"]:
     def method(self: "Symbol", axis: Any = None, *, keepdims: bool = False) -> Any:
-        return reduction(self, axis, keepdims=keepdims)
+        return _implementations[function](self, axis, keepdims=keepdims)
 
-    method.__name__, method.__doc__ = reduction.__name__, reduction.__doc__
+    method.__name__ = function.__name__
+    method.__doc__ = f"The {description} over one axis, several, or all."
     return method
 
 
@@ -90,9 +67,7 @@ class Symbol(Traced, NDArrayOperatorsMixin):
 
     def infer_shape(self, /, **shapes: Sequence[int]) -> Any:
         """The result's shape, given each variable's. Several results give a list."""
-        from .._autodiff.executor import infer_shapes
-
-        results = infer_shapes(self._parts, shapes)
+        results = _implementations[Symbol.infer_shape](self._parts, shapes)
         return results if self._output is None else results[0]
 
     def bind(
@@ -102,9 +77,8 @@ class Symbol(Traced, NDArrayOperatorsMixin):
 
         `grad_req` is "write", "add" or "null", or a dict of those in which "null" is the default.
         """
-        from .._autodiff.executor import Executor
-
-        return Executor(self._parts, args, grad_req)
+        executor: Executor = _implementations[Symbol.bind](self._parts, args, grad_req)
+        return executor
 
     @property
     def _parts(self) -> list["Symbol"]:
@@ -148,44 +122,35 @@ class Symbol(Traced, NDArrayOperatorsMixin):
 
     def reshape(self, *shape: Any) -> "Symbol":
         """The same elements in another shape, of which one size may be -1."""
-        return self._through(Reshape(indexing.unpacked("shape", shape)))
+        return self._through(np.reshape, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> "Symbol":
         """The axes in the given order, or reversed."""
-        reverses = not axes or axes[0] is None
-        return self._through(Transpose(None if reverses else indexing.unpacked("axes", axes)))
+        return self._through(np.transpose, axes[0] if len(axes) == 1 else axes or None)
 
     def astype(self, dtype: DTypeLike) -> "Symbol":
         """The elements converted as NumPy does."""
         element = element_type(dtype)
-        return self if self._spec and self.dtype == element else self._through(Cast(element))
+        is_same = self._spec and self.dtype == element
+        return self if is_same else self._through(Symbol.astype, element)
 
     def copy(self) -> "Symbol":
         """Itself, since a symbol never changes."""
         return self
 
-    sum, mean, max, min = (_as_method(f) for f in (reduce.sum, reduce.mean, reduce.max, reduce.min))
+    sum, mean = _reduction(np.sum, "sum"), _reduction(np.mean, "mean")
+    max, min = _reduction(np.max, "largest element"), _reduction(np.min, "smallest element")
 
     def __getitem__(self, index: Any) -> "Symbol":
         if self._output is None and isinstance(index, int):
             return self._parts[index]
-        entries = index if isinstance(index, tuple) else [index]
-        pairs = [pair for entry in entries for pair in _unmasked(entry)]
-        items = [item for item, _ in pairs]
-        places = tuple(place for place, item in enumerate(items) if not indexing.is_basic(item))
-        if not places:
-            return self._through(Index.parse(items))
-        template = tuple(
-            None if place in places else frozen(item) for place, item in enumerate(items)
-        )
-        masked = tuple(pairs[place][1] for place in places)
-        return self._through(Pick(template, places, masked), *(items[place] for place in places))
+        return self._through(Symbol.__getitem__, index)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise UnsupportedError("a symbol cannot be assigned to; build the result with concat")
 
-    def _through(self, op: Op, *others: Any) -> "Symbol":
-        result: Symbol = apply(op, self, *others)
+    def _through(self, function: object, *arguments: Any) -> "Symbol":
+        result: Symbol = _implementations[function](self, *arguments)
         return result
 
     def __len__(self) -> int:
@@ -201,22 +166,22 @@ class Symbol(Traced, NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         # `x += y` arrives with out=x. A symbol cannot change, so the name is bound to a new one.
         rebinds = options.keys() == {"out"} and options["out"][0] is self is inputs[0]
-        if ufunc not in _UFUNCS or method != "__call__" or (options and not rebinds):
+        if ufunc not in _implementations or method != "__call__" or (options and not rebinds):
             raise UnsupportedError(
                 f"np.{ufunc.__name__} cannot be traced like this; use an operator or a CustomOp"
             )
-        return _UFUNCS[ufunc](*inputs)
+        return _implementations[ufunc](*inputs)
 
     def __array_function__(
         self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any
     ) -> Any:
-        if not are_known(types, Symbol):
+        if not all(issubclass(kind, Symbol | Array | np.ndarray) for kind in types):
             return NotImplemented
-        if function not in _FUNCTIONS:
+        if function not in _implementations:
             raise UnsupportedError(
                 f"np.{function.__name__} cannot be traced; use an operator or a CustomOp"
             )
-        return _FUNCTIONS[function](*args, **kwargs)
+        return _implementations[function](*args, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UnsupportedError(
@@ -252,13 +217,11 @@ class Symbol(Traced, NDArrayOperatorsMixin):
             )
         symbols = [lift(item) for item in inputs]
         # One node for each operator is what gradients, passes and exporters expect.
-        results: list[Symbol] = []
-        for part, others in op.parts(symbols) if isinstance(op, Fused) else [(op, symbols)]:
-            results = trace(part, [*results, *others])
+        results = several(op.decompose(*symbols)) if op.is_fusion else trace(op, symbols)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _weak(self, scalar: complex) -> "Symbol":
-        return self._through(WeakScalar(scalar, type(scalar).__name__))
+        return trace(WeakScalar(scalar, type(scalar).__name__), [lift(self)])[0]
 
 
 @dataclass(frozen=True)
@@ -285,9 +248,11 @@ def variable(name: str) -> Symbol:
     return Symbol(Node(None, name=name, is_variable=True))
 
 
-def placeholder(spec: Spec, name: str | None = None, data: Any = None) -> Symbol:
+def placeholder(
+    spec: Spec, name: str | None = None, data: Any = None, *, is_parameter: bool = False
+) -> Symbol:
     """A variable whose shape and type are known."""
-    return Symbol(Node(None, specs=(spec,), name=name, data=data, is_variable=True))
+    return Symbol(Node(None, (), (spec,), name, data, is_variable=True, is_parameter=is_parameter))
 
 
 def spec_of(array: Any) -> Spec:
@@ -297,7 +262,7 @@ def spec_of(array: Any) -> Spec:
 def lift(item: Any, name: str | None = None) -> Symbol:
     """A symbol as it is, or a leaf that holds an array."""
     if not isinstance(item, Symbol):
-        return Symbol(Node(None, specs=(spec_of(as_array(item)),), name=name, data=item))
+        return Symbol(Node(None, (), (spec_of(as_array(item)),), name, item, is_parameter=True))
     if item._output is None:
         raise ParameterError(f"this symbol has {len(item)} outputs; choose one with symbol[i]")
     return item
@@ -314,17 +279,3 @@ def trace(op: Op, inputs: Sequence[Symbol]) -> list[Symbol]:
 
 def outputs_of(node: Node) -> list[Symbol]:
     return [Symbol(node, output) for output in range(node.op.output_count if node.op else 1)]
-
-
-def _unmasked(item: Any) -> Sequence[tuple[Any, int | None]]:
-    """An entry of an index. A mask becomes, for each axis, its positions and the axis's size."""
-    if indexing.is_basic(item) or isinstance(item, Symbol):
-        return [(item, None)]
-    if isinstance(item, Array) and item.dtype != bool:
-        return [(item, None)]
-    array = np.asarray(item)
-    if array.dtype != bool:
-        return [(array if array.size else array.astype(int), None)]
-    if not array.ndim:
-        raise UnsupportedError("a symbol cannot be indexed by a bool; None adds an axis")
-    return list(zip(array.nonzero(), array.shape))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 
 from .._native.errors import Error
+from .dim import Dim
+from .fields import find
 from .node import Node, blame_node, named
 from .symbol import Symbol, outputs_of, trace
 
@@ -12,15 +14,14 @@ Rule = Callable[[Node, list[Symbol]], Sequence[Symbol] | None]
 """Given a node and its rebuilt inputs, the symbols that replace it, or None to keep it."""
 
 
-def ordered(outputs: Iterable[Symbol]) -> list[Node]:
-    """The nodes that `outputs` depend on, each after its inputs."""
-    pending = [symbol._node for symbol in outputs]
-    found = set(pending)
+def ordered(outputs: Iterable[Symbol], until: Callable[[Symbol], bool] | None = None) -> list[Node]:
+    """The nodes that `outputs` depend on, each after its inputs, but for what `until` holds for."""
+    pending, found = list(outputs), set[Node]()
     while pending:
-        for symbol in pending.pop().inputs:
-            if symbol._node not in found:
-                found.add(symbol._node)
-                pending.append(symbol._node)
+        symbol = pending.pop()
+        if symbol._node not in found and not (until and until(symbol)):
+            found.add(symbol._node)
+            pending += symbol._node.inputs
     return sorted(found, key=attrgetter("serial"))
 
 
@@ -50,24 +51,60 @@ def labels(nodes: Iterable[Node]) -> dict[Node, str]:
 
 
 def rewrite(
-    outputs: Sequence[Symbol], rule: Rule, names: Mapping[Node, str] | None = None
+    outputs: Sequence[Symbol],
+    rule: Rule = lambda node, inputs: None,
+    names: Mapping[Node, str] | None = None,
+    given: Mapping[Symbol, Symbol] | None = None,
 ) -> list[Symbol]:
-    """Rebuilds every operator's node, so that their order survives. Leaves stay as they are."""
+    """Rebuilds every operator's node, so that their order survives. Leaves stay as they are.
+
+    `given` replaces some values, and so cuts off what leads to them.
+    """
     rebuilt: dict[Node, Sequence[Symbol]] = {}
-    for node in ordered(outputs):
-        inputs = [rebuilt[symbol._node][symbol._output or 0] for symbol in node.inputs]
+
+    def current(symbol: Symbol) -> Symbol:
+        if given and symbol in given:
+            return given[symbol]
+        return rebuilt[symbol._node][symbol._output or 0]
+
+    for node in ordered(outputs, given.__contains__ if given else None):
+        inputs = list(map(current, node.inputs))
         name = names.get(node) if names else node.name
         try:
             with named(name):
                 results = rule(node, inputs)
                 if results is None:
-                    results = outputs_of(node) if node.op is None else trace(node.op, inputs)
+                    results = _kept(node, inputs)
         except (Error, IndexError) as error:
             if node.op is not None and not node.op.names_its_errors:
                 blame_node(error, node.op, name)
             raise
         rebuilt[node] = results
-    return [rebuilt[symbol._node][symbol._output or 0] for symbol in outputs]
+    return list(map(current, outputs))
+
+
+def _kept(node: Node, inputs: list[Symbol]) -> list[Symbol]:
+    if node.op is None:
+        return outputs_of(node)
+    if node.specs and all(new._spec == old._spec for new, old in zip(inputs, node.inputs)):
+        return outputs_of(Node(node.op, tuple(inputs), node.specs))
+    return trace(node.op, inputs)
+
+
+class Constants:
+    """Tells which symbols depend on parameters alone, and on no free size."""
+
+    def __init__(self) -> None:
+        self._known: dict[Node, bool] = {}
+
+    def __contains__(self, symbol: Symbol) -> bool:
+        for node in ordered([symbol], until=lambda x: x._node in self._known):
+            if node.op is None:
+                self._known[node] = node.is_parameter
+            else:
+                follows = node.op.is_pure and all(self._known[x._node] for x in node.inputs)
+                self._known[node] = follows and not any(True for _ in find(Dim, node.op))
+        return self._known[symbol._node]
 
 
 def specialize(outputs: Sequence[Symbol], values: Mapping[str, Symbol]) -> list[Symbol]:

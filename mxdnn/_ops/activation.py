@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
+from .._ir.symbol import implements
 from .._native import primitives
 from .._native.errors import Declined, ParameterError
 from .._native.exact import ClipRoutine
@@ -189,3 +191,7 @@ def sigmoid(x: Any, *, out: Any = None, req: str = "write") -> Tensor:
 def tanh(x: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """The hyperbolic tangent."""
     return call("tanh", parse, (x,), ("tanh",), out, req)
+
+
+for _name in ("abs", "exp", "log", "sqrt", "square", "tanh"):
+    implements(getattr(np, _name))(partial(activation, act_type=_name))

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
+from .._ir.symbol import implements
 from .._native import primitives
 from .._native.array import as_array
 from .._native.dispatch import Traced
@@ -164,38 +165,48 @@ def _combine(kind: str, a: Any, b: Any, out: Any, req: str) -> Tensor:
     return call(kind, Arithmetic, (a, b), (kind,), out, req)
 
 
+@implements(np.add)
 def add(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """`a + b`, with NumPy's broadcasting."""
     return _combine("add", a, b, out, req)
 
 
+@implements(np.subtract)
 def subtract(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """`a - b`, with NumPy's broadcasting."""
     return _combine("subtract", a, b, out, req)
 
 
+@implements(np.multiply)
 def multiply(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """`a * b`, with NumPy's broadcasting."""
     return _combine("multiply", a, b, out, req)
 
 
+@implements(np.divide)
 def divide(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """`a / b`, with NumPy's broadcasting."""
     return _combine("divide", a, b, out, req)
 
 
+@implements(np.maximum)
 def maximum(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """The larger of each pair, with NumPy's broadcasting."""
     return _combine("maximum", a, b, out, req)
 
 
+@implements(np.minimum)
 def minimum(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """The smaller of each pair, with NumPy's broadcasting."""
     return _combine("minimum", a, b, out, req)
 
 
+@implements(np.power)
 def power(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """`a ** b`, with NumPy's broadcasting."""
     if type(b) is int and b == 2 and isinstance(a, Traced):  # for its cheaper gradient
         return apply(Activation("square"), a, out=out, req=req)
     return _combine("power", a, b, out, req)
+
+
+implements(np.negative)(functools.partial(multiply, b=-1))

@@ -18,6 +18,8 @@ from .window import Axes, Window
 
 _Array = TypeVar("_Array")
 _BYTES_IN_A_PIECE = 600_000  # of the widest value, so that two of them about fill a core's cache
+# Elements of a value in between. Narrow ones are cheaper to move, so they must be many more.
+_WORTH_CHAINING, _NARROW_FACTOR = 64_000, 24
 _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 
 
@@ -30,6 +32,7 @@ class Chain(Op):
 
     links: tuple[Fused, ...]
     counts: tuple[int, ...]
+    names: tuple[str, ...]
 
     def _parts(self, others: Sequence[_Array]) -> Iterator[tuple[Fused, Sequence[_Array]]]:
         ends = itertools.accumulate(self.counts)
@@ -73,6 +76,14 @@ class Chain(Op):
             return y
 
         with suppress(Declined):
+            least = _WORTH_CHAINING * (_NARROW_FACTOR if self.links[0].result_grid else 1)
+            if all(math.prod(shape) < least for shape in shapes[1:-1]):
+                raise Declined("the values in between fit the cache as they are")
+            last = convolution_of(self.links[-1]).geometry(
+                shapes[-2], others[-self.counts[-1]].shape
+            )
+            if any(value.shape != last[1] for value in addend):
+                raise Declined("the sum broadcasts")
             pieces = [
                 _piece(windows, shapes, part, len(addend))
                 for part in _parts_of_result(
@@ -80,8 +91,8 @@ class Chain(Op):
                 )
             ]
             return piecewise(plan, [x, *addend], shapes[-1], pieces, lower_piece)
-        for op, own in self._parts(others):
-            x = plan.apply(op, x, *own)
+        for (op, own), name in zip(self._parts(others), self.names):
+            (x,) = plan.apply_all(op, [x, *own], name)
         return x
 
 

@@ -11,6 +11,7 @@ from .._ir import dtypes
 from .._ir.guards import mismatch, violated
 from .._ir.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor, several
 from .._ir.quantization import Grid
+from .._ir.symbol import implements
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import Role
@@ -178,6 +179,9 @@ def concat(arrays: Sequence[Any], axis: int = 1, *, out: Any = None, req: str = 
     if not isinstance(arrays, list | tuple):
         raise ParameterError(f"concat: arrays is a {type(arrays).__name__}, expected a list")
     return call("concat", _parse_concat, tuple(arrays), (axis,), out, req)
+
+
+implements(np.concatenate)(lambda arrays, axis=0: concat(arrays, axis))
 
 
 def split(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
+from .._ir.symbol import Symbol, implements
 from .._native.dispatch import as_output
 from .._native.errors import Declined, Error, ParameterError, blame
 from .._plan.builder import Builder
@@ -57,6 +58,9 @@ class Cast(Op):
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [dy]
+
+
+implements(Symbol.astype)(lambda x, dtype: apply(Cast(dtype), x))
 
 
 def require_movable(x: Value) -> None:

@@ -88,6 +88,9 @@ class Custom(Op):
         return self.count
 
     def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
+        if type(self.user).infer is CustomOp.infer:
+            return inputs[:1]
+        inputs = tuple(map(_in_integers, inputs))
         specs = _specs(self.user.infer(*_with_gaps(inputs, self.omitted)), inputs[0])
         if len(specs) != self.count:
             raise ShapeError(
@@ -146,6 +149,11 @@ class CustomGradient(Op):
         return _arrays("backward", tuple(filled))
 
 
+def _in_integers(spec: Spec) -> Spec:
+    """A user's `infer` is not expected to take free sizes, so each becomes a guard."""
+    return spec._replace(shape=tuple(map(int, spec.shape)))
+
+
 def _with_gaps(items: Iterable[Any], omitted: tuple[int, ...]) -> list[Any]:
     result = list(items)
     for position in omitted:
@@ -196,6 +204,6 @@ def _count_results(user: CustomOp, inputs: tuple[Any, ...], omitted: tuple[int, 
     known = [getattr(item, "_spec", None) for item in inputs]
     for ndim in (4, 2, 1, 3, 5):
         with suppress(Exception):
-            specs = [spec or Spec((12,) * ndim, FLOAT32) for spec in known]
+            specs = [_in_integers(spec) if spec else Spec((12,) * ndim, FLOAT32) for spec in known]
             return len(_specs(user.infer(*_with_gaps(specs, omitted)), specs[0]))
     return 1

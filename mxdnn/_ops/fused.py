@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from .._ir.op import Data, Op, Spec, several
 from .._ir.quantization import Grid
+from .._ir.symbol import Symbol, trace
 from .._native.errors import Declined
 from .._native.post_ops import Accumulate, PostOp
 from .._plan.builder import Builder
@@ -47,6 +48,7 @@ class Fused(Op):
     """`head`, then each stage: an activation, the sum with the last input, or a final rounding."""
 
     is_approximate = True
+    is_fusion = True
 
     head: Producer
     stages: tuple[Op, ...]
@@ -80,6 +82,12 @@ class Fused(Op):
             result = several(op.infer(*result, *others))
         return result[0]
 
+    def decompose(self, *inputs: Symbol) -> Symbol:
+        result: list[Symbol] = []
+        for op, others in self.parts(inputs):
+            result = trace(op, [*result, *others])
+        return result[0]
+
     def terms(self, *inputs: Spec) -> int:
         return self.head.terms(*next(self.parts(inputs))[1])
 
@@ -91,6 +99,11 @@ class Fused(Op):
 
     def lower(self, plan: Builder, *inputs: Value) -> Value:
         with suppress(Declined):
+            head_inputs = next(self.parts(inputs))[1]
+            if self.has_addend:
+                (head,) = several(self.head.infer(*(x.spec for x in head_inputs)))
+                if head.shape != inputs[-1].shape:
+                    raise Declined("the sum broadcasts")
             post_ops: list[PostOp] = []
             for stage in self.stages:
                 if isinstance(stage, Activation):
@@ -99,7 +112,7 @@ class Fused(Op):
                     post_ops.append(Accumulate())
             grid, addend = self.result_grid, inputs[-1] if self.has_addend else None
             epilogue = Epilogue(tuple(post_ops), addend, grid)
-            y = self.head.lower(plan, *next(self.parts(inputs))[1], epilogue=epilogue)
+            y = self.head.lower(plan, *head_inputs, epilogue=epilogue)
             return y if grid is None else plan.precision.rounded(y, grid)
         result: tuple[Value, ...] = ()
         for op, others in self.parts(inputs):

@@ -9,6 +9,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.guards import mismatch
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._ir.symbol import implements
 from .._native import primitives
 from .._native.errors import ShapeError
 from .._native.kernel import Primitive
@@ -178,6 +179,7 @@ def fully_connected(
     return call("fully_connected", _parse, inputs, (flatten, activation), out, req)
 
 
+@implements(np.matmul)
 def matmul(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """`a @ b`, as in NumPy."""
     return call("matmul", MatMul, (a, b), (), out, req)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._ir.symbol import implements
 from .._native.errors import ShapeError
 from .._native.layout import packed
 from .._native.routines import ReduceRoutine
@@ -135,6 +136,7 @@ def _parse(kind: str, axis: object, keepdims: object) -> Reduce:
 _Axis = int | Sequence[int] | None
 
 
+@implements(np.sum)
 def sum(
     x: Any, axis: _Axis = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
 ) -> Tensor:
@@ -142,6 +144,7 @@ def sum(
     return call("sum", _parse, (x,), ("sum", axis, keepdims), out, req)
 
 
+@implements(np.mean)
 def mean(
     x: Any, axis: _Axis = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
 ) -> Tensor:
@@ -149,6 +152,7 @@ def mean(
     return call("mean", _parse, (x,), ("mean", axis, keepdims), out, req)
 
 
+@implements(np.max)
 def max(
     x: Any, axis: _Axis = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
 ) -> Tensor:
@@ -156,6 +160,7 @@ def max(
     return call("max", _parse, (x,), ("max", axis, keepdims), out, req)
 
 
+@implements(np.min)
 def min(
     x: Any, axis: _Axis = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
 ) -> Tensor:

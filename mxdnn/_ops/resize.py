@@ -1,5 +1,6 @@
 """Resizing images, by the nearest cell or by linear interpolation, with half-pixel centres."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -14,8 +14,10 @@ from .._ir.dim import Dim, is_static, maximum, minimum, where
 from .._ir.guards import mismatch, violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import Grid
+from .._ir.symbol import Symbol, implements
 from .._native import indexing
-from .._native.errors import BoundsError, ParameterError, ShapeError
+from .._native.array import Array
+from .._native.errors import BoundsError, ParameterError, ShapeError, UnsupportedError
 from .._native.layout import MAX_AXES
 from .._native.picks import Picks, scattered
 from .._plan.builder import Builder
@@ -138,7 +140,7 @@ def _selected(items: Sequence[Item], shape: Shape) -> list[int | None]:
             continue
         axis, size = next(axes)
         if not isinstance(item, Span) and (violated(item < -size) or violated(item >= size)):
-            raise IndexError(f"index {item} is out of bounds for axis {axis} with size {size}")
+            raise BoundsError(f"index {item} is out of bounds for axis {axis} with size {size}")
         sizes.append(item.length(size) if isinstance(item, Span) else None)
     if len(sizes) - sizes.count(None) > MAX_AXES:
         raise IndexError(f"an array has at most {MAX_AXES} axes")
@@ -246,7 +248,7 @@ class Pick(Op):
         try:
             picked = functools.reduce(broadcast_shape, (spec.shape for spec in indices))
         except ShapeError as error:
-            raise IndexError(f"shape mismatch: the indices' {error}") from None
+            raise BoundsError(f"shape mismatch: the indices' {error}") from None
         # An array of indices takes its axis away, as an integer does, but may be empty.
         items = [Span(0, 0, 1) if n in self.places else item for n, item in enumerate(self.items)]
         places = [
@@ -291,3 +293,44 @@ class PickGradient(Op):
         except IndexError as error:
             raise BoundsError(str(error)) from None
         return dx
+
+
+@implements(np.reshape)
+def _reshape(x: Symbol, shape: Any) -> Tensor:
+    return apply(Reshape(sizes_of("shape", list(shape) if np.iterable(shape) else [shape])), x)
+
+
+@implements(np.transpose)
+def _transpose(x: Symbol, axes: Any = None) -> Tensor:
+    return apply(Transpose(None if axes is None else indexing.integers("axes", axes)), x)
+
+
+@implements(Symbol.__getitem__)
+def _getitem(x: Symbol, index: Any) -> Tensor:
+    entries = index if isinstance(index, tuple) else [index]
+    pairs = [pair for entry in entries for pair in _unmasked(entry)]
+    items = [item for item, _ in pairs]
+    places = tuple(place for place, item in enumerate(items) if not _is_basic(item))
+    if not places:
+        return apply(Index.parse(items), x)
+    template = tuple(None if place in places else frozen(item) for place, item in enumerate(items))
+    masked = tuple(pairs[place][1] for place in places)
+    return apply(Pick(template, places, masked), x, *(items[place] for place in places))
+
+
+def _is_basic(item: object) -> bool:
+    return isinstance(item, Dim) or indexing.is_basic(item)
+
+
+def _unmasked(item: Any) -> Sequence[tuple[Any, int | None]]:
+    """An entry of an index. A mask becomes, for each axis, its positions and the axis's size."""
+    if _is_basic(item) or isinstance(item, Symbol):
+        return [(item, None)]
+    if isinstance(item, Array) and item.dtype != bool:
+        return [(item, None)]
+    array = np.asarray(item)
+    if array.dtype != bool:
+        return [(array if array.size else array.astype(int), None)]
+    if not array.ndim:
+        raise UnsupportedError("a symbol cannot be indexed by a bool; None adds an axis")
+    return list(zip(array.nonzero(), array.shape))

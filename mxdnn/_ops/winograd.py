@@ -26,13 +26,15 @@ _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
 def choose_tile(given: Operands, groups: int, axes: Axes, shape: Shape) -> int | None:
     """The side of the tiles to use, or None for the direct method."""
     channels, keeps_weights = given.x.shape[1], given.weight.is_constant
-    if groups == 1 and given.x.dtype == FLOAT32 and not given.meets_ties:  # its transforms round
-        return winograd_rule.for_floats(axes, channels, shape, keeps_weights=keeps_weights)
-    if groups == 1 and given.x.dtype == np.uint8 and keeps_weights:
+    if groups > 1 or not winograd_rule.applies(axes):
+        return None
+    if given.x.dtype == FLOAT32 and not given.meets_ties:  # its transforms round
+        return winograd_rule.for_floats(channels, shape, keeps_weights=keeps_weights)
+    if given.x.dtype == np.uint8 and keeps_weights:
         # Floats gain even if an activation must follow on its own, but bytes would be widened.
         with suppress(Declined):
             _finish(given.post_ops, in_bytes=True)
-            return winograd_rule.for_bytes(axes, channels, shape)
+            return winograd_rule.for_bytes(channels, shape)
     return None
 
 

@@ -31,14 +31,12 @@ def tile_count(shape: Shape, tile: int) -> int:
 
 
 def for_floats(
-    axes: Axes, channels: int, shape: Shape, *, keeps_weights: bool, rival_speed: float = 1
+    channels: int, shape: Shape, *, keeps_weights: bool, rival_speed: float = 1
 ) -> int | None:
     """The side of the tiles that are fastest for a result of `shape`, or None for no tiles.
 
     `rival_speed` is how much faster than in float32 the direct kernel would run.
     """
-    if not _applies(axes):
-        return None
     depth, breadth = _round_up(channels, 16), _round_up(shape[1], 16)
 
     def cost(tile: int) -> float:
@@ -56,9 +54,9 @@ def for_floats(
     return best if cost(best) < _WORTH_THE_RISK * direct else None
 
 
-def for_bytes(axes: Axes, channels: int, shape: Shape) -> int | None:
+def for_bytes(channels: int, shape: Shape) -> int | None:
     """Only the larger tiles make up for multiplying 16 bits."""
-    if not _applies(axes) or channels > MOST_BYTE_CHANNELS:
+    if channels > MOST_BYTE_CHANNELS:
         return None
     breadth = _round_up(shape[1], SLICE)
     weights = 36 * channels * breadth
@@ -78,7 +76,7 @@ def _per_direct_product() -> float:
     return {"avx512": 1.1, "avx2": 1.6, "portable": 0}[INSTRUCTIONS]
 
 
-def _applies(axes: Axes) -> bool:
+def applies(axes: Axes) -> bool:
     return context.settings.get().winograd and [axis[:3] for axis in axes] == [(3, 1, 1)] * 2
 
 

@@ -1,14 +1,14 @@
 """Rewrites that leave less to compute: scales and shifts into weights, padding into windows."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from .._ir import dtypes
 from .._ir.node import Node, named
 from .._ir.op import FLOAT32, Op
 from .._ir.symbol import Symbol, trace
-from .._ir.walk import count_uses, rewrite
+from .._ir.walk import Constants, count_uses, rewrite
 from .._ops.activation import Activation, activation
 from .._ops.arguments import along
 from .._ops.arithmetic import Arithmetic
@@ -29,29 +29,6 @@ _GATED = {
 }
 
 
-class Constants:
-    """Tells which symbols depend on the given leaves alone."""
-
-    def __init__(self, leaves: Collection[Node]) -> None:
-        self._known = dict.fromkeys(leaves, True)
-
-    def __contains__(self, symbol: Symbol) -> bool:
-        pending = [symbol._node]
-        while pending:
-            node = pending.pop()
-            if node in self._known:
-                continue
-            if unknown := [s._node for s in node.inputs if s._node not in self._known]:
-                pending += [node, *unknown]
-            elif node.op is None:
-                self._known[node] = not node.is_variable
-            else:
-                self._known[node] = node.op.is_pure and all(
-                    self._known[s._node] for s in node.inputs
-                )
-        return self._known[symbol._node]
-
-
 def simplify(outputs: Sequence[Symbol]) -> list[Symbol]:
     return rewrite(
         outputs, lambda node, inputs: _pad_into_window(node.op, inputs) or _gate(node.op, inputs)
@@ -59,7 +36,7 @@ def simplify(outputs: Sequence[Symbol]) -> list[Symbol]:
 
 
 def _pad_into_window(op: Op | None, inputs: list[Symbol]) -> list[Symbol] | None:
-    if isinstance(op, Pad) and not any(map(any, op.width)):
+    if isinstance(op, Pad) and set(op.width) == {(0, 0)}:
         return inputs
     if not isinstance(op, Convolution):
         return None
@@ -68,7 +45,7 @@ def _pad_into_window(op: Op | None, inputs: list[Symbol]) -> list[Symbol] | None
     if not isinstance(pad, Pad) or pad.mode != "constant" or pad.value != 0:
         return None
     pairs = pad.pairs(x.shape)
-    if any(map(any, pairs[:2])):
+    if set(pairs[:2]) != {(0, 0)}:
         return None
     axes = tuple(
         axis._replace(before=axis.before + before, after=axis.after + after)
@@ -93,9 +70,9 @@ def _gate(op: Op | None, inputs: list[Symbol]) -> list[Symbol] | None:
     return None
 
 
-def fold_affine(outputs: Sequence[Symbol], constants: Constants) -> list[Symbol]:
+def fold_affine(outputs: Sequence[Symbol]) -> list[Symbol]:
     """Moves each constant scale or shift into the weights of the operator before it."""
-    uses = count_uses(outputs)
+    uses, constants = count_uses(outputs), Constants()
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
         if node.op is None or any(symbol.dtype != FLOAT32 for symbol in inputs):

@@ -6,6 +6,7 @@ start from a copy of its addend, and the memory planner alone decides when to sk
 
 from collections.abc import Sequence
 
+from .._ir.guards import may_equal
 from .._ir.node import Node, named
 from .._ir.op import FLOAT32
 from .._ir.symbol import Symbol, trace
@@ -24,7 +25,7 @@ def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
     uses = count_uses(outputs)
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
-        adds = node.op in _SUMS and len(inputs) == 2 and inputs[0]._spec == inputs[1]._spec
+        adds = node.op in _SUMS and len(inputs) == 2 and _are_alike(*inputs)
         if not adds and not isinstance(node.op, Activation | Round):
             return None
         stage = _SUMS[0] if adds else node.op
@@ -51,15 +52,15 @@ def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
     return rewrite(outputs, rule)
 
 
+def _are_alike(a: Symbol, b: Symbol) -> bool:
+    """Where free sizes turn out to broadcast after all, the sum is lowered on its own."""
+    return a.dtype == b.dtype and may_equal(a.shape, b.shape)
+
+
 def unfuse(outputs: Sequence[Symbol]) -> list[Symbol]:
     """One node for each operator, which is what other passes and exporters expect."""
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
-        if not isinstance(node.op, Fused):
-            return None
-        result: list[Symbol] = []
-        for op, others in node.op.parts(inputs):
-            result = trace(op, [*result, *others])
-        return result
+        return [node.op.decompose(*inputs)] if isinstance(node.op, Fused) else None
 
     return rewrite(outputs, rule)

@@ -40,7 +40,7 @@ def settle(outputs: Sequence[Symbol]) -> list[Symbol]:
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
         op = node.op
-        if op is None:
+        if op is None or not inputs:
             return None
         source = inputs[0]._node
         if isinstance(op, Round):

@@ -7,10 +7,11 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.evaluation import evaluate
 from .._ir.op import FLOAT32, Data, DType, Op, Spec
 from .._native.errors import CheckError
 from .._native.layout import Desc
-from .fallback import describe, evaluate
+from .fallback import describe
 
 _PRECISE = np.dtype(np.float64)
 _SHAKES = 6

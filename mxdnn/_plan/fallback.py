@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from inspect import currentframe
 from pathlib import Path
@@ -10,21 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from .._ir import dtypes
-from .._ir.op import Data, DType, Op, several
+from .._ir.evaluation import evaluate
+from .._ir.op import Data, DType, Op
 from .._native.errors import Error, FallbackWarning, ShapeError, blame
 
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _warned: set[tuple[str, DType]] = set()
-
-
-def evaluate(op: Op, inputs: Sequence[Data], dtype: DType) -> tuple[Data, ...]:
-    """The reference's results, computed in `dtype` if the operator promotes its inputs."""
-    if op.promotes:
-        inputs = [array.astype(dtype, copy=False) for array in inputs]
-    if not op.is_pure:
-        return several(op.reference(*inputs))
-    with np.errstate(all="ignore"):  # oneDNN overflows silently, and both paths behave alike
-        return several(op.reference(*inputs))
 
 
 @dataclass(frozen=True)

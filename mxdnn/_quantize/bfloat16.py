@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 
+from .._ir.dim import opaque
 from .._ir.node import Node
 from .._ir.quantization import BFLOAT16_GRID, Grid
 from .._ir.symbol import Symbol, trace
@@ -23,9 +24,10 @@ class BFloat16:
         if not isinstance(op, Convolution) or op.groups > 1 or has_instructions("amx"):
             return True
         axes, shape = op.geometry(x.shape, weight.shape)
-        return not winograd_rule.for_floats(
-            axes, x.shape[1], shape, keeps_weights=True, rival_speed=1.6
-        )
+        if not winograd_rule.applies(axes):
+            return True
+        # The graph serves all the sizes that give the same answer.
+        return not opaque(_suits_winograd, weight.shape[1], *shape, within=(0, 1))
 
     def grid(self, names: Sequence[str]) -> Grid:
         return BFLOAT16_GRID
@@ -37,7 +39,11 @@ class BFloat16:
         return [self.rounded(layer.inputs[1], BFLOAT16_GRID) for layer in layers]
 
 
-def in_bfloat16(outputs: list[Symbol]) -> list[Symbol]:
+def _suits_winograd(channels: int, *shape: int) -> int:
+    return bool(winograd_rule.for_floats(channels, shape, keeps_weights=True, rival_speed=1.6))
+
+
+def in_bfloat16(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
     return narrow(outputs, BFloat16()) if has_instructions("bfloat16") else outputs
 
 

@@ -70,7 +70,7 @@ def calibrate(
     """What an int8 model needs besides its network, as plain data, and the inputs' shapes."""
     histograms: dict[str, Histogram] = {}
 
-    def observed(outputs: list[Symbol]) -> list[Symbol]:
+    def observed(outputs: Sequence[Symbol]) -> list[Symbol]:
         outputs = fuse(outputs)
         _require_layers(outputs, exclude)
         watched, probes = Survey(outputs, Int8({}, exclude)).groups, []
@@ -139,7 +139,7 @@ def _require_layers(outputs: Sequence[Symbol], exclude: Sequence[str]) -> None:
 def _report(network: Network, scheme: Int8, arrays: dict[Port, Any]) -> list[LayerReport]:
     rows: list[tuple[str, str]] = []
 
-    def compared(outputs: list[Symbol]) -> list[Symbol]:
+    def compared(outputs: Sequence[Symbol]) -> list[Symbol]:
         quantised = fuse(scheme(outputs))
         # Rounding steps carry their layer's name too, but only the layer has weights.
         twins = {

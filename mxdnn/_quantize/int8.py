@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._ir.graph import Graph
 from .._ir.node import Node, named
 from .._ir.op import FLOAT32
 from .._ir.quantization import Grid
@@ -34,7 +35,7 @@ class Int8:
     """The lowest and highest value to keep, by the value's name."""
     exclude: Collection[str] = ()
 
-    def __call__(self, outputs: list[Symbol]) -> list[Symbol]:
+    def __call__(self, outputs: Sequence[Symbol]) -> list[Symbol]:
         return narrow(outputs, self)
 
     def takes(self, layer: Node) -> bool:
@@ -58,8 +59,8 @@ class Int8:
             reduce.max(activation(layer.inputs[1], "abs"), all_but(axis, layer.inputs[1].ndim))
             for layer, axis in zip(layers, axes)
         ]
-        results = []
-        for layer, axis, largest in zip(layers, axes, Program(magnitudes, [], []).run([])):
+        results, measure = [], Program(Graph((), tuple(magnitudes))).bind([])
+        for layer, axis, largest in zip(layers, axes, measure([])):
             scales = np.asarray(largest) / FLOAT32.type(127)
             if not np.isfinite(scales).all():
                 raise ParameterError(f"quantize: the weights of {layer.name!r} are not all finite")

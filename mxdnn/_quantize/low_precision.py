@@ -12,13 +12,12 @@ from .._ir.node import Node
 from .._ir.op import FLOAT32, Op
 from .._ir.quantization import Grid
 from .._ir.symbol import Symbol, outputs_of, trace
-from .._ir.walk import ordered, rewrite
+from .._ir.walk import Constants, ordered, rewrite
 from .._ops.convolution import Convolution, Deconvolution
 from .._ops.copy import Cast
 from .._ops.fused import Fused
 from .._ops.matmul import FullyConnected
 from .._ops.narrow import OnNarrow
-from .._passes.folding import Constants
 from .._passes.fusion import fuse, unfuse
 
 _ANY_GRID = Grid(np.dtype(np.uint8))
@@ -54,7 +53,7 @@ class Survey:
     """Which of a fused graph's values are stored narrow, and which operators read them so."""
 
     def __init__(self, outputs: Sequence[Symbol], scheme: Scheme) -> None:
-        self.constants = Constants(())
+        self.constants = Constants()
         nodes = [
             node
             for node in ordered(outputs)
@@ -82,7 +81,7 @@ class Survey:
     def _is_layer(self, node: Node) -> bool:
         if not isinstance(head(node), Convolution | Deconvolution | FullyConnected):
             return False
-        is_float32 = all(x.dtype == FLOAT32 and x.size for x in node.inputs)
+        is_float32 = all(x.dtype == FLOAT32 and x.size != 0 for x in node.inputs)
         return is_float32 and node.inputs[1] in self.constants
 
     def _inputs(

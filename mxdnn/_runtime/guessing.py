@@ -9,7 +9,6 @@ from .._ir.node import Node
 from .._ir.op import FLOAT32, Shape, Spec
 from .._ir.symbol import placeholder, variable
 from .network import Function, Network, Port
-from .runner import graph_of
 
 Pattern: TypeAlias = Sequence[int | None]
 """A shape with None for each size that is to be found."""
@@ -47,7 +46,7 @@ def workable(
             return False
         start = Node(None).serial
         with suppress(Exception):
-            graph_of(network, {port: placeholder(spec, port.name) for port, spec in specs.items()})
+            network.graph({port: placeholder(spec, port.name) for port, spec in specs.items()})
             return True
         progress[key] = Node(None).serial - start
         return False

@@ -1,15 +1,13 @@
 """Names the usual mistakes in an input's axes, once a graph has refused it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from .._ir.node import Node
 from .._ir.op import Shape, Spec
 from .._ir.symbol import Symbol, placeholder
 from .._native.errors import Error
-from .network import Port
-
-Tracer = Callable[[Mapping[Port, Symbol]], object]
+from .network import Network, Port
 
 _CHANNELS = (1, 3, 4)
 _NO_BATCH = "it lacks the batch axis, which x[None] adds"
@@ -18,7 +16,7 @@ _FIRST = "it has its channels first, and the model wants them last"
 _GREY = "it is grey, and the model wants 3 channels of colour"
 
 
-def mistake_in(inputs: Mapping[Port, Symbol], trace: Tracer) -> str | None:
+def mistake_in(inputs: Mapping[Port, Symbol], network: Network) -> str | None:
     """A repair is believed if it gives the declared shape, or else if the graph then gets further.
 
     A function's ports have no type. It is left alone, since tracing it again may have effects.
@@ -26,9 +24,11 @@ def mistake_in(inputs: Mapping[Port, Symbol], trace: Tracer) -> str | None:
     for port, x in inputs.items():
         if port.dtype is None or port.is_static or _fits(x.shape, port):
             continue
-        repairs = _repairs(x.shape, port)
+        repairs = {
+            s: text for s, text in _repairs(x.shape).items() if len(s) in _ranks(port, network)
+        }
         shape = next((shape for shape in repairs if _fits(shape, port)), None)
-        shape = shape or _furthest([x.shape, *repairs], port, inputs, trace)
+        shape = shape or _furthest([x.shape, *repairs], port, inputs, network)
         start = f"input {port.name!r} has shape {x.shape}"
         if shape in repairs:
             return f"{start}: {repairs[shape]}. Its shape would then be {shape}"
@@ -46,7 +46,13 @@ def _fits(shape: Shape, port: Port) -> bool:
     return all(size in (None, found) for size, found in zip(declared[1:], shape[1:]))
 
 
-def _repairs(shape: Shape, port: Port) -> dict[Shape, str]:
+def _ranks(port: Port, network: Network) -> set[int]:
+    """How many axes the input may have: as declared, or else as many as some weight."""
+    weights = network.params.values()
+    return {weight.ndim for weight in weights} if port.shape is None else {len(port.shape)}
+
+
+def _repairs(shape: Shape) -> dict[Shape, str]:
     """The shapes that may have been meant, the likeliest first, each with what is wrong."""
     batched = (1, *shape)
     found = {batched: _NO_BATCH}
@@ -54,7 +60,7 @@ def _repairs(shape: Shape, port: Port) -> dict[Shape, str]:
         for repaired, fault in _channel_repairs(images):
             found.setdefault(repaired, "; ".join([*faults, fault]))
     found.pop(shape, None)
-    return {s: text for s, text in found.items() if port.shape is None or len(port.shape) == len(s)}
+    return found
 
 
 def _channel_repairs(shape: Shape) -> Iterator[tuple[Shape, str]]:
@@ -81,7 +87,7 @@ def _channel_repairs(shape: Shape) -> Iterator[tuple[Shape, str]]:
 
 
 def _furthest(
-    shapes: list[Shape], port: Port, inputs: Mapping[Port, Symbol], trace: Tracer
+    shapes: list[Shape], port: Port, inputs: Mapping[Port, Symbol], network: Network
 ) -> Shape:
     """The first that the graph takes, or else the first that it traces most nodes for."""
     progress = {}
@@ -89,7 +95,7 @@ def _furthest(
         trial = {**inputs, port: placeholder(Spec(shape, inputs[port].dtype), port.name)}
         start = Node(None).serial
         with suppress(Error):
-            trace(trial)
+            network.graph(trial)
             return shape
         progress[shape] = Node(None).serial - start
     return max(progress, key=progress.__getitem__)

@@ -1,17 +1,20 @@
-"""What a Model runs: a graph with names, which is built anew for each shape of input."""
+"""What a Model runs: named inputs, outputs and parameters, and a way to build their graph."""
 
 import inspect
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from .._array.layout_array import LayoutArray
 from .._array.protocols import readable
 from .._ir import dtypes
+from .._ir.dim import UnknownSize, dim
+from .._ir.graph import Graph
+from .._ir.guards import Guards, conditionally, guarding
 from .._ir.node import Macro, Node
 from .._ir.op import FLOAT32, DType, Spec
 from .._ir.symbol import Symbol, lift, placeholder, trace, variable
@@ -19,7 +22,7 @@ from .._native.array import as_array
 from .._native.errors import Error, ParameterError, blame
 from .arrays import held
 from .batches import refuse_merged_batch
-from .program import with_arrays
+from .program import canonical, with_arrays
 
 
 class Port(NamedTuple):
@@ -32,6 +35,22 @@ class Port(NamedTuple):
     """What the file says, if anything, with None for a free axis. It is a hint, not a limit."""
     is_static: bool = False
     """Whether its values decide shapes. It is then traced as a leaf with `data`, once for each."""
+    axis_names: tuple[str | None, ...] = ()
+    """What the file calls its free axes, as far as it does."""
+
+    def size_name(self, axis: int) -> str:
+        return f"{self.name}.shape[{axis}]"
+
+    def freed(self, spec: Spec) -> Spec:
+        """With a named size for each axis, but for those that have the size that the file fixes."""
+        if self.is_static:
+            return spec
+        is_declared = self.shape is not None and len(self.shape) == spec.ndim
+        declared = self.shape if self.shape and is_declared else (None,) * spec.ndim
+        sizes = enumerate(zip(spec.shape, declared))
+        return spec._replace(
+            shape=tuple(n if n == m else dim(self.size_name(a)) for a, (n, m) in sizes)
+        )
 
     def accepts(self, dtype: DType) -> DType:
         if self.dtype is not None:
@@ -71,6 +90,26 @@ class Network:
     internals: tuple[str, ...] = ()
     """The names that `load` takes as `outputs`."""
     params: dict[str, LayoutArray]
+    takes_free_sizes: ClassVar[bool] = True
+    """Whether `trace` takes symbols whose sizes are Dims, so that one graph serves all sizes."""
+
+    def graph(self, inputs: Mapping[Port, Symbol]) -> Graph:
+        """Plain, named operators on `inputs` and on the network's own parameters."""
+        values = {name: lift(array, name) for name, array in self.params.items()}
+        values |= {port.name: x.astype(port.accepts(x.dtype)) for port, x in inputs.items()}
+        variables = tuple(x for x in inputs.values() if x._node.is_variable)
+        return Graph(variables, tuple(canonical(self.outputs_for(values))))
+
+    def declared_graph(self) -> Graph:
+        """The graph for the shapes that the file declares, unless it needs to know a free size."""
+        inputs = {}
+        for port in self.inputs:
+            if port.shape is None:
+                raise UnknownSize(f"the file does not say how many axes input {port.name!r} has")
+            sizes = (dim(port.size_name(a)) if n is None else n for a, n in enumerate(port.shape))
+            inputs[port] = placeholder(Spec(tuple(sizes), port.accepts(FLOAT32)), port.name)
+        with guarding(Guards()):
+            return self.graph(inputs)
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
         """The outputs, given a symbol of known shape for each input and each parameter."""
@@ -82,15 +121,20 @@ class Network:
         stand_ins = {}
         for port in self.inputs:
             x, declared = values.get(port.name), port.shape or ()
-            if x is not None and x.ndim == len(declared) > 1 and declared[0] not in (None, len(x)):
+            if (
+                x is not None
+                and x.ndim == len(declared) > 1
+                and declared[0] not in (None, x.shape[0])
+            ):
                 spec = Spec((declared[0] or 0, *x.shape[1:]), x.dtype)
                 stand_ins[port.name] = placeholder(spec, port.name)
         if stand_ins:
             intended: Sequence[Symbol] = ()
-            with suppress(Error):
+            with suppress(Error), conditionally():
                 intended = self.trace({**values, **stand_ins})
             name = next(iter(stand_ins))
-            refuse_merged_batch(outputs, intended, name, len(values[name]), len(stand_ins[name]))
+            batches = values[name].shape[0], stand_ins[name].shape[0]
+            refuse_merged_batch(outputs, intended, name, *batches)
         return outputs
 
     def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[Port, Any]:
@@ -162,6 +206,8 @@ class _Whole(Macro):
 
 class Function(Network):
     """A Python function. Its parameters and outputs are known once it is traced."""
+
+    takes_free_sizes = False
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self.fn, self.params, self.outputs = fn, {}, ("output",)

@@ -1,27 +1,23 @@
-"""A graph whose shapes are known, optimised and planned as one list of steps."""
+"""A graph that is optimised once, and bound to each set of sizes that it meets."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from .._ir.node import Node, blame_node, named
+from .._ir.graph import Dynamic, Graph, Pass, named_sizes
+from .._ir.node import Node, named
 from .._ir.op import Call
 from .._ir.symbol import Symbol, lift, outputs_of, placeholder, trace
 from .._ir.walk import labels, ordered, rewrite
-from .._native.array import Array, as_array
-from .._native.errors import Error, ParameterError
+from .._native.array import as_array
+from .._native.errors import ParameterError
 from .._native.layout import Desc
-from .._native.plan import Plan
-from .._passes.folding import Constants, fold_affine, simplify
-from .._passes.fusion import fuse
-from .._passes.qdq import settle
-from .._passes.tiling import chain
-from .._plan.builder import Builder
-from .._plan.steps import Value
-from .arrays import held
+from .._passes.pipeline import optimize
+from .schedule import Schedule
+from .stages import Stage
 
-_LARGEST_LITERAL = 4096
+Executable: TypeAlias = Callable[[list[Any]], list[Any]]
+"""From an array for each of a graph's inputs to one for each of its outputs."""
 
 
 def canonical(outputs: Sequence[Symbol], *, training: bool = True) -> list[Symbol]:
@@ -64,89 +60,49 @@ def updates(outputs: Sequence[Symbol]) -> dict[Node, Symbol]:
     return latest
 
 
-def optimize(outputs: Sequence[Symbol], constants: Collection[Node]) -> list[Symbol]:
-    return fold_affine(simplify(outputs), Constants(constants))
-
-
 class Program:
-    """Runs a graph on arrays for its `variables`, and makes the graph's updates to them."""
+    """Any number of threads may bind it, and run what they get."""
 
     def __init__(
         self,
-        outputs: Sequence[Symbol],
-        variables: Sequence[Symbol],
-        descs: Sequence[Desc],
+        graph: Graph,
         *,
-        constants: Collection[Node] = (),
-        changes: dict[Node, Symbol] | None = None,
-        finish: Callable[[list[Symbol]], list[Symbol]] = list,
+        parameters: Collection[Node] = (),
+        changes: Mapping[Node, Symbol] | None = None,
+        lower_precision: Pass = tuple,
     ) -> None:
-        """`constants` are the variables that seldom change. `finish` is one more pass."""
+        """`parameters` are the inputs that seldom change, and `changes` what `updates` gives."""
         changes = changes or {}
-        # A leaf that changes on every call is no constant, so it stands in the graph as a variable.
-        stand_ins = {
-            leaf: placeholder(leaf.specs[0], leaf.name, leaf.data)
-            for leaf in changes
-            if leaf.specs and not leaf.is_variable
+        given = [x._node for x in graph.inputs]
+        # A leaf that changes on every call is no constant, so it becomes one more input.
+        state = [leaf for leaf in changes if leaf not in given]
+        self._state = [as_array(leaf.data) for leaf in state]
+        self._changed = [[*given, *state].index(leaf) for leaf in changes]
+        inputs = {
+            (x := Symbol(leaf)): placeholder(
+                x._known_spec, leaf.name, is_parameter=leaf in parameters and leaf not in changes
+            )
+            for leaf in (*given, *state)
         }
-        results = rewrite(
-            [*outputs, *changes.values()],
-            lambda node, _: [stand_ins[node]] if node in stand_ins else None,
-        )
-        constants = {leaf for leaf in constants if leaf not in changes}
-        results = fuse(settle(finish(optimize(results, constants))))
-        results = chain(results, Constants(constants))
+        outputs = rewrite([*graph.outputs, *changes.values()], given=inputs)
+        graph = optimize(Graph(tuple(inputs.values()), tuple(outputs)), lower_precision)
+        self._specs = [x._known_spec for x in graph.inputs]
+        is_dynamic = any(isinstance(node.op, Dynamic) for node in graph.nodes)
+        self._body = Schedule(graph) if is_dynamic else Stage(graph.inputs, graph.outputs)
 
-        given = [symbol._node for symbol in variables]
-        own = _own_arrays(results, set(given))
-        self._held = list(own.values())
-        slots = {leaf: slot for slot, leaf in enumerate([*given, *own])}
-        self._changed = [
-            slots[stand_ins[leaf]._node if leaf in stand_ins else leaf] for leaf in changes
-        ]
-        descs = [*descs, *(array._operand_desc() for array in self._held)]
-        self.plan = _plan(results, dict(zip(slots, descs)), constants)
-
-    def run(self, arrays: list[Any]) -> list[Any]:
-        arrays = arrays + self._held
-        results = self.plan.run(arrays)
-        for slot in reversed(self._changed):
-            arrays[slot][...] = results.pop()
-        return results
+    def bind(self, descs: Sequence[Desc]) -> Executable:
+        """For inputs with these descriptors, whose shapes give the named sizes their values."""
+        descs = [*descs, *(array._operand_desc() for array in self._state)]
+        sizes = named_sizes(self._specs, [desc.shape for desc in descs])
+        body = self._body
+        run: Executable
+        run = body.bind(descs, sizes) if isinstance(body, Stage) else partial(body.run, sizes)
+        return partial(_updating, run, self._state, self._changed) if self._changed else run
 
 
-def _own_arrays(outputs: Sequence[Symbol], given: Collection[Node]) -> dict[Node, Any]:
-    """The arrays that a program keeps, for the leaves that are neither given nor literals."""
-    arrays = {}
-    for node in ordered(outputs):
-        if node.op is not None or node in given:
-            continue
-        if node.data is None:
-            raise ParameterError(f"the graph uses variable {node.name!r}, which has no value here")
-        if node.is_variable:
-            arrays[node] = as_array(node.data)
-        elif isinstance(node.data, Array) or np.size(node.data) > _LARGEST_LITERAL:
-            # What is folded from borrowed memory would be folded again on every call.
-            arrays[node] = held(node.data)
-    return arrays
-
-
-def _plan(outputs: Sequence[Symbol], leaves: dict[Node, Desc], constants: Collection[Node]) -> Plan:
-    plan = Builder(flushes_denormals=True)
-    values: dict[Node, Sequence[Value]] = {
-        leaf: [plan.input(desc, is_constant=leaf in constants or not leaf.is_variable)]
-        for leaf, desc in leaves.items()
-    }
-    for node in ordered(outputs):
-        if node.op is not None:
-            inputs = [values[symbol._node][symbol._output or 0] for symbol in node.inputs]
-            try:
-                values[node] = plan.apply_all(node.op, inputs, node.name)
-            except Error as error:
-                blame_node(error, node.op, node.name)
-                raise
-        elif node not in leaves:
-            # A literal is known by its contents, so plans share whatever it is folded into.
-            array = as_array(node.data)
-            values[node] = [plan.literal(array, array.dtype)]
-    return plan.finish([values[symbol._node][symbol._output or 0] for symbol in outputs])
+def _updating(run: Executable, state: list[Any], slots: list[int], arrays: list[Any]) -> list[Any]:
+    arrays = arrays + state
+    results = run(arrays)
+    for slot in reversed(slots):
+        arrays[slot][...] = results.pop()
+    return results

@@ -1,51 +1,48 @@
-"""Runs a network on inputs of any shape, planning once for each."""
+"""Runs a network on inputs of any size: one program for all sizes, and a plan for each."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._ir.dim import Sizes
+from .._ir.graph import Graph, Pass, named_sizes
+from .._ir.guards import Guards, guarding
 from .._ir.op import Spec
 from .._ir.symbol import Symbol, lift, placeholder, spec_of
+from .._native import context
 from .._native.buffer import Reads
 from .._native.errors import Error, ShapeError, UnsupportedError
 from .._native.plan import Cache
 from .._native.runtime import conditions
 from .mistakes import mistake_in
 from .network import Network, Port
-from .program import Program, canonical, updates
+from .program import Executable, Program, updates
 
-PLAN_LIMIT = 32
-
-Pass = Callable[[list[Symbol]], list[Symbol]]
-
-
-def graph_of(network: Network, inputs: Mapping[Port, Symbol]) -> list[Symbol]:
-    """The network's outputs as plain, named operators on `inputs` and on its own parameters."""
-    values = {name: lift(array, name) for name, array in network.params.items()}
-    values |= {port.name: x.astype(port.accepts(x.dtype)) for port, x in inputs.items()}
-    return canonical(network.outputs_for(values))
+PLAN_LIMIT = 1024
+_PROGRAM_LIMIT = 32
+_REMEMBERED_CALLS = 32
 
 
-def symbols_for(arrays: Mapping[Port, Any]) -> dict[Port, Symbol]:
-    return {
-        port: lift(np.array(array), port.name)
-        if port.is_static
-        else placeholder(spec_of(array), port.name)
-        for port, array in arrays.items()
-    }
+class _Variant(NamedTuple):
+    """The program for the sizes that its guards admit, or None if they are traced one by one."""
+
+    guards: Guards
+    program: Program | None
+    reads: Reads
+    """A function or a pass may compute on the weights eagerly, out of the program's sight."""
 
 
 class Runner:
-    """Any number of threads may call it. Two that meet a new shape at once both plan for it."""
+    """Any number of threads may call it. Two that meet a new size at once both plan for it."""
 
-    def __init__(self, network: Network, finish: Pass = list) -> None:
-        """`finish` is the pass, if any, that lowers the precision."""
-        self.network, self.finish = network, finish
+    def __init__(self, network: Network, lower_precision: Pass = tuple) -> None:
+        self.network, self.lower_precision = network, lower_precision
         self.signatures: dict[tuple[tuple[Port, Spec], ...], None] = {}
         """The latest shapes and types that it has run on, oldest first."""
-        self._programs = Cache(PLAN_LIMIT)
+        self._variants = Cache(_PROGRAM_LIMIT)
+        self._plans = Cache(PLAN_LIMIT)
 
     def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[Port, Any]:
         arrays = self.network.arrange(inputs, named)
@@ -61,40 +58,64 @@ class Runner:
                 for port, array in arrays.items()
             ],
         )
-        known: tuple[Program, Reads] | None = self._programs.get(key)
+        known: tuple[Executable, Reads] | None = self._plans.get(key)
         if known is None or known[1].changed():
-            known = self._programs.put(key, self._plan(arrays))
-        return known[0].run([array for port, array in arrays.items() if not port.is_static])
+            known = self._plans.put(key, self._bind(arrays))
+            self._note(tuple((port, spec_of(array)) for port, array in arrays.items()))
+        return known[0]([array for port, array in arrays.items() if not port.is_static])
 
-    def _plan(self, arrays: dict[Port, Any]) -> tuple[Program, Reads]:
-        symbols = symbols_for(arrays)
-        ports = [port for port in arrays if not port.is_static]
-        # A function or `finish` may compute on the weights eagerly, out of the plan's sight.
+    def _bind(self, arrays: dict[Port, Any]) -> tuple[Executable, Reads]:
+        """Sizes that the general program does not take are traced as they are."""
+        descs = [array._operand_desc() for port, array in arrays.items() if not port.is_static]
+        if self.network.takes_free_sizes:
+            specs = {port: port.freed(spec_of(array)) for port, array in arrays.items()}
+            sizes = named_sizes(specs.values(), [array.shape for array in arrays.values()])
+            guards, program, reads = self._variant(arrays, specs, sizes)
+            if program is not None and guards.assumptions_hold(sizes):
+                with suppress(Error):  # which the trace below will put better
+                    return program.bind(descs), reads
+        symbols = _symbols(arrays, {port: spec_of(array) for port, array in arrays.items()})
         with Reads() as reads:
-            outputs = self._traced(symbols)
-            program = Program(
-                outputs,
-                [symbols[port] for port in ports],
-                [arrays[port]._operand_desc() for port in ports],
-                changes=updates(outputs),
-                finish=self.finish,
-            )
-        self._note(tuple((port, spec_of(array)) for port, array in arrays.items()))
-        return program, reads
+            return self._program(self._traced(symbols)).bind(descs), reads
 
-    def _traced(self, symbols: dict[Port, Symbol]) -> list[Symbol]:
+    def _variant(self, arrays: dict[Port, Any], specs: dict[Port, Spec], sizes: Sizes) -> _Variant:
+        values = [array.to_numpy().tobytes() for port, array in arrays.items() if port.is_static]
+        key = context.settings.get(), *specs.items(), *values
+        variants: list[_Variant] = self._variants.get(key) or []
+        variants = [variant for variant in variants if not variant.reads.changed()]
+        for variant in variants:
+            if variant.guards.admit(sizes):
+                return variant
+        program = None
+        with Reads() as reads, guarding(Guards(sizes)) as guards, suppress(Error):
+            program = self._program(self.network.graph(_symbols(arrays, specs)))
+        variant = _Variant(guards, program, reads)
+        self._variants.put(key, [variant, *variants][:_PROGRAM_LIMIT])
+        return variant
+
+    def _program(self, graph: Graph) -> Program:
+        return Program(graph, changes=updates(graph.outputs), lower_precision=self.lower_precision)
+
+    def _traced(self, symbols: dict[Port, Symbol]) -> Graph:
         """A wrong input fails at some node, whose own complaint seldom names the mistake."""
         try:
-            return graph_of(self.network, symbols)
+            return self.network.graph(symbols)
         except UnsupportedError:
             raise
         except Error as error:
-            if not (mistake := mistake_in(symbols, partial(graph_of, self.network))):
-                raise
-            # Without weights or declared shapes, too many shapes work for the guess to stand alone.
-            is_sure = self.network.params or all(port.shape for port in symbols)
-            raise ShapeError(mistake if is_sure else f"{error}; perhaps {mistake}") from error
+            if mistake := mistake_in(symbols, self.network):
+                raise ShapeError(mistake) from error
+            raise
 
     def _note(self, signature: tuple[tuple[Port, Spec], ...]) -> None:
         earlier = [known for known in self.signatures if known != signature]
-        self.signatures = dict.fromkeys([*earlier, signature][-PLAN_LIMIT:])
+        self.signatures = dict.fromkeys([*earlier, signature][-_REMEMBERED_CALLS:])
+
+
+def _symbols(arrays: Mapping[Port, Any], specs: Mapping[Port, Spec]) -> dict[Port, Symbol]:
+    return {
+        port: lift(np.array(array), port.name)
+        if port.is_static
+        else placeholder(specs[port], port.name)
+        for port, array in arrays.items()
+    }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from .._ir.fields import parts, with_parts
 from .._ir.op import Op, Spec
 from .._native.errors import UnsupportedError
 from .._ops.broadcast import Broadcast
@@ -14,7 +15,7 @@ from .._ops.rearrange import Pad
 from .._ops.resize import ResizeLinear, ResizeNearest
 from .._ops.views import Index, Reshape, Span
 from .sizes import Size, fit
-from .template import Constant, Literal, Recording, Ref, Step, Template, parts, with_parts
+from .template import Constant, Literal, Recording, Ref, Step, Template
 
 # Each does nothing where its result is like its input, so a network may leave it out there.
 _OPTIONAL = (Broadcast, Cast, Copy, Index, Pad, Reshape, ResizeLinear, ResizeNearest)

@@ -12,14 +12,15 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._ir.fields import find
+from .._ir.graph import Pass
 from .._ir.op import DType, Spec
 from .._ir.symbol import Symbol, lift, placeholder, spec_of
 from .._native.errors import Error, ShapeError
 from .._runtime.network import Network, Port
-from .._runtime.runner import Pass, graph_of
 from .merging import Misfit, agree, merge, outline
 from .sizes import Integer, Size
-from .template import Constant, Recording, Template, record, sizes_in
+from .template import Constant, Recording, Template, record
 
 Signature: TypeAlias = Mapping[Port, Spec]
 Place: TypeAlias = tuple[int, int]
@@ -60,7 +61,7 @@ class _Freedom(NamedTuple):
 class Prober:
     """Traces a network at shapes near those of `signature`, at which it must work."""
 
-    def __init__(self, network: Network, signature: Signature, finish: Pass = list) -> None:
+    def __init__(self, network: Network, signature: Signature, finish: Pass = tuple) -> None:
         self._network, self._signature, self._finish = network, signature, finish
         self._base: _Point = tuple(spec.shape for spec in signature.values())
         self._constants: dict[Constant, Constant] = {}
@@ -194,7 +195,7 @@ class Prober:
 
     def _sweeps(self, freedoms: list[_Freedom], template: Template) -> Iterator[_Point]:
         """Rounding may tell two rules apart at just one size in each stride of the graph."""
-        sizes = sizes_in(template.steps)
+        sizes = list(find(Size, template.steps))
         if all(size.kind == "axis" and size.operands[0] < len(self._base) for size in sizes):
             return
         period = max(map(_period, sizes))
@@ -240,7 +241,9 @@ class Prober:
 
     def _record(self, point: _Point) -> Recording:
         inputs = self._symbols(point)
-        outputs = self._finish(graph_of(self._network, dict(zip(self._signature, inputs.values()))))
+        outputs = self._finish(
+            self._network.graph(dict(zip(self._signature, inputs.values()))).outputs
+        )
         return record(outputs, inputs, self._network.params, self._constants)
 
     def _probe(self, point: _Point) -> Recording | None:

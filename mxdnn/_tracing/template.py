@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from .._array.creation import array
+from .._ir.fields import substitute
 from .._ir.node import Node, named
 from .._ir.op import Data, DType, Op, Spec
 from .._ir.symbol import Symbol, lift, trace
@@ -68,7 +69,7 @@ class Template(NamedTuple):
             return results[step][output].shape[axis]
 
         for what, inputs, name in self.steps:
-            what = resolved(what, lambda size: size.value(axis_size))
+            what = substitute(Size, what, lambda size: size.value(axis_size))
             if isinstance(what, Named):
                 results.append([values[what.name]])
             elif isinstance(what, Op):
@@ -137,34 +138,3 @@ def elements(constant: Constant | Literal) -> Data:
     shape: Any = constant.shape
     values = np.array(constant.values).astype(constant.dtype)
     return np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)
-
-
-def parts(value: Any) -> tuple[Any, ...] | None:
-    """The fields of an operator or of one of its parameters, or None if it has none."""
-    if isinstance(value, tuple):
-        return value
-    if is_dataclass(value) and type(value).__module__.startswith("mxdnn."):
-        return tuple(getattr(value, entry.name) for entry in fields(value))
-    return None
-
-
-def with_parts(value: Any, new: Sequence[Any]) -> Any:
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(new)
-    return replace(value, **{entry.name: part for entry, part in zip(fields(value), new)})
-
-
-def resolved(value: Any, resolve: Callable[[Size], Any]) -> Any:
-    """`value` with `resolve(size)` in the place of each Size, or itself if it holds none."""
-    if isinstance(value, Size):
-        return resolve(value)
-    if isinstance(value, int | float | str) or (old := parts(value)) is None:
-        return value
-    new = [resolved(part, resolve) for part in old]
-    return value if all(a is b for a, b in zip(old, new)) else with_parts(value, new)
-
-
-def sizes_in(value: Any) -> list[Size]:
-    found: list[Size] = []
-    resolved(value, found.append)
-    return found

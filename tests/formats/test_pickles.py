@@ -83,7 +83,9 @@ def test_every_operator_has_a_name_in_the_format():
 
     operators = {cls for cls in concrete(Op) if cls.__module__.startswith("mxdnn._ops.")}
     made_by_passes = {"Chain", "Fused", "OnNarrow", "Round"}
-    assert {cls.__name__ for cls in operators - set(plain.CLASSES.values())} <= made_by_passes
+    only_in_files = {"After", "Fail", "If", "NonZero"}  # which are pickled as the file's nodes
+    unnamed = {cls.__name__ for cls in operators - set(plain.CLASSES.values())}
+    assert unnamed <= made_by_passes | only_in_files
 
 
 @pytest.mark.parametrize("case", corpus.CASES[::7], ids=lambda case: case["id"])

@@ -1,20 +1,20 @@
 import pytest
 
 import mxdnn
-from mxdnn._runtime.program import Program
+from mxdnn._runtime.stages import Stage
 
 
 @pytest.fixture
 def programs(monkeypatch):
     """Every graph that is planned during the test, in order."""
-    made, construct = [], Program.__init__
+    made, bind = [], Stage.bind
 
-    def record(self, *args, **kwargs):
-        construct(self, *args, **kwargs)
-        made.append(self)
+    def record(self, *args):
+        made.append(bind(self, *args))
+        return made[-1]
 
     mxdnn.clear_caches()
-    monkeypatch.setattr(Program, "__init__", record)
+    monkeypatch.setattr(Stage, "bind", record)
     return made
 
 

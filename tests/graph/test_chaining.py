@@ -7,7 +7,6 @@ import pytest
 import mxdnn
 from mxdnn._native.runtime import has_instructions
 from mxdnn._ops import chain
-from mxdnn._passes import tiling as chaining
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +20,7 @@ def two_threads():
 
 @pytest.fixture
 def small_caches(monkeypatch):
-    monkeypatch.setattr(chaining, "_WORTH_CHAINING", 0)
+    monkeypatch.setattr(chain, "_WORTH_CHAINING", 0)
     monkeypatch.setattr(chain, "_BYTES_IN_A_PIECE", 20_000)
 
 
@@ -95,5 +94,5 @@ def test_low_precision_stays_narrow(small_caches, monkeypatch, rng, normal, prec
 
     y, pieces = run(made(), x)
     assert len(pieces) == 2
-    monkeypatch.setattr(chaining, "_WORTH_CHAINING", 2**62)
+    monkeypatch.setattr(chain, "_WORTH_CHAINING", 2**62)
     assert np.linalg.norm(y - made()(x)) < 1e-3 * np.linalg.norm(y)

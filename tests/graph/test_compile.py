@@ -42,8 +42,8 @@ def test_plans_are_cached_within_bounds(normal):
     model = mxdnn.compile(mxdnn.relu)
     for size in range(3 * PLAN_LIMIT):
         assert model(normal(size)).shape == (size,)
-    assert len(model._runner._programs) <= PLAN_LIMIT
-    assert len(model._runner.signatures) == PLAN_LIMIT
+    assert len(model._runner._plans) <= PLAN_LIMIT
+    assert len(model._runner.signatures) <= PLAN_LIMIT
 
 
 def test_inputs_are_matched_as_the_function_takes_them(normal):

@@ -16,14 +16,10 @@ needs_vnni = pytest.mark.skipif(
 )
 
 
-def _wherever_it_applies(axes, channels, shape):
-    return 4 if winograd_rule._applies(axes) else None
-
-
 @pytest.fixture
 def forced(monkeypatch):
     """Takes the rule away, so that small arrays reach Winograd's kernel."""
-    monkeypatch.setattr(winograd_rule, "for_bytes", _wherever_it_applies)
+    monkeypatch.setattr(winograd_rule, "for_bytes", lambda *_: 4)
 
 
 def kernel_of(rng, shape, weight_shape, *, stays_narrow=True, adds=False, after=None, **window):

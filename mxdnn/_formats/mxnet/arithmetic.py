@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..._ir import dtypes
+from ..._ir.guards import mismatch
 from ..._ir.op import FLOAT32, Tensor
 from ..._ir.symbol import lift
 from ..._native.errors import ModelError, ShapeError, UnsupportedError
@@ -162,7 +163,7 @@ def _plain(function: _Function, inputs: int, _: Attributes) -> Layer:
 
 def _of_equal_shapes(function: _Function, _: Attributes) -> Layer:
     def run(a: Tensor, b: Tensor) -> Tensor:
-        if a.shape != b.shape:
+        if mismatch(a.shape, b.shape):
             raise ShapeError(f"the inputs have shapes {a.shape} and {b.shape}, expected the same")
         return function(a, b)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._array.creation import array
+from ..._ir.dim import maximum
 from ..._ir.op import Tensor
 from ..._native.errors import ShapeError
 from ..._ops import reduce
@@ -127,7 +128,7 @@ def _pooling(function: Callable[..., Tensor], attributes: Attributes) -> Layer:
         kernel, stride = window.get("kernel", ()), window.get("stride", (1,))
         if x.ndim != 3 or len(kernel) != 1 or min(stride) < 1 or any(window.get("pad", ())):
             raise ShapeError("pooling_convention='same' needs one spatial axis and no pad")
-        after = max(kernel[0] - 1 - (x.shape[2] - 1) % stride[0], 0)
+        after = maximum(kernel[0] - 1 - (x.shape[2] - 1) % stride[0], 0)
         return pool(x, kernel=kernel, stride=stride, pad=[(0, after)])
 
     if attributes.flag("global_pool"):
@@ -216,7 +217,7 @@ translates("softmin")(partial(_softmax, lambda x, **options: softmax(-x, **optio
 def _softmax_of_each_sample(x: Tensor) -> Tensor:
     if x.ndim == 2:
         return softmax(x)
-    return softmax(x.reshape(-1, math.prod(x.shape[1:]))).reshape(-1, *x.shape[1:])
+    return softmax(x.reshape(*x.shape[:1], math.prod(x.shape[1:]))).reshape(x.shape)
 
 
 @translates("SoftmaxActivation")

@@ -34,12 +34,14 @@ _MOST_LISTED = 20
 class Checkpoint(Network):
     def __init__(self, text: str, outputs: Sequence[str] | None, custom_ops: CustomOps) -> None:
         """It has no inputs or parameters until it is told which variables are which."""
-        self.graph, self._custom_ops = Graph(text), dict(custom_ops)
+        self.document, self._custom_ops = Graph(text), dict(custom_ops)
         self._chosen = None if outputs is None else list(outputs)
-        self._heads = self.graph.heads if outputs is None else list(map(self.graph.find, outputs))
-        self.translation = Translation(self.graph, self._heads, custom_ops)
-        self.outputs = self.graph.names_of(self._heads) if outputs is None else tuple(outputs)
-        self.internals = tuple(self.graph.internals)
+        self._heads = (
+            self.document.heads if outputs is None else list(map(self.document.find, outputs))
+        )
+        self.translation = Translation(self.document, self._heads, custom_ops)
+        self.outputs = self.document.names_of(self._heads) if outputs is None else tuple(outputs)
+        self.internals = tuple(self.document.internals)
         self.params = {}
 
     def sort_variables(self, stored: Collection[str]) -> list[str]:
@@ -58,11 +60,11 @@ class Checkpoint(Network):
         def value(edge: Edge) -> Symbol:
             at, output = edge
             if output >= len(results[at]):
-                raise ModelError(f"node {self.graph.nodes[at].name!r} has no output {output}")
+                raise ModelError(f"node {self.document.nodes[at].name!r} has no output {output}")
             return results[at][output]
 
         for at, layer, inputs in self.translation.steps:
-            name = self.graph.nodes[at].name
+            name = self.document.nodes[at].name
             try:
                 with named(name):
                     result = layer.run(*map(value, inputs))
@@ -77,7 +79,11 @@ class Checkpoint(Network):
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs beside the parameters."""
-        return {"symbol": self.graph.text, "outputs": self._chosen, "custom_ops": self._custom_ops}
+        return {
+            "symbol": self.document.text,
+            "outputs": self._chosen,
+            "custom_ops": self._custom_ops,
+        }
 
 
 def restore(state: Mapping[str, Any], params: Mapping[str, LayoutArray]) -> Network:
@@ -152,7 +158,7 @@ def _warn_of_old_pooling(path: Path, network: Checkpoint) -> None:
         attributes = Attributes(node.attributes)
         return not attributes.flag("global_pool") and max(attributes.integers("stride", (1,))) > 1
 
-    if network.graph.is_oldest_dialect and any(map(may_round, network.translation.operators)):
+    if network.document.is_oldest_dialect and any(map(may_round, network.translation.operators)):
         warnings.warn(
             f"{path} may predate July 2016, when MXNet's pooling changed from rounding sizes up to "
             "rounding down. mxdnn rounds down, as MXNet 1.9 does. If shapes disagree or results "

@@ -6,9 +6,12 @@ from functools import partial
 import numpy as np
 
 from ..._array.creation import array
+from ..._ir.dim import Scale, maximum
+from ..._ir.guards import violated
 from ..._ir.op import Shape, Tensor
 from ..._native.errors import ModelError, ShapeError
 from ..._ops.add_n import add_n
+from ..._ops.arguments import has_empty_axis
 from ..._ops.concat import concat
 from ..._ops.convolution import deconvolution
 from ..._ops.interpolate import Interpolate, Sampling
@@ -38,14 +41,18 @@ def _upsampling(attributes: Attributes) -> Layer:
         require_axes(x, 4)
         kernel = 2 * scale - scale % 2
         return deconvolution(
-            x, weight, kernel=kernel, stride=scale, pad=scale // 2, groups=x.shape[1]
+            x, weight, kernel=kernel, stride=scale, pad=scale // 2, groups=weight.shape[0]
         )
 
     def nearest(*images: Tensor) -> Tensor:
         """Each grows to the size that the first does."""
         for x in images:
             require_axes(x, 4)
-        parts = [resize(x, scale=scale * images[0].shape[2] // (x.shape[2] or 1)) for x in images]
+        height = images[0].shape[2]
+        factors = (
+            scale if x is images[0] else scale * height // maximum(x.shape[2], 1) for x in images
+        )
+        parts = [resize(x, scale=int(factor)) for x, factor in zip(images, factors)]
         return parts[0] if len(parts) == 1 else add_n(*parts) if sums else concat(parts)
 
     if attributes.choice("sample_type", ("nearest", "bilinear")) == "bilinear":
@@ -54,7 +61,7 @@ def _upsampling(attributes: Attributes) -> Layer:
 
 
 def _scaled(size: int, scale: float) -> int:
-    return int(np.float32(size) * np.float32(scale))
+    return Scale(float(np.float32(scale)), np.float32).of(size)
 
 
 def _scaled_if_odd(size: int, scale: float) -> int:
@@ -80,9 +87,10 @@ def _bilinear_resize(attributes: Attributes) -> Layer:
         require_axes(x, 4)
         require_axes(x if like is None else like, 4)
         sizes = target(x.shape[2:]) if like is None else like.shape[2:]
-        if not 0 < min(sizes) <= max(sizes) <= _LONGEST_SIDE:
+        if has_empty_axis(sizes) or any(violated(size > _LONGEST_SIDE) for size in sizes):
             raise ShapeError(f"an input of shape {x.shape} cannot be resized to {sizes}")
-        if not aligns_corners and min(sizes) > 1:  # MXNet takes a lone cell from the corner
+        # MXNet takes a lone cell from the corner.
+        if not aligns_corners and all(size > 1 for size in sizes):
             return resize(x, size=sizes, mode="linear")
         coordinates = "align_corners" if aligns_corners else "pytorch_half_pixel"
         return apply(Interpolate(Sampling(coordinates, (None, None, *sizes), (None,) * 4)), x)
@@ -109,10 +117,10 @@ def _adaptive_pooling(attributes: Attributes) -> Layer:
 
     def run(x: Tensor) -> Tensor:
         require_axes(x, 4)
-        kernel, remainders = zip(*map(divmod, x.shape[2:], counts))
+        kernel, remainders = zip(*map(divmod, sizes := tuple(map(int, x.shape[2:])), counts))
         if not any(remainders):
             return pooling(x, "avg", kernel=kernel, stride=kernel)
-        rows, columns = map(_averaging_matrix, x.shape[2:], counts)
+        rows, columns = map(_averaging_matrix, sizes, counts)
         return rows @ (x @ columns.T)
 
     return Layer(run)

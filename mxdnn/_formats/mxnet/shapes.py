@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 
+from ..._ir.dim import unequal
+from ..._ir.guards import mismatch, violated
 from ..._ir.op import Shape, Tensor
 from ..._native.errors import ModelError, ShapeError, UnsupportedError
 from ..._native.layout import MAX_AXES
@@ -34,7 +36,7 @@ def _decoded(codes: Sequence[int], shape: Shape) -> list[int]:
             whole, first, second = sizes.pop(0), pending.pop(0), pending.pop(0)
             first = whole // second if first == _INFER else first
             second = whole // first if second == _INFER else second
-            if first * second != whole or first < 0:
+            if mismatch(first * second, whole) or violated(first < 0):
                 raise IndexError
             result += first, second
         else:
@@ -51,9 +53,7 @@ def _reshaped(x: Tensor, codes: Sequence[int], reverse: bool) -> Tensor:
         sizes = _decoded(codes[::step], x.shape[::step])[::step]
     except (IndexError, ZeroDivisionError):
         raise ShapeError(f"shape={codes} does not fit an input of shape {x.shape}") from None
-    y = x.reshape(sizes)
-    # With -1 for the batch, the node is the same for every batch size.
-    return x.reshape(-1, *y.shape[1:]) if y.size and codes[:1] == (_KEEP,) else y
+    return x.reshape(sizes)
 
 
 @translates("Reshape", "reshape")
@@ -92,7 +92,7 @@ def _reshape_like(attributes: Attributes) -> Layer:
 
 @translates("Flatten", "flatten")
 def _flatten(_: Attributes) -> Layer:
-    return Layer(lambda x: x if x.ndim == 2 else x.reshape(-1, math.prod(x.shape[1:])))
+    return Layer(lambda x: x if x.ndim == 2 else x.reshape(*x.shape[:1], math.prod(x.shape[1:])))
 
 
 @translates("expand_dims", "_npi_expand_dims")
@@ -106,9 +106,9 @@ def _squeeze(attributes: Attributes) -> Layer:
     given = attributes.integers("axis", ())
 
     def run(x: Tensor) -> Tensor:
-        units = {axis for axis, size in enumerate(x.shape) if size == 1}
-        axes = {axis_in(x.ndim, axis) for axis in given} or units
-        if not axes <= units:
+        axes = {axis_in(x.ndim, axis) for axis in given}
+        axes = axes or {axis for axis, size in enumerate(x.shape) if not unequal(size, 1)}
+        if any(mismatch(x.shape[axis], 1) for axis in axes):
             raise ShapeError(f"axis={given}, but the input has shape {x.shape}")
         return at_least_1d(x[tuple(0 if a in axes else slice(None) for a in range(x.ndim))])
 
@@ -150,8 +150,8 @@ def _space_to_depth(attributes: Attributes) -> Layer:
     def run(x: Tensor) -> Tensor:
         require_axes(x, 4)
         tiles = _reshaped(x, (_KEEP, _KEEP, _SPLIT, -1, block, _SPLIT, -1, block), False)
-        _, channels, height, _, width, _ = tiles.shape
-        return tiles.transpose(0, 3, 5, 1, 2, 4).reshape(-1, channels * block**2, height, width)
+        batch, channels, height, _, width, _ = tiles.shape
+        return tiles.transpose(0, 3, 5, 1, 2, 4).reshape(batch, channels * block**2, height, width)
 
     return Layer(run)
 
@@ -176,7 +176,7 @@ def _slice_axis(attributes: Attributes) -> Layer:
 
     def run(x: Tensor) -> Tensor:
         position = axis_in(x.ndim, axis)
-        if max(abs(begin), abs(end or 0)) > x.shape[position]:
+        if violated(max(abs(begin), abs(end or 0)) > x.shape[position]):
             raise ShapeError(f"begin={begin} and end={end} overrun axis {axis} of shape {x.shape}")
         return x[on_axis(position, slice(begin, end))]
 
@@ -187,7 +187,7 @@ def _cut(x: Tensor, spans: dict[int, tuple[int, int]]) -> Tensor:
     """From the start and for the length given with each axis."""
     index = [slice(None)] * x.ndim
     for axis, (start, length) in spans.items():
-        if not 0 <= start <= start + length <= x.shape[axis]:
+        if any(map(violated, (start < 0, length < 0, start + length > x.shape[axis]))):
             raise ShapeError(f"axis {axis} of shape {x.shape} has no {length} cells from {start}")
         index[axis] = slice(start, start + length)
     return x[tuple(index)]
@@ -265,7 +265,7 @@ def _split(attributes: Attributes) -> Layer:
     def run(x: Tensor) -> list[Tensor]:
         if not squeezes:
             return split(x, count, axis)
-        if x.shape[position := axis_in(x.ndim, axis)] != count:
+        if mismatch(x.shape[position := axis_in(x.ndim, axis)], count):
             raise ShapeError(f"squeeze_axis needs {count} cells on axis {axis} of shape {x.shape}")
         return [at_least_1d(x[on_axis(position, cell)]) for cell in range(count)]
 
@@ -317,8 +317,10 @@ def _broadcast(x: Tensor, sizes: dict[int, int]) -> Tensor:
     """`sizes` is by axis, and 0 keeps the axis as it is."""
     counts = [1] * x.ndim
     for axis, size in sizes.items():
-        if size not in (0, x.shape[axis_in(x.ndim, axis)]):
-            if x.shape[axis] != 1:
+        if size != 0 and x.shape[axis_in(x.ndim, axis)] == 1:
+            counts[axis] = size
+        elif size != 0 and unequal(size, x.shape[axis]):
+            if mismatch(x.shape[axis], 1):
                 raise ShapeError(f"axis {axis} of shape {x.shape} cannot be broadcast to {size}")
             counts[axis] = size
     return _tiled(x, counts)

@@ -11,13 +11,14 @@ from ..._ir import dtypes
 from ..._ir.op import Tensor
 from ..._ir.symbol import Symbol
 from ..._ops.activation import activation
-from ..._ops.arguments import axis_of
+from ..._ops.arguments import axis_of, has_empty_axis
 from ..._ops.arithmetic import add, maximum, minimum
+from ..._ops.broadcast import Broadcast
 from ..._ops.pointwise import ArgExtreme, Pointwise, Product
 from ..._ops.reduce import Reduce
 from ..._plan.eager import apply
 from .idioms import as_activation
-from .translation import Constant, element_type, one_of, positive_axes, scalar, translates
+from .translation import Constant, element_type, holding, one_of, positive_axes, scalar, translates
 
 _ACTIVATIONS = {
     "Abs": "abs",
@@ -151,8 +152,11 @@ def _reduce(
     def over(kind: str, x: Symbol, keeps: bool = bool(keepdims)) -> Tensor:
         if not chosen:
             return x
-        if kind in ("max", "min") and not all(x.shape[axis] for axis in chosen):
-            return Constant(np.full(over("sum", x, keeps).shape, _extreme(kind, x), x.dtype))
+        if kind in ("max", "min") and has_empty_axis(tuple(x.shape[axis] for axis in chosen)):
+            return apply(
+                Broadcast(over("sum", x, keeps).shape),
+                Constant(np.array(_extreme(kind, x), x.dtype)),
+            )
         return apply(Product(chosen, keeps) if kind == "prod" else Reduce(kind, chosen, keeps), x)
 
     match kind:
@@ -192,7 +196,7 @@ def _arg_extreme(
     op = ArgExtreme(kind, axis, bool(keepdims))
     if not select_last_index:
         return apply(op, x)
-    return x.shape[axis] - 1 - apply(op, x[(*[slice(None)] * axis, slice(None, None, -1))])
+    return holding(x.shape[axis] - 1) - apply(op, x[(*[slice(None)] * axis, slice(None, None, -1))])
 
 
 translates("ArgMax")(partial(_arg_extreme, "max"))

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._ir.dim import maximum, minimum
+from ..._ir.guards import mismatch
 from ..._ir.op import Data, Tensor
 from ..._ir.quantization import Grid
 from ..._ir.symbol import Symbol
@@ -92,10 +94,11 @@ def _conv_transpose(
         targets = output_shape or [size * axis.stride for size, axis in zip(sizes, axes)]
         wholes = [axis.extent(size) + extra for axis, size, extra in zip(axes, sizes, extras)]
         excesses = [whole - target for whole, target in zip(wholes, targets[-len(sizes) :])]
-        if not output_shape and min(excesses) < 0:  # ONNX's reference and its runtime disagree
+        # Here ONNX's reference and its runtime disagree.
+        if not output_shape and any(excess < 0 for excess in excesses):
             raise UnsupportedError(f"auto_pad={auto_pad!r} needs a kernel as wide as the stride")
-        extras = [extra - min(excess, 0) for extra, excess in zip(extras, excesses)]
-        halves = [(max(excess, 0) // 2, (max(excess, 0) + 1) // 2) for excess in excesses]
+        extras = [extra - minimum(excess, 0) for extra, excess in zip(extras, excesses)]
+        halves = [(maximum(excess, 0) // 2, (maximum(excess, 0) + 1) // 2) for excess in excesses]
         crops = halves if auto_pad == "SAME_UPPER" else [pair[::-1] for pair in halves]
     return deconvolution(x, weight, bias, pad=crops, adj=extras, groups=group, **window)
 
@@ -254,7 +257,11 @@ def _lrn(
 @translates("PRelu", weights=(1,))
 def _prelu(x: Symbol, slope: Symbol) -> Tensor:
     aligned = (1,) * (x.ndim - slope.ndim) + slope.shape
-    if slope.size == 1 or (x.ndim == len(aligned) > 1 and slope.size == aligned[1] == x.shape[1]):
+    if slope.size == 1 or (
+        x.ndim == len(aligned) > 1
+        and slope.size == aligned[1]
+        and not mismatch(slope.size, x.shape[1])
+    ):
         return prelu(x, slope.reshape(-1))
     return np.maximum(x, 0) + slope * np.minimum(x, 0)
 

@@ -1,7 +1,7 @@
 """ONNX files as networks."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from ..._array.creation import array
 from ..._array.layout_array import LayoutArray
 from ..._ir import dtypes
-from ..._native.errors import ModelError, ParameterError, ShapeError, UnsupportedError
+from ..._native.errors import Error, ModelError, ParameterError, ShapeError, UnsupportedError
 from ..._ops.custom import CustomOp, CustomOps
 from ..._runtime.network import Network, Port
 from ..files import reading
@@ -43,13 +43,16 @@ def read(
         _require_supported(standard)
 
         used = _used(operations, outputs)
-        static = static_values(standard)
+        static = static_values(standard, conditions=False)
         inputs = _inputs(document, outputs, used)
         ports = tuple(_port(document, name, static.get(name)) for name in inputs)
         tensors = _tensors(document, used, params or {})
-        weights = _weights(standard, tensors).difference(static)
+        deciding = static_values(standard, conditions=True)
+        if any(port.name in deciding and len(port.shape or ()) > 1 for port in ports):
+            deciding = static
+        weights = _weights(standard, tensors).difference(deciding)
         narrow = (name for name in outputs if document.output_types.get(name) == FLOAT16)
-        return OnnxNetwork(
+        network = OnnxNetwork(
             document.opset,
             operations,
             {name: value.to_numpy() for name, value in tensors.items() if name not in weights},
@@ -61,6 +64,18 @@ def read(
             custom,
             frozenset(halves_among(operations, document.halves)),
         )
+    _fix_conditions(network, deciding)
+    return network
+
+
+def _fix_conditions(network: Network, deciding: Collection[str]) -> None:
+    """Where no graph can hold both branches, each value of the inputs that choose gets one."""
+    ports = tuple(port._replace(is_static=port.name in deciding) for port in network.inputs)
+    if ports != network.inputs:
+        try:
+            network.declared_graph()
+        except Error:
+            network.inputs = ports
 
 
 def survey(path: Path, outputs: Sequence[str] | None = None) -> Survey:

@@ -1,24 +1,37 @@
 """ONNX's operators that measure, move or resize."""
 
+import itertools
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..._ir import dtypes
-from ..._ir.op import Data, Tensor
-from ..._ir.symbol import Symbol
+from ..._ir.dim import Dim, is_static, maximum, minimum, unequal, where
+from ..._ir.guards import mismatch, violated
+from ..._ir.op import Data, DType, Tensor
+from ..._ir.symbol import Symbol, trace
 from ..._native.errors import ModelError, ParameterError, ShapeError, UnsupportedError
 from ..._native.layout import MAX_AXES
 from ..._ops.arguments import LARGEST, axis_of
 from ..._ops.broadcast import Broadcast
 from ..._ops.concat import concat
 from ..._ops.concat import split as pieces
+from ..._ops.control import NonZero, nonzero
 from ..._ops.interpolate import COORDINATES, ROUNDINGS, Interpolate, Nearest, Sampling
 from ..._ops.rearrange import Pad, Remap, Tile, depth_to_space, pad
 from ..._ops.resize import ResizeLinear, ResizeNearest, Target
+from ..._ops.sizes import Arange
 from ..._plan.eager import apply
-from .translation import Constant, listed, one_of, positive_axes, translates, widened
+from .translation import (
+    Constant,
+    holding,
+    listed,
+    one_of,
+    positive_axes,
+    translates,
+    widened,
+)
 
 MEASURES = ("Shape", "Size")
 """Their results are known whatever their inputs hold."""
@@ -41,39 +54,48 @@ def _axes(value: Any, ndim: int) -> list[int]:
 
 @translates("Shape")
 def _shape(x: Symbol, *, start: int = 0, end: int | None = None) -> Tensor:
-    return Constant(np.array(x.shape[start:end], np.int64))
+    return holding(x.shape[start:end])
 
 
 @translates("Size")
 def _size(x: Symbol) -> Tensor:
-    return Constant(np.array(x.size, np.int64))
+    return holding(x.size)
 
 
-@translates("If", static="condition", outputs=None)
-def _if(condition: Data, *results: Symbol | None, output_count: int) -> Tensor:
-    """Its other inputs are the outputs of each branch in turn, of which one has run."""
-    half = len(results) // 2
-    chosen = results[:half] if condition.item() else results[half:]
-    if len(chosen) < output_count or None in chosen:
-        raise ModelError(f"its branch does not give {output_count} outputs")
-    return list(chosen)
+@translates("If", outputs=None)
+def _if(condition: Symbol, *results: Symbol, output_count: int) -> NoReturn:
+    raise AssertionError("the interpreter, which knows the branches, translates this itself")
 
 
-@translates("ConstantOfShape", static="shape")
+@translates("NonZero")
+def _non_zero(x: Symbol) -> Tensor:
+    return Constant(NonZero(0).reference(x.value)) if isinstance(x, Constant) else nonzero(x)
+
+
+@translates("ConstantOfShape", sizes="shape")
 def _constant_of_shape(shape: Data, *, value: Data | None = None) -> Tensor:
     filling = np.zeros((), np.float32) if value is None else widened(value.reshape(()))
     return _expand(Constant(filling), shape)
 
 
-@translates("Range", static="start limit delta")
-def _range(start: Data, limit: Data, delta: Data, *, stash_type: int = 1) -> Tensor:
-    count = max(math.ceil((limit.item() - start.item()) / delta.item()), 0)
+@translates("Range", sizes="start limit delta")
+def _range(
+    start: Data, limit: Data, delta: Data, *, input_dtype: DType, stash_type: int = 1
+) -> Tensor:
+    bounds, dtype = (start.item(), limit.item(), delta.item()), input_dtype
+    if not is_static(bounds) and all(isinstance(n, Dim) or n == int(n) for n in bounds):
+        first, last, step = (n if isinstance(n, Dim) else int(n) for n in bounds)
+        (y,) = trace(Arange(maximum(-((first - last) // step), 0), dtype), [])
+        y = y if step == 1 else y * holding(step, dtype)
+        return y if first == 0 else y + holding(first, dtype)
+    first, last, step = (int(n) if isinstance(n, Dim) else n for n in bounds)
+    count = max(math.ceil((last - first) / step), 0)
     if count > _LONGEST_RANGE:
         raise UnsupportedError(f"a range of {count} numbers is too long")
-    return Constant((start.item() + np.arange(count) * delta.item()).astype(start.dtype))
+    return Constant((first + np.arange(count) * step).astype(dtype))
 
 
-@translates("Expand", static="shape")
+@translates("Expand", sizes="shape")
 def _expand(x: Symbol, shape: Data) -> Tensor:
     return apply(Broadcast(_shape_of("shape", shape)), x)
 
@@ -84,15 +106,18 @@ def _shape_of(name: str, value: Any) -> tuple[int, ...]:
 
 def _sizes(name: str, value: Any) -> tuple[int, ...]:
     sizes = tuple(listed(value))
-    if not all(isinstance(size, int) and 0 <= size <= LARGEST for size in sizes):
+    if not all(isinstance(n, int | Dim) and not violated((n < 0) + (n > LARGEST)) for n in sizes):
         raise ParameterError(f"{name}={list(sizes)}, expected sizes from 0 to {LARGEST}")
     return sizes
 
 
-@translates("Reshape", static="shape")
+@translates("Reshape", sizes="shape")
 def _reshape(x: Symbol, shape: Data, *, allowzero: int = 0) -> Tensor:
-    sizes = enumerate(_per_axis("shape", shape))
-    return x.reshape([size if size or allowzero else x.shape[axis] for axis, size in sizes])
+    sizes = _per_axis("shape", shape)
+    for axis, size in enumerate(sizes):
+        if isinstance(size, Dim) and x.shape[axis : axis + 1] != (size,):
+            violated(size < (0 if allowzero else 1))  # or it would be a code, and not a size
+    return x.reshape([x.shape[a] if n == 0 and not allowzero else n for a, n in enumerate(sizes)])
 
 
 @translates("Flatten")
@@ -103,9 +128,8 @@ def _flatten(x: Symbol, *, axis: int = 1) -> Tensor:
 
 @translates("Squeeze", static="axes")
 def _squeeze(x: Symbol, axes: Any = None) -> Tensor:
-    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    dropped = _axes(axes, x.ndim) or ones
-    if not set(dropped) <= set(ones):
+    dropped = _axes(axes, x.ndim) or [a for a, size in enumerate(x.shape) if not unequal(size, 1)]
+    if any(mismatch(x.shape[axis], 1) for axis in dropped):
         raise ShapeError(f"axes={dropped} of shape {x.shape} do not all have size 1")
     return x.reshape([size for axis, size in enumerate(x.shape) if axis not in dropped])
 
@@ -127,7 +151,7 @@ def _concat(*arrays: Symbol, axis: int) -> Tensor:
     return concat(arrays, axis)
 
 
-@translates("Split", static="split", outputs=None)
+@translates("Split", sizes="split", outputs=None)
 def _split(
     x: Symbol,
     split: Any = None,
@@ -142,19 +166,20 @@ def _split(
     if split is not None and (count := np.size(split)):
         if count != output_count:
             raise ShapeError(f"split has {count} sizes, but the node has {output_count} outputs")
-        if sum(sizes := _sizes("split", split)) != size:
+        if mismatch(sum(sizes := _sizes("split", split)), size):
             raise ShapeError(f"split={sizes} does not fit axis={axis} of shape {x.shape}")
-        return pieces(x, np.cumsum(sizes[:-1], dtype=int).tolist(), axis)
+        return pieces(x, list(itertools.accumulate(sizes[:-1])), axis)
     if num_outputs is None or size % num_outputs == 0:
         return pieces(x, output_count, axis)
-    return pieces(x, [min(n * -(-size // num_outputs), size) for n in range(1, num_outputs)], axis)
+    longest = (size + num_outputs - 1) // num_outputs
+    return pieces(x, [minimum(n * longest, size) for n in range(1, num_outputs)], axis)
 
 
 def _along(x: Symbol, items: dict[int, Any]) -> Tensor:
     return x[tuple(items.get(axis, slice(None)) for axis in range(max(items) + 1))] if items else x
 
 
-@translates("Slice", static="starts ends axes steps")
+@translates("Slice", static="axes steps", sizes="starts ends")
 def _slice(x: Symbol, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Tensor:
     starts, ends = _per_axis("starts", starts), _per_axis("ends", ends)
     axes = _axes(axes, x.ndim) or _axes(range(len(starts)), x.ndim)
@@ -162,8 +187,11 @@ def _slice(x: Symbol, starts: Any, ends: Any, axes: Any = None, steps: Any = Non
     items = {}
     for axis, start, end, step in spans:
         # Going backwards from before the first element, ONNX takes that one and Python none.
-        start = 0 if step < 0 and start < -x.shape[axis] else start
-        start, stop, step = (max(-LARGEST, min(n, LARGEST)) for n in (start, end, step))
+        start, stop, step = (
+            n if isinstance(n, Dim) else max(-LARGEST, min(n, LARGEST)) for n in (start, end, step)
+        )
+        if step < 0 and start != -1:
+            start = where(start < -x.shape[axis], 0, start)
         items[axis] = slice(start, None if stop == LARGEST * np.sign(step) else stop, step)
     return _along(x, items)
 
@@ -174,23 +202,24 @@ def _gather(x: Symbol, indices: Symbol, *, axis: int = 0) -> Tensor:
     if not isinstance(indices, Constant):
         return _along(x, {axis: indices})
     size, picks = x.shape[axis], indices.value
-    if picks.size and not -size <= picks.min() <= picks.max() < size:
+    if picks.size and violated(maximum(-picks.min().item(), picks.max().item() + 1) > size):
         shown = listed(picks.flat[:20])
         raise ShapeError(f"the indices {shown!s:.60} do not fit axis={axis} of shape {x.shape}")
-    if not indices.ndim or indices.size > _MOST_LISTED_INDICES:
+    counts_back = isinstance(size, Dim) and (picks < 0).any()
+    if not indices.ndim or counts_back or indices.size > _MOST_LISTED_INDICES:
         return _along(x, {axis: indices if indices.ndim else picks.item()})
-    positions = tuple(pick % size for pick in listed(picks))
+    positions = tuple(pick + size * (pick < 0) for pick in listed(picks))
     y = apply(Remap(tuple(positions if a == axis else None for a in range(x.ndim))), x)
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     return y if indices.ndim == 1 else y.reshape(shape)
 
 
-@translates("Tile", static="repeats")
+@translates("Tile", sizes="repeats")
 def _tile(x: Symbol, repeats: Data) -> Tensor:
     return apply(Tile(_shape_of("repeats", repeats)), x)
 
 
-@translates("Pad", static="pads value axes")
+@translates("Pad", static="value axes", sizes="pads")
 def _pad(
     x: Symbol, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant"
 ) -> Tensor:
@@ -199,17 +228,26 @@ def _pad(
     if len(pads) != 2 * len(axes):
         raise ParameterError(f"pads={pads}, expected {2 * len(axes)} entries")
     pairs = dict(zip(axes, zip(pads, pads[len(axes) :])))
-    crops = {a: slice(max(-b, 0), min(e, 0) or None) for a, (b, e) in pairs.items()}
-    crops = {axis: crop for axis, crop in crops.items() if crop != slice(0, None)}
-    width = [[max(n, 0) for n in pairs.get(axis, (0, 0))] for axis in range(x.ndim)]
-    if not any(map(any, width)):
-        return _along(x, crops)
+    width = [[maximum(n, 0) for n in pairs.get(axis, (0, 0))] for axis in range(x.ndim)]
+    if all(pair == [0, 0] for pair in width):
+        return _cropped(x, pairs)
     if mode == "constant":  # a crop may reach through `x` into the padding of its other end
-        return _along(pad(x, width, mode, *_per_axis("constant_value", value)[:1]), crops)
-    x = _along(x, crops)
+        return _cropped(pad(x, width, mode, *_per_axis("constant_value", value)[:1]), pairs)
+    x = _cropped(x, pairs)
     if mode != "wrap":
         return pad(x, width, mode)
     return apply(Pad(tuple((b, e) for b, e in (_sizes("pads", pair) for pair in width)), mode), x)
+
+
+def _cropped(x: Symbol, pads: dict[int, tuple[int, int]]) -> Tensor:
+    """Applies the negative ones."""
+    crops = {}
+    for axis, (before, after) in pads.items():
+        start, cut = maximum(-before, 0), minimum(after, 0)
+        if (start, cut) != (0, 0):
+            stop = maximum(x.shape[axis] + cut, 0) if isinstance(cut, Dim) else cut or None
+            crops[axis] = slice(start, stop)
+    return _along(x, crops)
 
 
 @translates("DepthToSpace")
@@ -220,7 +258,7 @@ def _depth_to_space(x: Symbol, *, blocksize: int, mode: str = "DCR") -> Tensor:
 @translates("SpaceToDepth")
 def _space_to_depth(x: Symbol, *, blocksize: int, mode: str = "DCR") -> Tensor:
     one_of("mode", mode, "DCR", "CRD")
-    if x.ndim != 4 or x.shape[2] % blocksize or x.shape[3] % blocksize:
+    if x.ndim != 4 or any(violated(size % blocksize) for size in x.shape[2:]):
         raise ShapeError(f"x has shape {x.shape}, expected an image of whole {blocksize}-blocks")
     n, channels, h, w = *x.shape[:2], x.shape[2] // blocksize, x.shape[3] // blocksize
     blocks = x.reshape(n, channels, h, blocksize, w, blocksize)
@@ -245,7 +283,7 @@ def _upsample(x: Symbol, scales: Any, *, mode: str = "nearest") -> Tensor:
     )
 
 
-@translates("Resize", since=11, static="scales sizes")
+@translates("Resize", since=11, static="scales", sizes="sizes")
 def _resize(
     x: Symbol,
     roi: Symbol | None = None,  # concerns only tf_crop_and_resize, as does extrapolation_value
@@ -289,8 +327,9 @@ def _targets(x: Symbol, axes: Any, scales: list[float], sizes: Any, policy: str)
     if not all(0 < scale <= LARGEST for scale in scales):
         raise ParameterError(f"scales={scales}, expected positive numbers")
     if sizes and policy in _POLICIES:
-        scales = [_POLICIES[policy](m / x.shape[a] for a, m in zip(axes, sizes))] * len(axes)
-        sizes = [int(x.shape[axis] * scales[0] + 0.5) for axis in axes]
+        given = [int(x.shape[axis]) for axis in axes]
+        scales = [_POLICIES[policy](int(m) / n for n, m in zip(given, sizes))] * len(axes)
+        sizes = [int(n * scales[0] + 0.5) for n in given]
     size_of = {axis: m for axis, m in zip(axes, sizes) if axis > 1 or m != x.shape[axis] or scales}
     scale_of = {axis: scale for axis, scale in zip(axes, scales) if scale != 1}
     return tuple(map(size_of.get, range(x.ndim))), tuple(map(scale_of.get, range(x.ndim)))
@@ -300,9 +339,9 @@ def _plainest(op: Nearest | Interpolate, x: Symbol) -> Any:
     """mxdnn's own `resize` where that means the same, since it has a kernel and a gradient."""
     sampling, shape = op.sampling, op.sampling.shape(x.shape)
     scales = tuple(scale or 1.0 for scale in sampling.scales)
-    if not 3 <= x.ndim <= 5 or not x.size or shape[:2] != x.shape[:2] or scales[:2] != (1, 1):
+    if not 3 <= x.ndim <= 5 or x.size == 0 or shape[:2] != x.shape[:2] or scales[:2] != (1, 1):
         return op
-    if not any(sampling.sizes) and all(scale.is_integer() for scale in scales):
+    if set(sampling.sizes) == {None} and all(scale.is_integer() for scale in scales):
         target = Target(scale=scales[2:])
     elif not any(sampling.scales):
         target = Target(size=shape[2:])
@@ -313,6 +352,7 @@ def _plainest(op: Nearest | Interpolate, x: Symbol) -> Any:
         is_same = target.size is None and (sampling.coordinates, op.rounding) in rules
         return ResizeNearest(target) if is_same else op
     is_centred = sampling.coordinates in ("half_pixel", "half_pixel_symmetric") or (
-        sampling.coordinates == "pytorch_half_pixel" and (target.size is None or 1 not in shape[2:])
+        sampling.coordinates == "pytorch_half_pixel"
+        and (target.size is None or all(unequal(size, 1) for size in shape[2:]))
     )
     return ResizeLinear(target) if is_centred and op.cubic is None and not op.antialias else op

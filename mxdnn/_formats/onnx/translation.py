@@ -10,15 +10,15 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array.creation import array
 from ..._ir import dtypes
-from ..._ir.node import Node
+from ..._ir.dim import is_static
 from ..._ir.op import Data, DType
-from ..._ir.symbol import Symbol, spec_of
-from ..._ir.walk import ordered
+from ..._ir.symbol import Symbol, lift
 from ..._native.errors import ModelError, ParameterError, UnsupportedError
-from ..._plan.fallback import evaluate
+from ..._ops.sizes import from_sizes
 from .graph import Operation
 
 OLDEST_OPSET = 7
@@ -35,6 +35,8 @@ class Translation(NamedTuple):
     signature: inspect.Signature
     static: frozenset[int]
     """The inputs that decide shapes or attributes. They arrive as NumPy arrays."""
+    sizes: frozenset[int]
+    """Those among them whose elements may be Dims. In the others, a free size becomes a guard."""
     weights: Collection[int]
     """The inputs that are parameters even if they hold a single number."""
     outputs: int | None
@@ -48,13 +50,17 @@ class Translation(NamedTuple):
             return f"{operation.kind} with {len(operation.outputs)} outputs"
         return None
 
-    def keywords(self, operation: Operation) -> dict[str, Any]:
-        count = {"output_count": len(operation.outputs)} if self.outputs is None else {}
-        return operation.attributes | count
+    def keywords(self, operation: Operation, inputs: Sequence[Any]) -> dict[str, Any]:
+        """The attributes, and whichever facts about the node it asks for."""
+        facts = {
+            "output_count": len(operation.outputs),
+            "input_dtype": getattr(inputs[0], "dtype", None) if inputs else None,
+        }
+        return operation.attributes | {k: facts[k] for k in facts if k in self.signature.parameters}
 
     def check(self, operation: Operation) -> None:
         try:
-            self.signature.bind(*operation.inputs, **self.keywords(operation))
+            self.signature.bind(*operation.inputs, **self.keywords(operation, ()))
         except TypeError as error:
             raise ModelError(f"node {operation.name!r}: {operation.kind}: {error}") from None
 
@@ -68,13 +74,17 @@ def translates(
     *,
     since: int = OLDEST_OPSET,
     static: str = "",
+    sizes: str = "",
     weights: Collection[int] = (),
     outputs: int | None = 1,
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
         signature = inspect.signature(function)
-        positions = frozenset(map(list(signature.parameters).index, static.split()))
-        translation = Translation(function, signature, positions, weights, outputs)
+        fixed, free = (
+            frozenset(map(list(signature.parameters).index, names.split()))
+            for names in (static, sizes)
+        )
+        translation = Translation(function, signature, fixed | free, free, weights, outputs)
         TRANSLATIONS.setdefault(kind, {})[since] = translation
         return function
 
@@ -94,27 +104,16 @@ class Constant(Symbol):
     def __init__(self, value: Data, name: str | None = None, *, is_half: bool = False) -> None:
         """`is_half` tells that it has only the digits of a float16, whatever its type here."""
         # mxdnn caches what it derives from an array only if it owns that array.
-        super().__init__(Node(None, specs=(spec_of(value),), name=name, data=array(value)))
+        super().__init__(lift(array(value), name)._node)
         self.value, self.is_half = value, is_half
 
 
-def value_of(symbol: Symbol) -> Data:
-    """Computes, in NumPy, a symbol that depends on no variable."""
-    if isinstance(symbol, Constant):
-        return symbol.value
-    values: dict[Node, Sequence[Data]] = {}
-    for node in ordered([symbol]):
-        if node.op is not None and node.specs:
-            inputs = [values[source._node][source._output or 0] for source in node.inputs]
-            results = evaluate(node.op, inputs, node.specs[0].dtype)
-            values[node] = [np.asarray(r, spec.dtype) for r, spec in zip(results, node.specs)]
-        elif node.is_variable:
-            raise UnsupportedError(
-                f"{node.name!r} decides a shape, so it must be given as an array"
-            )
-        else:
-            values[node] = [np.array(node.data)]
-    return values[symbol._node][symbol._output or 0]
+def holding(values: ArrayLike, dtype: DTypeLike = np.int64, *, is_half: bool = False) -> Symbol:
+    """A symbol for an array of numbers, of which some may be Dims."""
+    items = np.array(values, object)
+    if is_static(items.flat):
+        return Constant(items.astype(dtype), is_half=is_half)
+    return from_sizes(list(items.flat), items.shape, np.dtype(dtype))
 
 
 def scalar(symbol: Symbol | None) -> Any:

@@ -1,18 +1,19 @@
 """`Model.save`: chooses the inputs' shapes and free axes, and writes the graph as ONNX."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..._ir.graph import Graph
 from ..._ir.op import FLOAT32, Spec
 from ..._ir.symbol import Symbol
 from ..._native.errors import Error, ParameterError, ShapeError, UnsupportedError, blame
 from ..._ops.arguments import integer, is_sequence
+from ..._passes.pipeline import fold
 from ..._runtime.guessing import Pattern, workable
 from ..._runtime.network import Network, Port
-from ..._runtime.program import optimize
 from ..._tracing.elastic import elastic, settled
 from ..._tracing.probing import General, Place, Prober
 from .package import require_onnx
@@ -42,8 +43,10 @@ def _save(model: "Model", path: Path, shapes: object) -> None:
     patterns = _patterns(model, shapes, latest)
     inputs = [port.name for port in patterns]
 
-    def finish(outputs: list[Symbol]) -> list[Symbol]:
-        return model._runner.finish(optimize(outputs, ())) if is_quantized else outputs
+    def finish(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
+        if not is_quantized:
+            return outputs
+        return model._runner.lower_precision(fold(Graph((), tuple(outputs))).outputs)
 
     def translated(general: General) -> Translation:
         return Translation(general, inputs, network.outputs, network.params, is_quantized)

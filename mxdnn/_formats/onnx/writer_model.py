@@ -7,14 +7,15 @@ import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
 from ..._ir import dtypes
+from ..._ir.evaluation import evaluate
+from ..._ir.fields import find
 from ..._ir.op import Data, Op
 from ..._native.errors import Error, UnsupportedError, blame
 from ..._ops.custom import Custom
 from ..._ops.quantize import Dequantize
-from ..._plan.fallback import evaluate
 from ..._tracing.probing import General, Outline
 from ..._tracing.sizes import Size
-from ..._tracing.template import Constant, Literal, Named, Ref, sizes_in
+from ..._tracing.template import Constant, Literal, Named, Ref
 from ..._version import __version__
 from . import writer_math, writer_resize, writer_views, writer_windows
 from .writer_graph import Graph, Tensor, name_of
@@ -118,7 +119,7 @@ class Translation:
         return graph.reshape(graph.add("Concat", *entries, axis=0), literal.shape)
 
     def _is_foldable(self, op: Op, refs: Sequence[Ref]) -> bool:
-        is_known = all(ref in self._known for ref in refs) and not sizes_in(op)
+        is_known = all(ref in self._known for ref in refs) and not any(find(Size, op))
         return is_known and op.is_pure and not isinstance(op, Dequantize)
 
     def _folded(

@@ -1,0 +1,48 @@
+"""Computing with the operators' references, in NumPy."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .._native.errors import UnsupportedError
+from . import dtypes
+from .dim import Dim
+from .fields import substitute
+from .node import Node
+from .op import Data, DType, Op, Spec, several
+from .symbol import Symbol
+from .walk import ordered
+
+
+def evaluate(op: Op, inputs: Sequence[Data], dtype: DType) -> tuple[Data, ...]:
+    """The reference's results, computed in `dtype` if the operator promotes its inputs."""
+    if op.promotes:
+        inputs = [array.astype(dtype, copy=False) for array in inputs]
+    if not op.is_pure:
+        return several(op.reference(*inputs))
+    with np.errstate(all="ignore"):  # oneDNN overflows silently, and both paths behave alike
+        return several(op.reference(*inputs))
+
+
+def compute(op: Op, inputs: Sequence[Data]) -> list[Data]:
+    """The reference's results, in the types that `infer` gives."""
+    specs = several(op.infer(*(Spec(array.shape, array.dtype) for array in inputs)))
+    results = evaluate(op, inputs, dtypes.working(specs[0].dtype))
+    with np.errstate(all="ignore"):
+        return [np.asarray(y).astype(spec.dtype, copy=False) for y, spec in zip(results, specs)]
+
+
+def value_of(symbol: Symbol, size_of: Callable[[Dim], int] = int) -> Data:
+    """A symbol that depends on no variable. By default each free size in it becomes a guard."""
+    values: dict[Node, Sequence[Data]] = {}
+    for node in ordered([symbol]):
+        if node.is_variable:
+            raise UnsupportedError(
+                f"{node.name!r} decides a shape, so it must be given as an array"
+            )
+        if node.op is None:
+            values[node] = [np.array(node.data)]
+        else:
+            inputs = [values[source._node][source._output or 0] for source in node.inputs]
+            values[node] = compute(substitute(Dim, node.op, size_of), inputs)
+    return values[symbol._node][symbol._output or 0]
