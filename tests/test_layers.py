@@ -21,6 +21,7 @@ LAYERS = [
     ["_runtime"],
     ["_passes"],
     ["_array"],
+    ["_kernels"],
     ["_ops"],
     ["_plan"],
     ["_ir"],
@@ -70,7 +71,12 @@ def test_imports_point_down():
 
 @pytest.mark.parametrize(
     "source",
-    ["import mxdnn", "from .. import relu", "from .. import _runtime", "def f(): import mxdnn._cli"],
+    [
+        "import mxdnn",
+        "from .. import relu",
+        "from .. import _runtime",
+        "def f(): import mxdnn._cli",
+    ],
 )
 def test_an_upward_import_is_noticed(source):
     assert list(upward_imports(Path("_ops/new.py"), ast.parse(source)))

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
+from .._ir.dispatch import apply
 from .._ir.op import Data
+from .._kernels import eager  # noqa: F401 (it gives the dispatcher its planner)
 from .._native import indexing
 from .._native.array import Array, allocate_array, as_array, element_type, set_array_class
 from .._native.errors import ParameterError, ShapeError, require_pickle_version
@@ -16,7 +18,6 @@ from .._native.layout import Desc, from_tag, packed
 from .._native.tags import Layout
 from .._ops.arguments import axis_of, choice
 from .._ops.copy import Cast
-from .._plan.eager import apply
 from . import protocols
 
 PICKLE_VERSION = 1

@@ -8,6 +8,7 @@ import numpy as np
 from .._array.creation import zeros
 from .._array.layout_array import LayoutArray
 from .._ir import dtypes
+from .._ir.dispatch import apply
 from .._ir.graph import Graph
 from .._ir.guards import provably
 from .._ir.node import Node
@@ -24,7 +25,6 @@ from .._ops.arguments import choice, flag
 from .._ops.arithmetic import Arithmetic
 from .._ops.copy import Cast
 from .._ops.matmul import MatMul
-from .._plan.eager import apply
 from .._runtime.arrays import NamedArrays, held
 from .._runtime.program import Executable, Program, canonical, updates, with_arrays
 from .tape import Tape, as_seeds

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.dim import is_static
+from .._ir.dispatch import apply
 from .._ir.node import Node, blame_node, named
 from .._ir.op import Call
 from .._ir.symbol import Symbol, lift, outputs_of
@@ -13,7 +14,6 @@ from .._ir.walk import ordered
 from .._native.errors import Error, UnsupportedError
 from .._ops.add_n import add_n
 from .._ops.broadcast import Broadcast
-from .._plan.eager import apply
 
 
 def gradients(

@@ -14,6 +14,7 @@ from .._native.errors import require_pickle_version
 from .._runtime.network import Function, Network
 from .._tracing.recorded import Recorded, Variant
 from .._tracing.template import Named, record
+from . import migrations
 from .mxnet import reader as mxnet_reader
 from .onnx import reader as onnx_reader
 from .onnx.network import OnnxNetwork
@@ -22,7 +23,7 @@ from .plain import plain_template, restored_template
 if TYPE_CHECKING:
     from .._model import Model
 
-VERSION = 1
+VERSION = 2
 
 
 def state_of(model: "Model") -> dict[str, Any]:
@@ -45,6 +46,7 @@ def state_of(model: "Model") -> dict[str, Any]:
 def restore(version: int, state: dict[str, Any]) -> tuple[Network, str, Any]:
     """The arguments of Model."""
     require_pickle_version("model", version, VERSION)
+    state = migrations.model(version, state)
     params = {name: array(values) for name, values in state["params"].items()}
     network = _RESTORERS[state["source"]](state["graph"], params)
     return network, state["precision"], state["calibration"]
@@ -91,6 +93,6 @@ def state_of_symbol(symbol: Symbol) -> dict[str, Any]:
 
 def restore_symbol(version: int, state: dict[str, Any]) -> Symbol:
     require_pickle_version("symbol", version, VERSION)
-    template = restored_template(state)
+    template = restored_template(migrations.template(version, state))
     names = [step.what.name for step in template.steps if isinstance(step.what, Named)]
     return template.build({name: variable(name) for name in names}).outputs[0]

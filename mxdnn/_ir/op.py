@@ -13,7 +13,7 @@ from .._native.errors import Declined, UnsupportedError
 if TYPE_CHECKING:
     from .._plan.builder import Builder
     from .._plan.steps import Value
-    from .quantization import Grid
+    from .quantization import QuantParams
 
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
@@ -47,6 +47,10 @@ class Call(NamedTuple):
     outputs: Sequence[Tensor]
 
 
+OPERATORS: dict[str, type["Op"]] = {}
+"""Every operator that has been imported, by its class's name."""
+
+
 @dataclass(frozen=True)
 class Op:
     """An operator with its parameters, checked as far as they can be without shapes.
@@ -70,6 +74,10 @@ class Op:
     """Whether kernels use polynomials, whose error does not shrink with the result."""
     is_fusion: ClassVar[bool] = False
     """Whether it only groups other operators, which a graph holds one by one until it is fused."""
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("mxdnn._ops."):
+            OPERATORS[cls.__name__] = cls
 
     @property
     def output_count(self) -> int:
@@ -99,12 +107,12 @@ class Op:
         """How many terms are summed for each result, which sets both the work and the error."""
         return 1
 
-    def keeps(self, grid: "Grid") -> bool:
+    def keeps(self, qparams: "QuantParams") -> bool:
         """Whether it only picks and moves elements, so that `lower` may be given narrow ones."""
         return False
 
     @property
-    def result_grid(self) -> "Grid | None":
+    def result_qparams(self) -> "QuantParams | None":
         """The grid that it rounds its result to, if any."""
         return None
 

@@ -12,7 +12,7 @@ from .op import FLOAT32, Data, DType, Shape
 
 
 @dataclass(frozen=True)
-class Grid:
+class QuantParams:
     """An integer `q` stands for `(q - zero_point) * scale`, and a bfloat16 for itself."""
 
     dtype: DType
@@ -46,11 +46,11 @@ class Grid:
 
     def spacing(self, magnitude: float) -> float:
         """The distance between neighbouring values of about that size."""
-        return magnitude * 2.0**-7 if self == BFLOAT16_GRID else max(map(abs, self.scales))
+        return magnitude * 2.0**-7 if self == BFLOAT16_QPARAMS else max(map(abs, self.scales))
 
     def rounded(self, x: Data) -> Data:
-        if self != BFLOAT16_GRID:
-            return self.widened(self.narrowed(x))
+        if self != BFLOAT16_QPARAMS:
+            return self.dequantized(self.quantized(x))
         bits = x.astype(FLOAT32).view(np.uint32)
         nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000
         return np.where(np.isnan(x), FLOAT32.type("nan"), nearest_even.view(FLOAT32))
@@ -68,15 +68,15 @@ class Grid:
         trailing = 0 if self.axis is None or len(values) == 1 else ndim - 1 - self.axis % ndim
         return np.array(values, FLOAT32).reshape([-1] * (len(values) > 1) + [1] * trailing)
 
-    def narrowed(self, x: Data) -> Data:
+    def quantized(self, x: Data) -> Data:
         lowest, highest = self.limits
         steps = np.rint(x.astype(FLOAT32, copy=False) / self._spread(self.scales, x.ndim))
         steps = np.nan_to_num(steps + self._spread(self.zero_points, x.ndim), nan=lowest)
         return np.asarray(np.clip(steps, lowest, highest).astype(self.dtype))
 
-    def widened(self, q: Data) -> Data:
+    def dequantized(self, q: Data) -> Data:
         steps = q.astype(FLOAT32) - self._spread(self.zero_points, q.ndim)
         return np.asarray(steps * self._spread(self.scales, q.ndim))
 
 
-BFLOAT16_GRID = Grid(BFLOAT16)
+BFLOAT16_QPARAMS = QuantParams(BFLOAT16)

@@ -14,9 +14,8 @@ def as_output(out: object, req: object, inputs: Sequence[object]) -> Array | Non
 @final
 class Dispatcher:
     plans: Cache
-    def __init__(
-        self, planner: Callable[[Any, list[Desc], int, Desc | None, bool], Plan], limit: int
-    ) -> None: ...
+    planner: Callable[[Any, list[Desc], int, Desc | None, bool], Plan]
+    def __init__(self, limit: int) -> None: ...
     def call(
         self,
         name: str,

@@ -136,11 +136,11 @@ cdef class Signature:
 cdef class Dispatcher:
     """On a miss it calls `planner(op, descs, steady, out_desc, accumulate)`."""
 
-    cdef object planner
+    cdef public object planner
     cdef readonly Cache plans
 
-    def __init__(self, planner, Py_ssize_t limit):
-        self.planner, self.plans = planner, Cache(limit)
+    def __init__(self, Py_ssize_t limit):
+        self.plans = Cache(limit)
 
     def call(self, str name, parse, tuple inputs, tuple parameters, out, req):
         """Applies the operator `parse(*parameters)`. Several outputs come as a tuple."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._ir.symbol import implements
 from .._native import primitives
@@ -17,7 +18,6 @@ from .._native.kernel import Role
 from .._native.post_ops import Eltwise
 from .._native.routines import LayoutRoutine
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import Task, alias, dense_desc, first_accepted, layouts
 from .._plan.steps import Value
 from .arguments import choice, number

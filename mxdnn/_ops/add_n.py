@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native import primitives
 from .._native.errors import ParameterError
 from .._native.kernel import Role
 from .._native.layout import channels_last
 from .._plan.builder import Builder
-from .._plan.eager import call
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
 from .arguments import is_sequence, number, require_shape

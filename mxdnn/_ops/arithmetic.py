@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._ir.symbol import implements
 from .._native import primitives
@@ -19,7 +20,6 @@ from .._native.kernel import Role
 from .._native.layout import packed
 from .._native.routines import CombineRoutine
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
 from .activation import Activation, as_vectors

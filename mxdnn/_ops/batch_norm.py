@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native import primitives
 from .._native.dispatch import Traced, as_output
@@ -16,7 +17,6 @@ from .._native.kernel import Role
 from .._native.post_ops import Eltwise, PostOp
 from .._native.routines import NormalizeRoutine
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
 from .activation import eltwise

@@ -18,7 +18,7 @@ from .window import Axes, Window
 
 _Array = TypeVar("_Array")
 _BYTES_IN_A_PIECE = 600_000  # of the widest value, so that two of them about fill a core's cache
-# Elements of a value in between. Narrow ones are cheaper to move, so they must be many more.
+# Elements of a value in between. Quantized ones are cheaper to move, so they must be many more.
 _WORTH_CHAINING, _NARROW_FACTOR = 64_000, 24
 _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 
@@ -76,7 +76,7 @@ class Chain(Op):
             return y
 
         with suppress(Declined):
-            least = _WORTH_CHAINING * (_NARROW_FACTOR if self.links[0].result_grid else 1)
+            least = _WORTH_CHAINING * (_NARROW_FACTOR if self.links[0].result_qparams else 1)
             if all(math.prod(shape) < least for shape in shapes[1:-1]):
                 raise Declined("the values in between fit the cache as they are")
             last = convolution_of(self.links[-1]).geometry(
@@ -97,7 +97,7 @@ class Chain(Op):
 
 
 def _stored_itemsize(link: Fused) -> int:
-    return link.result_grid.dtype.itemsize if link.result_grid else 4
+    return link.result_qparams.dtype.itemsize if link.result_qparams else 4
 
 
 def convolution_of(link: Fused) -> Convolution:

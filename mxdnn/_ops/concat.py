@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import call
 from .._ir.guards import mismatch, violated
 from .._ir.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor, several
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._ir.symbol import implements
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import Role
 from .._native.layout import Desc, packed
 from .._plan.builder import Builder
-from .._plan.eager import call
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
 from .arguments import axis_of, integer, is_sequence
@@ -50,7 +50,7 @@ class Concat(Op):
         total = sum(array.shape[axis] for array in arrays)
         return Spec(_resized(first, axis, total), dtypes.promoted(*arrays))
 
-    def keeps(self, grid: Grid) -> bool:
+    def keeps(self, qparams: QuantParams) -> bool:
         return True
 
     def reference(self, *arrays: Data) -> Data:
@@ -122,7 +122,7 @@ class Split(Op):
             sizes = [x.shape[axis] // self.sections] * self.sections
         return tuple(Spec(_resized(x.shape, axis, size), x.dtype) for size in sizes)
 
-    def keeps(self, grid: Grid) -> bool:
+    def keeps(self, qparams: QuantParams) -> bool:
         return True
 
     def reference(self, x: Data) -> tuple[Data, ...]:

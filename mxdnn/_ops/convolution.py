@@ -10,6 +10,7 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.dim import maximum
+from .._ir.dispatch import apply, call
 from .._ir.guards import violated
 from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._native import primitives
@@ -17,7 +18,6 @@ from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import packed, unspecified
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import first_accepted
 from .._plan.steps import Value
 from . import defects, direct, filters, long_rows, products, reduce, winograd
@@ -89,7 +89,7 @@ class Convolution(Producer):
         require_modest(axes)
 
         def lower(x: Value, axes: Axes, shape: Shape, epilogue: Epilogue) -> Value:
-            operands = products.offers(plan, x, weight, bias, epilogue, filter_axis=0)
+            operands = products.candidates(plan, x, weight, bias, epilogue, filter_axis=0)
             return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
 
         if shape[-1] > long_rows.LONGEST_ROW:
@@ -197,7 +197,7 @@ class Deconvolution(Producer):
             raise Declined("oneDNN does not extend a result by a stride or more")
 
         def lower(x: Value, axes: Axes, shape: Shape, epilogue: Epilogue) -> Value:
-            operands = products.offers(
+            operands = products.candidates(
                 plan, x, weight, bias, epilogue, filter_axis=1, filters=shape[1]
             )
             return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._ir.symbol import Symbol, implements
 from .._native.dispatch import as_output
 from .._native.errors import Declined, Error, ParameterError, blame
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import dense_desc, is_movable
 from .._plan.steps import Value
 

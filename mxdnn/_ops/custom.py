@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._ir.dispatch import apply
 from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Spec, Tensor
 from .._native.array import as_array, element_type
 from .._native.dispatch import Traced
 from .._native.errors import Error, ParameterError, ShapeError, UnsupportedError, blame
 from .._native.indexing import integers
-from .._plan.eager import apply
 from .copy import store
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from .._ir.op import Data, Op, Spec, several
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, trace
 from .._native.errors import Declined
 from .._native.post_ops import Accumulate, PostOp
@@ -26,7 +26,7 @@ class Epilogue(NamedTuple):
     post_ops: tuple[PostOp, ...] = ()
     addend: Value | None = None
     """What the post-op `Accumulate` adds."""
-    grid: Grid | None = None
+    qparams: QuantParams | None = None
     """What the result is rounded to next. A kernel that can may store it narrow at once."""
 
 
@@ -66,8 +66,8 @@ class Fused(Op):
         return any(isinstance(stage, Producer) for stage in self.stages)
 
     @property
-    def result_grid(self) -> Grid | None:
-        return self.stages[-1].result_grid if self.stages else None
+    def result_qparams(self) -> QuantParams | None:
+        return self.stages[-1].result_qparams if self.stages else None
 
     def parts(self, inputs: Sequence[_Array]) -> Iterator[tuple[Op, Sequence[_Array]]]:
         """Each operator with its inputs, other than the result of the one before."""
@@ -110,10 +110,10 @@ class Fused(Op):
                     post_ops += stage.post_ops
                 elif isinstance(stage, Producer):
                     post_ops.append(Accumulate())
-            grid, addend = self.result_grid, inputs[-1] if self.has_addend else None
-            epilogue = Epilogue(tuple(post_ops), addend, grid)
+            qparams, addend = self.result_qparams, inputs[-1] if self.has_addend else None
+            epilogue = Epilogue(tuple(post_ops), addend, qparams)
             y = self.head.lower(plan, *head_inputs, epilogue=epilogue)
-            return y if grid is None else plan.precision.rounded(y, grid)
+            return y if qparams is None else plan.precision.rounded(y, qparams)
         result: tuple[Value, ...] = ()
         for op, others in self.parts(inputs):
             result = (plan.apply(op, *result, *others),)

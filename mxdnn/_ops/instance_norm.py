@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native import primitives
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise
 from .._plan.builder import Builder
-from .._plan.eager import call
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
 from . import reduce

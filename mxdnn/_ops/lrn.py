@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native import primitives
 from .._native.errors import Declined
 from .._native.kernel import Primitive, Role
 from .._native.layout import Desc
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
 from .arguments import integer, number, require_axes

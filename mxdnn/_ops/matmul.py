@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import call
 from .._ir.guards import mismatch
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.symbol import implements
@@ -15,13 +16,12 @@ from .._native.errors import ShapeError
 from .._native.kernel import Primitive
 from .._native.layout import Desc, packed, unspecified
 from .._plan.builder import Builder
-from .._plan.eager import call
 from .._plan.emitter import first_accepted
 from .._plan.steps import Value
 from .arguments import flag, require_axes, require_shape
 from .broadcast import broadcast_shape
 from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
-from .products import Operands, offers
+from .products import Operands, candidates
 from .reduce import sum_to
 
 
@@ -61,7 +61,7 @@ class MatMul(Producer):
             return _product(plan, given._replace(x=rows, weight=columns))
 
         return first_accepted(
-            offers(plan, a, b, None, epilogue, max(b.ndim - 1, 1), right[-1]), multiply
+            candidates(plan, a, b, None, epilogue, max(b.ndim - 1, 1), right[-1]), multiply
         )
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
@@ -119,7 +119,7 @@ class FullyConnected(Producer):
                 plan, given._replace(x=rows, weight=plan.transpose(given.weight, (1, 0)))
             )
 
-        return first_accepted(offers(plan, x, weight, bias, epilogue, filter_axis=0), multiply)
+        return first_accepted(candidates(plan, x, weight, bias, epilogue, filter_axis=0), multiply)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, weight, *bias = call.inputs

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import apply, call
 from .._ir.guards import provably
 from .._ir.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.exact import MaxPoolRoutine
@@ -19,7 +20,6 @@ from .._native.kernel import Primitive, Role
 from .._native.layout import Desc, channels_last, packed
 from .._native.picks import padded
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
 from .arguments import choice, flag, has_empty_axis, positive
@@ -94,11 +94,13 @@ class Pooling(Op):
         # A cell costs a load and an addition, where a convolution's terms are mostly in registers.
         return 4 * math.prod(axis.kernel for axis in self.geometry(x.shape)[0])
 
-    def keeps(self, grid: Grid) -> bool:
+    def keeps(self, qparams: QuantParams) -> bool:
         is_solid_maximum = (
             self.pool_type == "max" and self.window is not None and self.window.is_solid
         )
-        return is_solid_maximum and min(grid.scales) > 0  # or the largest value is the least byte
+        return (
+            is_solid_maximum and min(qparams.scales) > 0
+        )  # or the largest value is the least byte
 
     def reference(self, x: Data) -> Data:
         if self.pool_type == "max":

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.kernel import Role
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
 from .activation import Activation, ActivationGradient

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._ir.op import FLOAT32, DType
-from .._ir.quantization import BFLOAT16_GRID, Grid
+from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._native.errors import Declined
 from .._native.kernel import Kernel, Primitive, Role
 from .._native.layout import Desc, channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp, Scaled, Shifted
 from .._native.runtime import has_instructions
 from .._plan.builder import Builder
-from .._plan.precision import Narrow
+from .._plan.precision import Quantized
 from .._plan.steps import Value
 from .arithmetic import Arithmetic
 from .functions import limits_of
@@ -29,7 +29,7 @@ class Operands(NamedTuple):
     bias: Value | None
     addend: Value | None
     post_ops: tuple[PostOp, ...]
-    grid: Grid | None = None
+    qparams: QuantParams | None = None
     """The result's, if the kernel stores it narrow."""
     scales: Value | None = None
     """What each filter's integer sums are multiplied by."""
@@ -42,7 +42,7 @@ class Operands(NamedTuple):
 
     @property
     def dtype(self) -> DType:
-        return FLOAT32 if self.grid is None else self.grid.dtype
+        return FLOAT32 if self.qparams is None else self.qparams.dtype
 
     def attributes(self, filter_mask: int) -> tuple[PostOp, ...]:
         scaled = [Scaled(Role.WEIGHTS, filter_mask)] if self.scales else []
@@ -76,10 +76,10 @@ class Operands(NamedTuple):
         return self._widened(plan, writes[0])
 
     def _widened(self, plan: Builder, y: Value) -> Value:
-        return y if self.grid is None else plan.precision.widen(y, self.grid)
+        return y if self.qparams is None else plan.precision.dequantize(y, self.qparams)
 
 
-def offers(
+def candidates(
     plan: Builder,
     x: Value,
     weight: Value,
@@ -92,75 +92,82 @@ def offers(
     wide = Operands(x, weight, bias, epilogue.addend, epilogue.post_ops)
     data, weights = plan.precision.source(x), plan.precision.source(weight)
     if data and weights:
-        wide = wide._replace(meets_ties=meets_ties(data.grid, weights.grid))
+        wide = wide._replace(meets_ties=meets_ties(data.qparams, weights.qparams))
         narrow = wide._replace(x=data.value, weight=weights.value)
-        if data.grid == weights.grid == BFLOAT16_GRID:
-            yield _in_bfloat16(plan, narrow, epilogue.grid)
+        if data.qparams == weights.qparams == BFLOAT16_QPARAMS:
+            yield _in_bfloat16(plan, narrow, epilogue.qparams)
         elif _multiply_as_bytes(data, weights, filter_axis):
-            scales = np.resize(weights.grid.scales, filters or weight.shape[filter_axis])
-            scales = scales * data.grid.scales[0]
+            scales = np.resize(weights.qparams.scales, filters or weight.shape[filter_axis])
+            scales = scales * data.qparams.scales[0]
             narrow = narrow._replace(
-                zero=data.grid.zero_points[0],
-                may_saturate=not weights.grid.in_seven_bits and not has_instructions("vnni"),
+                zero=data.qparams.zero_points[0],
+                may_saturate=not weights.qparams.in_seven_bits and not has_instructions("vnni"),
             )
-            if stored := _into_bytes(plan, narrow, scales, epilogue.grid):
+            if stored := _into_bytes(plan, narrow, scales, epilogue.qparams):
                 yield stored
             yield narrow._replace(scales=plan.literal(scales))
     yield wide
 
 
-def meets_ties(*grids: Grid) -> bool:
+def meets_ties(*all_qparams: QuantParams) -> bool:
     """Whether arithmetic on these grids is exact in float32, and so often ends on a tie.
 
     With other scales the definition's own rounding errors decide which way a near tie goes.
     """
-    return all(grid != BFLOAT16_GRID and grid.has_scales_of(_SHORT_SCALE) for grid in grids)
+    return all(
+        qparams != BFLOAT16_QPARAMS and qparams.has_scales_of(_SHORT_SCALE)
+        for qparams in all_qparams
+    )
 
 
-def _multiply_as_bytes(data: Narrow, weights: Narrow, filter_axis: int) -> bool:
-    grid = weights.grid
-    by_filter = grid.is_uniform or (grid.axis or 0) % weights.value.ndim == filter_axis
-    symmetric = grid.dtype == np.int8 and not any(grid.zero_points)
-    return by_filter and symmetric and data.grid.dtype == np.uint8 and data.grid.is_uniform
+def _multiply_as_bytes(data: Quantized, weights: Quantized, filter_axis: int) -> bool:
+    qparams = weights.qparams
+    by_filter = qparams.is_uniform or (qparams.axis or 0) % weights.value.ndim == filter_axis
+    symmetric = qparams.dtype == np.int8 and not any(qparams.zero_points)
+    return by_filter and symmetric and data.qparams.dtype == np.uint8 and data.qparams.is_uniform
 
 
-def _in_bfloat16(plan: Builder, given: Operands, grid: Grid | None) -> Operands:
+def _in_bfloat16(plan: Builder, given: Operands, qparams: QuantParams | None) -> Operands:
     addend = plan.precision.source(given.addend) if given.addend else None
-    if grid != BFLOAT16_GRID or (given.addend and (addend is None or addend.grid != grid)):
+    if qparams != BFLOAT16_QPARAMS or (
+        given.addend and (addend is None or addend.qparams != qparams)
+    ):
         return given
-    return given._replace(grid=grid, addend=addend.value if addend else None)
+    return given._replace(qparams=qparams, addend=addend.value if addend else None)
 
 
 def _into_bytes(
-    plan: Builder, given: Operands, scales: np.ndarray, grid: Grid | None
+    plan: Builder, given: Operands, scales: np.ndarray, qparams: QuantParams | None
 ) -> Operands | None:
     """The operands for a kernel that rounds to `grid` as it stores, if one can."""
     addend = plan.precision.source(given.addend) if given.addend else None
-    addend_fits = addend is not None and addend.grid.dtype == np.uint8 and addend.grid.is_uniform
-    if grid is None or grid.dtype != np.uint8 or (given.addend and not addend_fits):
+    addend_fits = (
+        addend is not None and addend.qparams.dtype == np.uint8 and addend.qparams.is_uniform
+    )
+    if qparams is None or qparams.dtype != np.uint8 or (given.addend and not addend_fits):
         return None
-    if given.meets_ties and not grid.has_scales_of(1):  # post-ops multiply by the inverse
+    if given.meets_ties and not qparams.has_scales_of(1):  # post-ops multiply by the inverse
         return None
 
-    factor, post_ops = _into_grid(given.post_ops, grid, given.meets_ties)
+    factor, post_ops = _into_grid(given.post_ops, qparams, given.meets_ties)
     if addend is not None:
-        adding = Accumulate(addend.grid.scales[0] * factor, addend.grid.zero_points[0])
+        adding = Accumulate(addend.qparams.scales[0] * factor, addend.qparams.zero_points[0])
         post_ops = tuple(adding if isinstance(op, Accumulate) else op for op in post_ops)
     bias = given.bias and plan.apply(Arithmetic("multiply"), given.bias, plan.literal(factor))
     return given._replace(
         bias=bias,
         addend=addend.value if addend else None,
         post_ops=post_ops,
-        grid=grid,
+        qparams=qparams,
         scales=plan.literal(scales * factor),
     )
 
 
 def _into_grid(
-    post_ops: tuple[PostOp, ...], grid: Grid, meets_ties: bool
+    post_ops: tuple[PostOp, ...], qparams: QuantParams, meets_ties: bool
 ) -> tuple[float, tuple[PostOp, ...]]:
     """Post-ops that end in a grid's integers, and a factor for everything that goes into them."""
-    (scale,), (zero,), (lowest, highest) = grid.scales, grid.zero_points, grid.bounds
+    (scale,), (zero,), (lowest, highest) = qparams.scales, qparams.zero_points, qparams.bounds
     if post_ops and (limits := limits_of(post_ops[-1])):
         low, high = limits
         if low < lowest + abs(scale) / 2 and highest - abs(scale) / 2 < high:

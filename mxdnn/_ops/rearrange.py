@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from .._ir.dispatch import apply, call
 from .._ir.guards import violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._native.errors import Declined, ParameterError, ShapeError
 from .._native.layout import packed
 from .._native.picks import Linear, Picks, padded, tiled
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.steps import Value
 from . import reduce
 from .arguments import LARGEST, choice, has_empty_axis, integer, is_sequence, number
@@ -35,8 +35,8 @@ class Remapping(Op):
     def fill(self) -> float:
         return 0
 
-    def keeps(self, grid: Grid) -> bool:
-        return self.fill == 0 and grid.zero_points == (0,)
+    def keeps(self, qparams: QuantParams) -> bool:
+        return self.fill == 0 and qparams.zero_points == (0,)
 
     def reference(self, x: Data) -> Data:
         picks = self.picks(x.shape)
@@ -142,7 +142,7 @@ class Tile(Remapping):
             raise ShapeError(f"an input of shape {x.shape} cannot be repeated {self.repeats} times")
         return Spec(tuple(n * k for n, k in pairs), x.dtype)
 
-    def keeps(self, grid: Grid) -> bool:
+    def keeps(self, qparams: QuantParams) -> bool:
         return True
 
     def reference(self, x: Data) -> Data:
@@ -225,7 +225,7 @@ class DepthToSpace(Op):
         n, channels, h, w = x.shape
         return Spec((n, channels // self.block**2, h * self.block, w * self.block), x.dtype)
 
-    def keeps(self, grid: Grid) -> bool:
+    def keeps(self, qparams: QuantParams) -> bool:
         return True
 
     def reference(self, x: Data) -> Data:

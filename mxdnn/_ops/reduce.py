@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import apply, call
 from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.symbol import implements
 from .._native.errors import ShapeError
 from .._native.layout import packed
 from .._native.routines import ReduceRoutine
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import alias
 from .._plan.steps import Value
 from .arguments import axis_of, flag, has_empty_axis, integer, is_sequence

@@ -9,16 +9,16 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.dim import Scale
+from .._ir.dispatch import apply, call
 from .._ir.guards import violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import OFFSET_LIMIT, Role
 from .._native.layout import channels_last
 from .._native.picks import Linear, Picks
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import first_accepted
 from .._plan.steps import Value
 from .arguments import LARGEST, along, choice, has_empty_axis, is_sequence, positive
@@ -59,7 +59,7 @@ class ResizeNearest(Remapping):
     def infer(self, x: Spec) -> Spec:
         return Spec(self.target.shape(x.shape), x.dtype)
 
-    def keeps(self, grid: Grid) -> bool:
+    def keeps(self, qparams: QuantParams) -> bool:
         return True
 
     def picks(self, shape: Shape) -> list[Picks]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor, several
 from .._native import primitives
 from .._native.errors import Declined
@@ -14,7 +15,6 @@ from .._native.kernel import OFFSET_LIMIT, Role
 from .._native.layout import Desc, packed
 from .._native.post_ops import Eltwise
 from .._plan.builder import Builder
-from .._plan.eager import apply, call
 from .._plan.emitter import alias, dense_desc, first_accepted
 from .._plan.steps import Value
 from .activation import eltwise

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._ir.dim import Dim, is_static, maximum, minimum, where
+from .._ir.dispatch import apply
 from .._ir.guards import mismatch, violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, implements
 from .._native import indexing
 from .._native.array import Array
@@ -21,7 +22,6 @@ from .._native.errors import BoundsError, ParameterError, ShapeError, Unsupporte
 from .._native.layout import MAX_AXES
 from .._native.picks import Picks, scattered
 from .._plan.builder import Builder
-from .._plan.eager import apply
 from .._plan.steps import Value
 from .arguments import has_empty_axis
 from .broadcast import broadcast_shape
@@ -33,7 +33,7 @@ class View(Op):
     promotes = False
     is_plumbing = True
 
-    def keeps(self, grid: Grid) -> bool:
+    def keeps(self, qparams: QuantParams) -> bool:
         return True
 
 
@@ -222,10 +222,10 @@ class IndexGradient(Remapping):
 
 
 @dataclass(frozen=True)
-class Pick(Op):
+class Gather(Op):
     """NumPy's indexing by arrays of integers, which are the inputs after the first."""
 
-    name = "pick"
+    name = "gather"
     promotes = False
 
     items: tuple[Item, ...]
@@ -272,15 +272,15 @@ class Pick(Op):
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, *indices = call.inputs
-        return [apply(PickGradient(self, x.shape), dy, *indices), *(None for _ in indices)]
+        return [apply(GatherGradient(self, x.shape), dy, *indices), *(None for _ in indices)]
 
 
 @dataclass(frozen=True)
-class PickGradient(Op):
-    name = "pick_gradient"
+class GatherGradient(Op):
+    name = "gather_gradient"
     promotes = False
 
-    forward: Pick
+    forward: Gather
     shape: Shape
 
     def infer(self, dy: Spec, *indices: Spec) -> Spec:
@@ -315,7 +315,7 @@ def _getitem(x: Symbol, index: Any) -> Tensor:
         return apply(Index.parse(items), x)
     template = tuple(None if place in places else frozen(item) for place, item in enumerate(items))
     masked = tuple(pairs[place][1] for place in places)
-    return apply(Pick(template, places, masked), x, *(items[place] for place in places))
+    return apply(Gather(template, places, masked), x, *(items[place] for place in places))
 
 
 def _is_basic(item: object) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from .._ir import dtypes
+from .._ir.dispatch import apply
 from .._ir.node import Node, named
 from .._ir.op import FLOAT32, Op
 from .._ir.symbol import Symbol, trace
@@ -18,7 +19,6 @@ from .._ops.convolution import Convolution, Deconvolution
 from .._ops.matmul import FullyConnected, MatMul
 from .._ops.rearrange import Pad
 from .._ops.window import Window
-from .._plan.eager import apply
 
 Affine = tuple[Symbol | None, Symbol | None]
 """A scale and a shift for each channel, either of which may be absent."""

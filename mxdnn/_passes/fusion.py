@@ -36,7 +36,7 @@ def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
             fused = Fused(y._node.op, ()) if isinstance(y._node.op, Producer) else y._node.op
             if not isinstance(fused, Fused) or uses[node.inputs[position]] > 1:
                 continue
-            if fused.result_grid is not None:
+            if fused.result_qparams is not None:
                 continue
             takes = not adds or (fused.head.takes_addend and not fused.has_addend)
             if takes and y.dtype == FLOAT32 and len(fused.stages) < _MOST_STAGES:

@@ -3,12 +3,12 @@
 from .._ir.graph import Graph, Pass
 from .folding import fold_affine, simplify
 from .fusion import fuse
-from .qdq import settle
+from .qdq import canonicalize_qdq
 from .tiling import chain
 
 FOLDING: tuple[Pass, ...] = (simplify, fold_affine)
 """These leave standard operators, so their result can be calibrated and saved."""
-FUSION: tuple[Pass, ...] = (settle, fuse, chain)
+FUSION: tuple[Pass, ...] = (canonicalize_qdq, fuse, chain)
 
 
 def fold(graph: Graph) -> Graph:

@@ -1,7 +1,8 @@
 """The plan builder: for each operator it validates, then chooses a path, then adds the steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +31,10 @@ from .steps import Block, Value
 
 
 class Builder(Emitter):
-    def __init__(self, *, flushes_denormals: bool = False) -> None:
+    def __init__(self, select: Callable[..., Any], *, flushes_denormals: bool = False) -> None:
+        """`select(plan, op, *inputs)` adds the steps of the best kernel, or raises Declined."""
         super().__init__()
+        self._select = select
         self._flushes_denormals = flushes_denormals
         self.settings = context.settings.get()
         self.precision = Precision(self)
@@ -40,6 +43,10 @@ class Builder(Emitter):
     def input(self, desc: Desc, *, is_constant: bool = False) -> Value:
         self._inputs.append(Value(Block(desc.nbytes, is_constant, is_given=True), 0, desc))
         return self._inputs[-1]
+
+    def lower(self, op: Op, *inputs: Value, **options: Any) -> Any:
+        """For a kernel that builds on another operator's: no validation, and no fallback."""
+        return self._select(self, op, *inputs, **options)
 
     def apply(self, op: Op, *inputs: Value) -> Value:
         return self.apply_all(op, inputs)[0]
@@ -73,7 +80,7 @@ class Builder(Emitter):
         return self._in_numpy(op, [x], descs, "numpy", reason)[0]
 
     def _take_a_path(self, op: Op, inputs: Sequence[Value], descs: list[Desc]) -> list[Value]:
-        computes = op.is_pure and op.promotes and op.result_grid is None
+        computes = op.is_pure and op.promotes and op.result_qparams is None
         if computes and all(value.is_constant for value in inputs):
             # It runs once, and NumPy is done before oneDNN would have generated a kernel.
             self.task.op = "fold"
@@ -106,20 +113,22 @@ class Builder(Emitter):
             if not all(value.size for value in inputs):
                 raise Declined("an input is empty")
             inputs = [self.precision.as_float32(value) for value in inputs]
-        results = self._on_narrow_values(op, inputs, descs) or several(op.lower(self, *inputs))
+        results = self._on_quantized_values(op, inputs, descs) or several(self.lower(op, *inputs))
         return [
             self.cast(self.precision.reshape(y, d.shape), d.dtype) for y, d in zip(results, descs)
         ]
 
-    def _on_narrow_values(self, op: Op, inputs: Sequence[Value], descs: list[Desc]) -> list[Value]:
+    def _on_quantized_values(
+        self, op: Op, inputs: Sequence[Value], descs: list[Desc]
+    ) -> list[Value]:
         narrow = [known for value in inputs if (known := self.precision.source(value))]
-        grids = {known.grid for known in narrow}
-        if len(narrow) == len(inputs) and len(grids) == 1:
-            (grid,) = grids
-            if grid.is_uniform and op.keeps(grid) and all(desc.nbytes for desc in descs):
+        all_qparams = {known.qparams for known in narrow}
+        if len(narrow) == len(inputs) and len(all_qparams) == 1:
+            (qparams,) = all_qparams
+            if qparams.is_uniform and op.keeps(qparams) and all(desc.nbytes for desc in descs):
                 with suppress(Declined):
-                    results = several(op.lower(self, *(known.value for known in narrow)))
-                    return [self.precision.widen(y, grid) for y in results]
+                    results = several(self.lower(op, *(known.value for known in narrow)))
+                    return [self.precision.dequantize(y, qparams) for y in results]
         return []
 
     def _in_numpy(

@@ -85,8 +85,8 @@ class Check:
         summing = dtypes.epsilon(FLOAT32) * math.sqrt(terms) * largest
         underflow = float(np.finfo(FLOAT32).tiny) * terms
         last_digit = self.op.promotes if dtype.kind in "biu" else dtypes.epsilon(dtype) * largest
-        if grid := self.op.result_grid:
-            last_digit = 1.01 * grid.spacing(float(largest))
+        if qparams := self.op.result_qparams:
+            last_digit = 1.01 * qparams.spacing(float(largest))
         return float(self._margin * summing + underflow + last_digit)
 
     def _drift(self, inputs: list[Data], position: int, want: Data, seed: int) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._ir.op import Data, Shape
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._native.array import phantom
 from .._native.errors import Declined
 from .._native.kernel import HostKernel
@@ -54,7 +54,7 @@ class _Program(NamedTuple):
     steps: list[Step]
     sources: list[Value]
     result: Value
-    grid: Grid | None
+    qparams: QuantParams | None
 
 
 Lowering = Callable[[Piece, list[Value]], Value]
@@ -64,12 +64,12 @@ def piecewise(
     plan: Builder, sources: Sequence[Value], shape: Shape, pieces: Sequence[Piece], lower: Lowering
 ) -> Value:
     """The result of `shape`, of which `lower` computes one piece from its parts of `sources`."""
-    stored, grids = zip(*(_as_stored(plan, source) for source in sources))
+    stored, all_qparams = zip(*(_as_stored(plan, source) for source in sources))
     examples = {piece.form: piece for piece in pieces}
     programs = [
-        _lower_piece(plan, piece, stored, grids, shape, lower) for piece in examples.values()
+        _lower_piece(plan, piece, stored, all_qparams, shape, lower) for piece in examples.values()
     ]
-    if len({program.grid for program in programs}) > 1:
+    if len({program.qparams for program in programs}) > 1:
         raise Declined("the pieces' results differ in type")
 
     y = plan.new(channels_last(shape, programs[0].result.dtype))
@@ -97,20 +97,20 @@ def piecewise(
         f"pieces:{'+'.join(kernels)}",
     )
     plan.add(kernel, [*stored, *shared], [y, plan.new(packed((kernel.scratch_bytes,), np.uint8))])
-    return y if programs[0].grid is None else plan.precision.widen(y, programs[0].grid)
+    return y if programs[0].qparams is None else plan.precision.dequantize(y, programs[0].qparams)
 
 
-def _as_stored(plan: Builder, x: Value) -> tuple[Value, Grid | None]:
+def _as_stored(plan: Builder, x: Value) -> tuple[Value, QuantParams | None]:
     known = plan.precision.source(x)
-    value, grid = known if known and known.grid.is_uniform else (x, None)
-    return plan.unblocked(value), grid
+    value, qparams = known if known and known.qparams.is_uniform else (x, None)
+    return plan.unblocked(value), qparams
 
 
 def _lower_piece(
     plan: Builder,
     piece: Piece,
     stored: Sequence[Value],
-    grids: Sequence[Grid | None],
+    all_qparams: Sequence[QuantParams | None],
     shape: Shape,
     lower: Lowering,
 ) -> _Program:
@@ -120,9 +120,10 @@ def _lower_piece(
     first = len(plan.steps)
     with plan.in_a_piece():
         wide = [
-            x if grid is None else plan.precision.widen(x, grid) for x, grid in zip(sources, grids)
+            x if qparams is None else plan.precision.dequantize(x, qparams)
+            for x, qparams in zip(sources, all_qparams)
         ]
-        y, grid = _as_stored(plan, lower(piece, wide))
+        y, qparams = _as_stored(plan, lower(piece, wide))
         y = plan.convert(y, piece.result.of(channels_last(shape, y.dtype))[0])
     made = plan.steps[first:]
     plan.steps[first:] = [step for step in made if step.is_constant]
@@ -130,4 +131,4 @@ def _lower_piece(
     is_own = y.desc.nbytes == y.block.nbytes
     if not is_own or any(isinstance(step.kernel, HostKernel) for step in steps):
         raise Declined("a piece does not run natively")
-    return _Program(steps, sources, y, grid)
+    return _Program(steps, sources, y, qparams)

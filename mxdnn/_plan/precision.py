@@ -14,7 +14,7 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.op import FLOAT32
-from .._ir.quantization import BFLOAT16_GRID, Grid
+from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._native.errors import Declined
 from .._native.exact import QuantizeRoutine
 from .._native.kernel import Role
@@ -24,79 +24,83 @@ from .emitter import Emitter, Task, dense_desc, is_movable
 from .steps import Value
 
 
-class Narrow(NamedTuple):
+class Quantized(NamedTuple):
     value: Value
-    grid: Grid
+    qparams: QuantParams
 
 
 class Precision:
     def __init__(self, plan: Emitter) -> None:
         self._plan = plan
-        self._sources: dict[Value, Narrow] = {}
+        self._sources: dict[Value, Quantized] = {}
 
-    def source(self, x: Value) -> Narrow | None:
+    def source(self, x: Value) -> Quantized | None:
         """The narrow value that `x` was widened from, if any."""
         return self._sources.get(x)
 
-    def note(self, wide: Value, narrow: Value, grid: Grid) -> Value:
-        self._sources[wide] = Narrow(narrow, grid)
+    def note(self, wide: Value, narrow: Value, qparams: QuantParams) -> Value:
+        self._sources[wide] = Quantized(narrow, qparams)
         return wide
 
     def as_float32(self, x: Value) -> Value:
         if dtypes.is_bfloat16(x.dtype):
-            return self.widen(self._plan.cast(x, BFLOAT16_GRID.dtype), BFLOAT16_GRID)
+            return self.dequantize(self._plan.cast(x, BFLOAT16_QPARAMS.dtype), BFLOAT16_QPARAMS)
         return self._plan.cast(x, FLOAT32)
 
-    def widen(self, narrow: Value, grid: Grid) -> Value:
+    def dequantize(self, narrow: Value, qparams: QuantParams) -> Value:
         wide = self._plan.new(dense_desc(narrow).like(dtype=FLOAT32))
-        self._dequantize(narrow, grid, wide)
-        return self.note(wide, narrow, grid)
+        self._dequantize(narrow, qparams, wide)
+        return self.note(wide, narrow, qparams)
 
-    def narrow(self, x: Value, grid: Grid) -> Value:
-        if not is_movable(grid.dtype):
-            raise Declined(f"oneDNN does not round to {grid.dtype}")
+    def quantize(self, x: Value, qparams: QuantParams) -> Value:
+        if not is_movable(qparams.dtype):
+            raise Declined(f"oneDNN does not round to {qparams.dtype}")
         known = self.source(x)
-        if known is not None and known.grid == grid:
+        if known is not None and known.qparams == qparams:
             return known.value
-        if grid == BFLOAT16_GRID:
-            narrow = self._plan.new(dense_desc(x).like(dtype=grid.dtype))
+        if qparams == BFLOAT16_QPARAMS:
+            narrow = self._plan.new(dense_desc(x).like(dtype=qparams.dtype))
             self._plan.reorder(x, narrow, (), self._plan.moving(x, narrow))
             return narrow
-        if known is not None and known.grid.is_uniform and known.grid.dtype.itemsize == 1:
-            return self._quantize(known.value, known.grid, grid)
-        return self._quantize(self.as_float32(x), None, grid)
+        if known is not None and known.qparams.is_uniform and known.qparams.dtype.itemsize == 1:
+            return self._quantize(known.value, known.qparams, qparams)
+        return self._quantize(self.as_float32(x), None, qparams)
 
-    def rounded(self, x: Value, grid: Grid) -> Value:
+    def rounded(self, x: Value, qparams: QuantParams) -> Value:
         known = self.source(x)
-        return x if known and known.grid == grid else self.widen(self.narrow(x, grid), grid)
+        return (
+            x
+            if known and known.qparams == qparams
+            else self.dequantize(self.quantize(x, qparams), qparams)
+        )
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         known = self.source(x)
-        if x.shape == tuple(shape) or known is None or not known.grid.is_uniform:
+        if x.shape == tuple(shape) or known is None or not known.qparams.is_uniform:
             return self._plan.reshape(x, shape)
-        return self.widen(self._plan.reshape(known.value, shape), known.grid)
+        return self.dequantize(self._plan.reshape(known.value, shape), known.qparams)
 
-    def _quantize(self, x: Value, source: Grid | None, grid: Grid) -> Value:
+    def _quantize(self, x: Value, source: QuantParams | None, qparams: QuantParams) -> Value:
         x = self._plan.dense(x)
-        narrow = self._plan.new(x.desc.like(dtype=grid.dtype))
+        narrow = self._plan.new(x.desc.like(dtype=qparams.dtype))
         task = replace(self._plan.moving(x, narrow), op="quantize")
-        self._plan.add(QuantizeRoutine(narrow.desc.nbytes, source, grid), [x], [narrow], task)
+        self._plan.add(QuantizeRoutine(narrow.desc.nbytes, source, qparams), [x], [narrow], task)
         if narrow.desc.has_padding:
             self._plan.add(LayoutRoutine("zero_padding", narrow.desc), [], [narrow], Task(""))
         return narrow
 
-    def _dequantize(self, narrow: Value, grid: Grid, wide: Value) -> None:
+    def _dequantize(self, narrow: Value, qparams: QuantParams, wide: Value) -> None:
         attributes: list[PostOp] = []
         factors: dict[int, Value] = {}
-        if grid.scales != (1,):
+        if qparams.scales != (1,):
             attributes.append(Scaled(Role.SRC))
-            factors[Role.SCALES | Role.SRC] = self._plan.literal(grid.scales)
-        if grid.zero_points != (0,):
+            factors[Role.SCALES | Role.SRC] = self._plan.literal(qparams.scales)
+        if qparams.zero_points != (0,):
             attributes.append(Shifted(Role.SRC))
             factors[Role.ZERO_POINT | Role.SRC] = self._plan.literal(
-                grid.zero_points, np.dtype("i4")
+                qparams.zero_points, np.dtype("i4")
             )
         task = self._plan.moving(narrow, wide)
-        if grid != BFLOAT16_GRID:
+        if qparams != BFLOAT16_QPARAMS:
             task.op = "dequantize"
         self._plan.reorder(narrow, wide, tuple(attributes), task).reads.update(factors)

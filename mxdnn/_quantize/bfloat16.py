@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .._ir.dim import opaque
 from .._ir.node import Node
-from .._ir.quantization import BFLOAT16_GRID, Grid
+from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._ir.symbol import Symbol, trace
 from .._native.errors import FallbackWarning
 from .._native.runtime import has_instructions, instruction_set
@@ -29,14 +29,14 @@ class BFloat16:
         # The graph serves all the sizes that give the same answer.
         return not opaque(_suits_winograd, weight.shape[1], *shape, within=(0, 1))
 
-    def grid(self, names: Sequence[str]) -> Grid:
-        return BFLOAT16_GRID
+    def qparams(self, names: Sequence[str]) -> QuantParams:
+        return BFLOAT16_QPARAMS
 
-    def rounded(self, x: Symbol, grid: Grid) -> Symbol:
-        return trace(Round(grid), [x])[0]
+    def rounded(self, x: Symbol, qparams: QuantParams) -> Symbol:
+        return trace(Round(qparams), [x])[0]
 
     def weights(self, layers: Sequence[Node]) -> list[Symbol]:
-        return [self.rounded(layer.inputs[1], BFLOAT16_GRID) for layer in layers]
+        return [self.rounded(layer.inputs[1], BFLOAT16_QPARAMS) for layer in layers]
 
 
 def _suits_winograd(channels: int, *shape: int) -> int:

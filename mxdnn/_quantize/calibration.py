@@ -152,13 +152,13 @@ def _report(network: Network, scheme: Int8, arrays: dict[Port, Any]) -> list[Lay
         for layer in Survey(fuse(outputs), Int8({})).layers:
             assert layer.op is not None
             (y,), (x, _, *rest) = outputs_of(layer), layer.inputs
-            grid = scheme.grid([name_of(x)]) if scheme.takes(layer) else None
+            qparams = scheme.qparams([name_of(x)]) if scheme.takes(layer) else None
             alone = y
-            if grid is not None:
+            if qparams is not None:
                 (alone,) = trace(
-                    layer.op, [scheme.rounded(x, grid), *scheme.weights([layer]), *rest]
+                    layer.op, [scheme.rounded(x, qparams), *scheme.weights([layer]), *rest]
                 )
-            rows.append((str(layer.name), "int8" if grid else "float32"))
+            rows.append((str(layer.name), "int8" if qparams else "float32"))
             powers += [reduce.mean(v * v) for v in (y, alone - y, twins.get(layer.name, y) - y)]
         return unfuse(powers)
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._ir.graph import Graph
 from .._ir.node import Node, named
 from .._ir.op import FLOAT32
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, trace
 from .._native.errors import ParameterError
 from .._ops import reduce
@@ -41,16 +41,16 @@ class Int8:
     def takes(self, layer: Node) -> bool:
         return not any(name in self.exclude for name in aliases(layer))
 
-    def grid(self, names: Sequence[str]) -> Grid | None:
+    def qparams(self, names: Sequence[str]) -> QuantParams | None:
         known = [bound for name in names for bound in self.ranges.get(name, ())]
         if not known:
             return None
         low, high = min(*known, 0), max(*known, 0)
         scale = float(FLOAT32.type(max((high - low) / 255, _SMALLEST_SCALE) if high > low else 1))
-        return Grid(np.dtype(np.uint8), (scale,), (min(round(-low / scale), 255),))
+        return QuantParams(np.dtype(np.uint8), (scale,), (min(round(-low / scale), 255),))
 
-    def rounded(self, x: Symbol, grid: Grid) -> Symbol:
-        return trace(Dequantize(grid), trace(Quantize(grid), [x]))[0]
+    def rounded(self, x: Symbol, qparams: QuantParams) -> Symbol:
+        return trace(Dequantize(qparams), trace(Quantize(qparams), [x]))[0]
 
     def weights(self, layers: Sequence[Node]) -> list[Symbol]:
         """Their scales come from the weights as they are now, so they need no calibration."""
@@ -65,7 +65,9 @@ class Int8:
             if not np.isfinite(scales).all():
                 raise ParameterError(f"quantize: the weights of {layer.name!r} are not all finite")
             scales = np.maximum(scales, FLOAT32.type(_SMALLEST_SCALE))
-            grid = Grid(np.dtype(np.int8), tuple(scales.tolist()), (0,) * len(scales), axis)
+            qparams = QuantParams(
+                np.dtype(np.int8), tuple(scales.tolist()), (0,) * len(scales), axis
+            )
             with named(layer.name):
-                results.append(self.rounded(layer.inputs[1], grid))
+                results.append(self.rounded(layer.inputs[1], qparams))
         return results

@@ -10,17 +10,17 @@ import numpy as np
 
 from .._ir.node import Node
 from .._ir.op import FLOAT32, Op
-from .._ir.quantization import Grid
+from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, outputs_of, trace
 from .._ir.walk import Constants, ordered, rewrite
 from .._ops.convolution import Convolution, Deconvolution
 from .._ops.copy import Cast
 from .._ops.fused import Fused
 from .._ops.matmul import FullyConnected
-from .._ops.narrow import OnNarrow
+from .._ops.on_quantized import OnQuantized
 from .._passes.fusion import fuse, unfuse
 
-_ANY_GRID = Grid(np.dtype(np.uint8))
+_ANY_QPARAMS = QuantParams(np.dtype(np.uint8))
 
 
 class Scheme(Protocol):
@@ -29,10 +29,10 @@ class Scheme(Protocol):
     def takes(self, layer: Node) -> bool:
         """Whether this convolution, deconvolution or fully connected layer is to be narrow."""
 
-    def grid(self, names: Sequence[str]) -> Grid | None:
+    def qparams(self, names: Sequence[str]) -> QuantParams | None:
         """One grid for all these values, or None to leave them as they are."""
 
-    def rounded(self, x: Symbol, grid: Grid) -> Symbol: ...
+    def rounded(self, x: Symbol, qparams: QuantParams) -> Symbol: ...
 
     def weights(self, layers: Sequence[Node]) -> list[Symbol]:
         """The layers' weights, rounded."""
@@ -74,7 +74,7 @@ class Survey:
             for position in demanded:
                 x = node.inputs[position]
                 self.groups.setdefault(x, [x])
-                if node.op and node.op.keeps(_ANY_GRID):
+                if node.op and node.op.keeps(_ANY_QPARAMS):
                     for y in results:
                         self._merge(x, y)
 
@@ -97,8 +97,8 @@ class Survey:
             for n in every
             if node.inputs[n].dtype == FLOAT32 and node.inputs[n] not in self.constants
         ]
-        combines = OnNarrow.takes(op, [x.shape for x in node.inputs])
-        if data == every and op is not None and (combines or op.keeps(_ANY_GRID)):
+        combines = OnQuantized.takes(op, [x.shape for x in node.inputs])
+        if data == every and op is not None and (combines or op.keeps(_ANY_QPARAMS)):
             return (every, []) if stays_narrow else ([], every)
         return [], []
 
@@ -113,8 +113,10 @@ def narrow(outputs: Sequence[Symbol], scheme: Scheme) -> list[Symbol]:
     outputs = fuse(outputs)
     survey = Survey(outputs, scheme)
     shared = {id(group): group for group in survey.groups.values()}
-    grids = {key: scheme.grid([name_of(x) for x in group]) for key, group in shared.items()}
-    layers = [node for node in survey.layers if grids[id(survey.groups[node.inputs[0]])]]
+    all_qparams = {
+        key: scheme.qparams([name_of(x) for x in group]) for key, group in shared.items()
+    }
+    layers = [node for node in survey.layers if all_qparams[id(survey.groups[node.inputs[0]])]]
     weights = dict(zip(layers, scheme.weights(layers)))
     rounded: dict[Symbol, Symbol] = {}
 
@@ -123,9 +125,9 @@ def narrow(outputs: Sequence[Symbol], scheme: Scheme) -> list[Symbol]:
             return None
         for position in survey.readers.get(node, ()):
             x = node.inputs[position]
-            if x in survey.groups and (grid := grids[id(survey.groups[x])]):
+            if x in survey.groups and (qparams := all_qparams[id(survey.groups[x])]):
                 if x not in rounded:
-                    rounded[x] = scheme.rounded(inputs[position], grid)
+                    rounded[x] = scheme.rounded(inputs[position], qparams)
                 inputs[position] = rounded[x]
         if node in weights:
             inputs[1] = weights[node]

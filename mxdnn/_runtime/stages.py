@@ -13,6 +13,7 @@ from .._ir.graph import sizes_used
 from .._ir.node import Node, blame_node
 from .._ir.symbol import Symbol, outputs_of
 from .._ir.walk import ordered
+from .._kernels.registry import select
 from .._native.array import Array, as_array
 from .._native.errors import Error, ParameterError, UnsupportedError
 from .._native.layout import Desc
@@ -49,7 +50,7 @@ class Stage:
     def bind(self, descs: Sequence[Desc], sizes: Sizes) -> Bound:
         if unknown := [name for name in self.names if name not in sizes]:
             raise UnsupportedError(f"the graph needs the sizes {unknown}, which nothing reveals")
-        plan = Builder(flushes_denormals=True)
+        plan = Builder(select, flushes_denormals=True)
         given = [*zip(self.inputs, descs)]
         given += [(Symbol(leaf), array._operand_desc()) for leaf, array in self._weights.items()]
         values = {x: plan.input(desc, is_constant=x._node.is_parameter) for x, desc in given}

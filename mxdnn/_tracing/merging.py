@@ -22,7 +22,7 @@ _OPTIONAL = (Broadcast, Cast, Copy, Index, Pad, Reshape, ResizeLinear, ResizeNea
 _LONGEST_LITERAL = 16
 
 
-class Misfit(UnsupportedError):
+class Mismatch(UnsupportedError):
     """No one graph serves all the sizes. The message says what is in the way."""
 
 
@@ -65,9 +65,9 @@ def merge(recordings: Sequence[Recording], input_count: int) -> Template:
             axes = own | earlier | own | given
             try:
                 step = step._replace(what=_merged_step(whats, axes))
-            except Misfit:
+            except Mismatch:
                 culprit = "a constant" if step.name is None else f"node {step.name!r}"
-                raise Misfit(f"{culprit} follows the size by no simple rule") from None
+                raise Mismatch(f"{culprit} follows the size by no simple rule") from None
         merged.append(step)
         for output in range(len(alike[0].specs[number])):
             latest = axes_of(number, output)
@@ -80,22 +80,22 @@ def _merged_step(whats: list[Any], axes: dict[tuple[int, ...], Size]) -> Any:
     if isinstance(whats[0], Constant):
         arrays = [constant.values for constant in whats]
         if not all(array.size for array in arrays):
-            raise Misfit
+            raise Mismatch
         is_uniform = all((array == array.flat[:1]).all() for array in arrays)
         if not is_uniform and arrays[0].size > _LONGEST_LITERAL:
-            raise Misfit
+            raise Mismatch
         count = 1 if is_uniform else _LONGEST_LITERAL
         whats = [Literal(a.shape, tuple(a.flat[:count].tolist()), a.dtype) for a in arrays]
     try:
         return _merged(whats, axes)
-    except Misfit:
+    except Mismatch:
         if not isinstance(whats[0], Reshape) or any(-1 in op.shape for op in whats):
             raise
     for axis in range(len(whats[0].shape)):
-        with suppress(Misfit):
+        with suppress(Mismatch):
             shapes = [(*op.shape[:axis], -1, *op.shape[axis + 1 :]) for op in whats]
             return Reshape(_merged(shapes, axes))
-    raise Misfit
+    raise Mismatch
 
 
 def _merged(versions: Sequence[Any], axes: dict[tuple[int, ...], Size]) -> Any:
@@ -104,12 +104,12 @@ def _merged(versions: Sequence[Any], axes: dict[tuple[int, ...], Size]) -> Any:
         return first
     if all(type(n) is int or (type(n) is float and n.is_integer()) for n in versions):
         if (size := fit(list(map(int, versions)), axes)) is None:
-            raise Misfit
+            raise Mismatch
         return size
     fields = [parts(version) or () for version in versions]
     kinds = {(type(version), len(own)) for version, own in zip(versions, fields)}
     if len(kinds) > 1 or not fields[0]:
-        raise Misfit
+        raise Mismatch
     return with_parts(first, [_merged(column, axes) for column in zip(*fields)])
 
 

@@ -18,7 +18,7 @@ from .._ir.op import DType, Spec
 from .._ir.symbol import Symbol, lift, placeholder, spec_of
 from .._native.errors import Error, ShapeError
 from .._runtime.network import Network, Port
-from .merging import Misfit, agree, merge, outline
+from .merging import Mismatch, agree, merge, outline
 from .sizes import Integer, Size
 from .template import Constant, Recording, Template, record
 
@@ -50,7 +50,7 @@ class General(NamedTuple):
     """Those of each step. An axis that always equals one of an input is given as that one."""
 
 
-class _Freedom(NamedTuple):
+class _DynamicDimension(NamedTuple):
     """Axes that vary together, each by its own multiple of an offset."""
 
     units: dict[Place, int]
@@ -79,7 +79,7 @@ class Prober:
     ) -> General:
         """Frees every `required` axis or raises, and as many `optional` ones as it can.
 
-        `known` are more signatures to hold for. `require` may refuse a result by raising Misfit.
+        `known` are more signatures to hold for. `require` may refuse a result by raising Mismatch.
         """
         for other in known:
             kinds = [
@@ -100,32 +100,32 @@ class Prober:
         places: Sequence[Place],
         require: Callable[[General], object],
     ) -> General:
-        freedoms: list[_Freedom] = []
+        freedoms: list[_DynamicDimension] = []
         for place in places:
             if not any(place in freedom.units for freedom in freedoms):
                 try:
                     freedoms.append(self._explore(place, places))
-                except Misfit as misfit:
+                except Mismatch as misfit:
                     self._refuse_if_required([place], required, misfit)
 
-        def attempt(chosen: list[_Freedom]) -> General:
+        def attempt(chosen: list[_DynamicDimension]) -> General:
             require(general := self._fit(chosen))
             return general
 
-        with suppress(Misfit):
+        with suppress(Mismatch):
             return attempt(freedoms)
-        kept: list[_Freedom] = []
+        kept: list[_DynamicDimension] = []
         best = attempt(kept)
         for freedom in freedoms:
             try:
                 best = attempt([*kept, freedom])
                 kept.append(freedom)
-            except Misfit as misfit:
+            except Mismatch as misfit:
                 self._refuse_if_required(freedom.units, required, misfit)
         return best
 
     def _refuse_if_required(
-        self, places: Iterable[Place], required: Collection[Place], misfit: Misfit
+        self, places: Iterable[Place], required: Collection[Place], misfit: Mismatch
     ) -> None:
         for position, axis in (place for place in places if place in required):
             name = list(self._signature)[position].name
@@ -134,17 +134,17 @@ class Prober:
                 f"shapes, such as {self._base[position][axis]}"
             ) from None
 
-    def _explore(self, place: Place, places: Sequence[Place]) -> _Freedom:
+    def _explore(self, place: Place, places: Sequence[Place]) -> _DynamicDimension:
         """Varies an axis alone, or else with its like in other inputs, or with its equals."""
         sizes = {(n, axis): self._base[n][axis] for n, axis in places}
         if not sizes[place]:
-            raise Misfit("it is empty")
+            raise Mismatch("it is empty")
         alike = [other for other in places if other[1] == place[1]]
         equal = [other for other in places if sizes[other] == sizes[place]]
         expected = outline(self.recording)
         for group in ([place], [other for other in alike if other in equal], alike, equal):
             size = math.gcd(*(sizes[other] for other in group))
-            freedom = _Freedom({other: sizes[other] // size for other in group}, [0])
+            freedom = _DynamicDimension({other: sizes[other] // size for other in group}, [0])
             near = {1 - size, 2 - size, -(size // 2), -1, 1, 2, 3, 8, 32, 64, 256, 2 * size}
             for offset in (size, *sorted(near - {0, size}), -(-_LARGE // size) * size):
                 if size + offset < 1:
@@ -154,14 +154,14 @@ class Prober:
                     if offset == size and self._probe(self._moved([(freedom, 2 * size)])) is None:
                         break
                 elif outline(recording) != expected:
-                    raise Misfit(f"the graph has other operators for shapes {list(point)}")
+                    raise Mismatch(f"the graph has other operators for shapes {list(point)}")
                 elif offset < _LARGE:
                     freedom.offsets.append(offset)
             else:
                 return freedom
-        raise Misfit("the graph does not take it at twice or three times the size")
+        raise Mismatch("the graph does not take it at twice or three times the size")
 
-    def _fit(self, freedoms: list[_Freedom]) -> General:
+    def _fit(self, freedoms: list[_DynamicDimension]) -> General:
         free = {place for freedom in freedoms for place in freedom.units}
         for point in self._draws(freedoms, 0):
             self._probe(point)
@@ -176,9 +176,9 @@ class Prober:
                 replays.append(specs)
             else:
                 return General(template, _outlines(replays, len(self._base)))
-        raise Misfit(f"the graph is built in another way for shapes {list(point)}")
+        raise Mismatch(f"the graph is built in another way for shapes {list(point)}")
 
-    def _draws(self, freedoms: list[_Freedom], attempt: int) -> Iterator[_Point]:
+    def _draws(self, freedoms: list[_DynamicDimension], attempt: int) -> Iterator[_Point]:
         """Moves all the axes at once. Every other time, like axes of the inputs move alike."""
         for draw in range(_DRAWS):
             moves = []
@@ -193,7 +193,7 @@ class Prober:
             yield self._moved([(freedom, dice.randrange(4, 200))])
             yield self._moved([(freedom, dice.randrange(2, 6) * max(freedom.offsets))])
 
-    def _sweeps(self, freedoms: list[_Freedom], template: Template) -> Iterator[_Point]:
+    def _sweeps(self, freedoms: list[_DynamicDimension], template: Template) -> Iterator[_Point]:
         """Rounding may tell two rules apart at just one size in each stride of the graph."""
         sizes = list(find(Size, template.steps))
         if all(size.kind == "axis" and size.operands[0] < len(self._base) for size in sizes):
@@ -203,7 +203,7 @@ class Prober:
             for step in range(min(2 * self._stride(freedom) * period, _LONGEST_SWEEP)):
                 yield self._moved([(freedom, step + 1)])
 
-    def _stride(self, freedom: _Freedom) -> int:
+    def _stride(self, freedom: _DynamicDimension) -> int:
         """Roughly how far the axes must move for the slowest of the graph's sizes to change."""
         before, strides = _axis_sizes(self.recording), []
         for offset in freedom.offsets:
@@ -212,7 +212,7 @@ class Prober:
                 strides += [offset // abs(m - n) for n, m in zip(before, after) if m != n]
         return max(1, *strides) if strides else _LONGEST_SWEEP
 
-    def _moved(self, moves: Iterable[tuple[_Freedom, int]]) -> _Point:
+    def _moved(self, moves: Iterable[tuple[_DynamicDimension, int]]) -> _Point:
         shapes = [list(shape) for shape in self._base]
         for freedom, offset in moves:
             for (position, axis), unit in freedom.units.items():
@@ -305,7 +305,7 @@ def _outlines(replays: Sequence[Sequence[Sequence[Spec]]], input_count: int) -> 
 
     def result(step: int, output: int, specs: Sequence[Spec]) -> Outline:
         if len({(spec.ndim, spec.dtype) for spec in specs}) > 1:
-            raise Misfit("the number of axes or the type of a result depends on it")
+            raise Mismatch("the number of axes or the type of a result depends on it")
         columns = enumerate(zip(*(spec.shape for spec in specs)))
         return Outline(tuple(axis(t, step, output, n) for n, t in columns), specs[0].dtype)
 

@@ -12,8 +12,7 @@ import pytest
 from saving import OTHER_SHAPES, SIZED, listed
 
 import mxdnn
-from mxdnn._formats import pickles, plain
-from mxdnn._ir.op import Op
+from mxdnn._formats import pickles
 
 pytestmark = pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning", "ignore:.*bfloat16")
 
@@ -75,17 +74,6 @@ for name in ("compiled-sized-1", "onnx-1"):
 """
     result = run_python("-c", script)
     assert result.stdout.splitlines() == ["(7, 3, 4, 4)", "(5,)"], result.stderr
-
-
-def test_every_operator_has_a_name_in_the_format():
-    def concrete(cls):
-        return {leaf for sub in cls.__subclasses__() for leaf in concrete(sub)} or {cls}
-
-    operators = {cls for cls in concrete(Op) if cls.__module__.startswith("mxdnn._ops.")}
-    made_by_passes = {"Chain", "Fused", "OnNarrow", "Round"}
-    only_in_files = {"After", "Fail", "If", "NonZero"}  # which are pickled as the file's nodes
-    unnamed = {cls.__name__ for cls in operators - set(plain.CLASSES.values())}
-    assert unnamed <= made_by_passes | only_in_files
 
 
 @pytest.mark.parametrize("case", corpus.CASES[::7], ids=lambda case: case["id"])

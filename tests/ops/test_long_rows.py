@@ -8,10 +8,10 @@ import pytest
 from processes import normal
 
 import mxdnn
+from mxdnn._ir.dispatch import apply
 from mxdnn._ops import long_rows
 from mxdnn._ops.interpolate import Interpolate, Nearest, Sampling
 from mxdnn._ops.rearrange import Pad, Tile
-from mxdnn._plan.eager import apply
 
 pytestmark = pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning")
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import mxdnn
+from mxdnn._ir.dispatch import apply
 from mxdnn._native.picks import Picks, padded, scattered
 from mxdnn._ops.rearrange import Pad, Remap, Tile
-from mxdnn._plan.eager import apply
 
 MODES = "constant", "edge", "reflect", "wrap"
 INDICES = [

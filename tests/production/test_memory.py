@@ -8,8 +8,8 @@ import pytest
 from processes import MB, UNDER_ASAN, Network, normal, resident, status
 
 import mxdnn
+from mxdnn._ir.dispatch import PLAN_LIMIT
 from mxdnn._native.buffer import held_bytes
-from mxdnn._plan.eager import PLAN_LIMIT
 
 unsanitized = pytest.mark.skipif(UNDER_ASAN, reason="ASan has an allocator of its own")
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..._ir import dtypes
+from ..._ir.dispatch import apply
 from ..._ir.guards import mismatch
 from ..._ir.op import FLOAT32, Tensor
 from ..._ir.symbol import lift
@@ -16,7 +17,6 @@ from ..._ops.activation import activation
 from ..._ops.add_n import add_n
 from ..._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
 from ..._ops.pointwise import ArgExtreme, Pointwise
-from ..._plan.eager import apply
 from .attributes import Attributes
 from .layer import Layer, axis_in, translates
 from .records import DTYPES

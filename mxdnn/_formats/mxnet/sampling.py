@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._array.creation import array
 from ..._ir.dim import Scale, maximum
+from ..._ir.dispatch import apply
 from ..._ir.guards import violated
 from ..._ir.op import Shape, Tensor
 from ..._native.errors import ModelError, ShapeError
@@ -17,7 +18,6 @@ from ..._ops.convolution import deconvolution
 from ..._ops.interpolate import Interpolate, Sampling
 from ..._ops.pooling import pooling
 from ..._ops.resize import resize
-from ..._plan.eager import apply
 from .attributes import Attributes
 from .layer import Layer, require_axes, translates
 

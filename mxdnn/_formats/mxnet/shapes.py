@@ -6,13 +6,13 @@ from functools import partial
 from itertools import zip_longest
 
 from ..._ir.dim import unequal
+from ..._ir.dispatch import apply
 from ..._ir.guards import mismatch, violated
 from ..._ir.op import Shape, Tensor
 from ..._native.errors import ModelError, ShapeError, UnsupportedError
 from ..._native.layout import MAX_AXES
 from ..._ops.concat import concat, split
 from ..._ops.rearrange import Tile, depth_to_space, pad
-from ..._plan.eager import apply
 from .attributes import Attributes
 from .graph import MOST_OUTPUTS
 from .layer import Layer, axis_in, on_axis, require_axes, translates

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._ir import dtypes
+from ..._ir.dispatch import apply
 from ..._ir.op import Tensor
 from ..._ir.symbol import Symbol
 from ..._ops.activation import activation
@@ -16,7 +17,6 @@ from ..._ops.arithmetic import add, maximum, minimum
 from ..._ops.broadcast import Broadcast
 from ..._ops.pointwise import ArgExtreme, Pointwise, Product
 from ..._ops.reduce import Reduce
-from ..._plan.eager import apply
 from .idioms import as_activation
 from .translation import Constant, element_type, holding, one_of, positive_axes, scalar, translates
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._ir import dtypes
+from ..._ir.dispatch import apply
 from ..._ir.symbol import Symbol
 from ..._ops.activation import Activation
 from ..._ops.arithmetic import Arithmetic
 from ..._ops.pointwise import Pointwise
-from ..._plan.eager import apply
 from .translation import Constant, scalar
 
 _IN_FLOAT16 = {float(np.float16(n)): n for n in (1 / 6, math.sqrt(0.5), math.sqrt(2))}

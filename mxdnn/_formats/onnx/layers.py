@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..._ir.dim import maximum, minimum
+from ..._ir.dispatch import apply
 from ..._ir.guards import mismatch
 from ..._ir.op import Data, Tensor
-from ..._ir.quantization import Grid
+from ..._ir.quantization import QuantParams
 from ..._ir.symbol import Symbol
 from ..._native.errors import ParameterError, UnsupportedError
 from ..._ops.activation import activation
@@ -25,7 +26,6 @@ from ..._ops.prelu import prelu
 from ..._ops.quantize import Dequantize, Quantize
 from ..._ops.softmax import log_softmax, softmax
 from ..._ops.window import Window
-from ..._plan.eager import apply
 from .translation import Constant, element_type, listed, one_of, translates
 
 Sizes = list[int] | None
@@ -289,12 +289,12 @@ def _dropout(x: Symbol, ratio: Any = 0.5, training_mode: Any = False, *, seed: i
     return [x, apply(Broadcast(x.shape), Constant(np.array(True)))]
 
 
-def _grid(x: Symbol, dtype: Any, scale: Data, zero_point: Data | None, axis: int) -> Grid:
+def _qparams(x: Symbol, dtype: Any, scale: Data, zero_point: Data | None, axis: int) -> QuantParams:
     zero_points = listed(zero_point) or [0] * scale.size
     if len(zero_points) != scale.size:
         raise ParameterError(f"it has {scale.size} scales and {len(zero_points)} zero points")
     per_axis = None if scale.size == 1 else axis_of(x.shape, axis)
-    return Grid(dtype, tuple(listed(scale)), tuple(zero_points), per_axis)
+    return QuantParams(dtype, tuple(listed(scale)), tuple(zero_points), per_axis)
 
 
 @translates("QuantizeLinear", static="scale zero_point")
@@ -315,7 +315,7 @@ def _quantize_linear(
         element_type(output_dtype or 2, "the result") if zero_point is None else zero_point.dtype
     )
     one_of("the result's dtype", dtype.name, "uint8", "int8")
-    return apply(Quantize(_grid(x, dtype, scale, zero_point, axis)), x.astype(scale.dtype))
+    return apply(Quantize(_qparams(x, dtype, scale, zero_point, axis)), x.astype(scale.dtype))
 
 
 @translates("DequantizeLinear", static="scale zero_point", weights=(0,))
@@ -331,4 +331,4 @@ def _dequantize_linear(
     one_of("block_size", block_size, 0)
     one_of("output_dtype", output_dtype, 0, 1, 10)
     one_of("the input's dtype", q.dtype.name, "uint8", "int8", "int32")
-    return apply(Dequantize(_grid(q, q.dtype, scale, zero_point, axis)), q)
+    return apply(Dequantize(_qparams(q, q.dtype, scale, zero_point, axis)), q)

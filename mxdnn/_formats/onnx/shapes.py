@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._ir import dtypes
 from ..._ir.dim import Dim, is_static, maximum, minimum, unequal, where
+from ..._ir.dispatch import apply
 from ..._ir.guards import mismatch, violated
 from ..._ir.op import Data, DType, Tensor
 from ..._ir.symbol import Symbol, trace
@@ -22,7 +23,6 @@ from ..._ops.interpolate import COORDINATES, ROUNDINGS, Interpolate, Nearest, Sa
 from ..._ops.rearrange import Pad, Remap, Tile, depth_to_space, pad
 from ..._ops.resize import ResizeLinear, ResizeNearest, Target
 from ..._ops.sizes import Arange
-from ..._plan.eager import apply
 from .translation import (
     Constant,
     holding,

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from ..._ir.op import Data, DType
-from ..._tracing.merging import Misfit
+from ..._tracing.merging import Mismatch
 from ..._tracing.sizes import Integer, Size
 from ..._tracing.template import Ref
 
@@ -158,5 +158,5 @@ def is_fixed(values: Iterable[object]) -> bool:
 
 def fixed(values: Sequence[Any]) -> Sequence[Any]:
     if not is_fixed(values):
-        raise Misfit("a parameter follows the size, and ONNX needs it to be constant")
+        raise Mismatch("a parameter follows the size, and ONNX needs it to be constant")
     return values

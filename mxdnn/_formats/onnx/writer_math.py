@@ -199,15 +199,15 @@ def _lrn(graph: Graph, op: Lrn, x: Tensor) -> str:
 
 
 def _requantize(graph: Graph, op: Quantize | Dequantize, x: Tensor) -> str:
-    grid = op.grid
-    scales, zero_points = np.broadcast_arrays(grid.scales, grid.zero_points)
-    along_axis = {} if grid.axis is None or scales.size == 1 else {"axis": grid.axis}
+    qparams = op.qparams
+    scales, zero_points = np.broadcast_arrays(qparams.scales, qparams.zero_points)
+    along_axis = {} if qparams.axis is None or scales.size == 1 else {"axis": qparams.axis}
     shape = (-1,) if along_axis else ()
     return graph.add(
         "QuantizeLinear" if isinstance(op, Quantize) else "DequantizeLinear",
         graph.cast(x, FLOAT32) if isinstance(op, Quantize) else x,
         graph.constant(scales.reshape(shape), FLOAT32),
-        graph.constant(zero_points.reshape(shape), np.dtype(grid.dtype)),
+        graph.constant(zero_points.reshape(shape), np.dtype(qparams.dtype)),
         **along_axis,
     )
 

@@ -11,7 +11,7 @@ from ..._ops.broadcast import Broadcast
 from ..._ops.concat import Concat, Split
 from ..._ops.copy import Cast, Copy
 from ..._ops.rearrange import DepthToSpace, Pad, Remap, Tile
-from ..._ops.views import Index, IndexGradient, Item, Pick, Reshape, Span, Transpose
+from ..._ops.views import Gather, Index, IndexGradient, Item, Reshape, Span, Transpose
 from ..._tracing.sizes import Integer, Size
 from .writer_graph import END, INT64, Graph, Tensor, fixed, is_fixed
 
@@ -103,7 +103,7 @@ def _index_gradient(graph: Graph, op: IndexGradient, dy: Tensor) -> str:
     return graph.pad(y, pairs)
 
 
-def _pick(graph: Graph, op: Pick, x: Tensor, *indices: Tensor) -> str:
+def _pick(graph: Graph, op: Gather, x: Tensor, *indices: Tensor) -> str:
     arrays = dict(zip(op.places, indices))
     given: list[Item | Tensor] = [arrays.get(place, item) for place, item in enumerate(op.items)]
     items = _for_every_axis(given, x.ndim)
@@ -180,7 +180,7 @@ TRANSLATIONS = {
     Index: _index,
     IndexGradient: _index_gradient,
     Pad: _pad,
-    Pick: _pick,
+    Gather: _pick,
     Remap: _remap,
     Reshape: _reshape,
     Split: _split,

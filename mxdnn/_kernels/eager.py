@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 from .._ir import dtypes
+from .._ir.dispatch import dispatcher
 from .._ir.op import Op, Spec
-from .._native.dispatch import Dispatcher
 from .._native.errors import ParameterError, ShapeError
 from .._native.layout import Desc
 from .._native.plan import Plan
-from .builder import Builder
-
-PLAN_LIMIT = 1024
+from .._plan.builder import Builder
+from .registry import select
 
 
 def _plan(op: Op, descs: Sequence[Desc], steady: int, out: Desc | None, accumulate: bool) -> Plan:
-    plan = Builder()
+    plan = Builder(select)
     inputs = [
         plan.input(desc, is_constant=position in op.weights and bool(steady >> position & 1))
         for position, desc in enumerate(descs)
@@ -32,6 +31,4 @@ def check_output(out: Spec, result: Spec) -> None:
         raise ParameterError(f"out has dtype {out.dtype}, which cannot hold {result.dtype} results")
 
 
-dispatcher = Dispatcher(_plan, PLAN_LIMIT)
-call = dispatcher.call
-apply = dispatcher.apply
+dispatcher.planner = _plan
