@@ -44,7 +44,7 @@ class BuildWithOneDNN(build_ext):
         includes = ["csrc", str(linkage.include), numpy.get_include()]
         # csrc/ has no globals, so each module can link its own copy of what it calls.
         objects = self.compiler.compile(
-            sorted(map(str, Path("csrc").glob("*.c"))),
+            sorted(map(str, Path("csrc").rglob("*.c"))),
             output_dir=self.build_temp,
             include_dirs=includes,
             extra_postargs=[*C_FLAGS, "-O3", "-ffp-contract=fast"],
@@ -74,7 +74,7 @@ class BuildWithOneDNN(build_ext):
 modules = Extension(
     "*",
     [f"{NATIVE}/*.pyx"],
-    depends=sorted(map(str, Path("csrc").glob("*.[ch]"))),
+    depends=sorted(map(str, Path("csrc").rglob("*.[ch]"))),
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
     extra_compile_args=C_FLAGS,
 )

@@ -83,6 +83,12 @@ def test_an_upward_import_is_noticed(source):
 
 
 def test_the_c_layer_knows_nothing_of_python():
-    sources = list(PACKAGE.parent.glob("csrc/*.[ch]"))
+    sources = list(PACKAGE.parent.glob("csrc/**/*.[ch]"))
     assert sources
     assert [path.name for path in sources if "Python.h" in path.read_text()] == []
+
+
+def test_the_c_core_knows_nothing_of_kernels():
+    sources = list(PACKAGE.parent.glob("csrc/core/*.[ch]"))
+    assert sources
+    assert [path.name for path in sources if "kernels/" in path.read_text()] == []

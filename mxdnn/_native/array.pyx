@@ -107,18 +107,18 @@ cdef class Array:
     cdef Array gathered(self):
         cdef Array dense = allocate_array(packed(self.shape, self._storage.dtype))
         if csrc.mx_view_count(&self.view) < WORTH_RELEASING_THE_GIL:
-            csrc.mx_gather(&self.view, &self._storage.layout, self.origin, dense.data)
+            csrc.mx_copy_to_dense(&self.view, &self._storage.layout, self.origin, dense.data)
         else:
             with nogil:
-                csrc.mx_gather(&self.view, &self._storage.layout, self.origin, dense.data)
+                csrc.mx_copy_to_dense(&self.view, &self._storage.layout, self.origin, dense.data)
         return dense
 
     cdef int scatter(self, Array dense) except -1:
         if csrc.mx_view_count(&self.view) < WORTH_RELEASING_THE_GIL:
-            csrc.mx_scatter(&self.view, &self._storage.layout, self.origin, dense.data)
+            csrc.mx_copy_from_dense(&self.view, &self._storage.layout, self.origin, dense.data)
         else:
             with nogil:
-                csrc.mx_scatter(&self.view, &self._storage.layout, self.origin, dense.data)
+                csrc.mx_copy_from_dense(&self.view, &self._storage.layout, self.origin, dense.data)
         return 0
 
     cdef Array clone(self):

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from .dnnl cimport const_md_t, dnnl_engine_t, dnnl_primitive_t, dnnl_status_t, pd_t
 
-cdef extern from "layout.h" nogil:
+cdef extern from "core/layout.h" nogil:
     enum:
         MX_MAX_AXES
         MX_MAX_BLOCKS
@@ -28,7 +28,7 @@ cdef extern from "layout.h" nogil:
     bint mx_layout_has_padding(const mx_layout *)
     void mx_layout_zero_padding(const mx_layout *, char *data)
 
-cdef extern from "view.h" nogil:
+cdef extern from "core/view.h" nogil:
     ctypedef struct mx_view:
         int ndim
         int64_t offset
@@ -44,7 +44,7 @@ cdef extern from "view.h" nogil:
     bint mx_view_reshape(mx_view *, int ndim, const int64_t *shape)
     bint mx_view_describe(const mx_view *, const mx_layout *storage, mx_layout *, int64_t *offset)
 
-cdef extern from "replay.h" nogil:
+cdef extern from "core/replay.h" nogil:
     ctypedef int (*mx_routine)(const void *parameters, char **operands, int threads)
 
     ctypedef struct mx_operand:
@@ -71,21 +71,23 @@ cdef extern from "replay.h" nogil:
     void mx_runner_destroy(mx_runner *)
     dnnl_status_t mx_replay(mx_runner *, char **slots, int *next, double patience, double *seconds)
 
-cdef extern from "jit.h" nogil:
+cdef extern from "core/jit.h" nogil:
     dnnl_status_t mx_create_primitive(dnnl_primitive_t *, pd_t, int threads, bint is_isolated)
 
-cdef extern from "gather.h" nogil:
-    void mx_gather(const mx_view *, const mx_layout *storage, const char *data, char *dense)
-    void mx_scatter(const mx_view *, const mx_layout *storage, char *data, const char *dense)
-    int mx_gather_routine(const void *, char **, int)
-    int mx_scatter_routine(const void *, char **, int)
+cdef extern from "kernels/copy/strided_copy.h" nogil:
+    void mx_copy_to_dense(const mx_view *, const mx_layout *storage, const char *data,
+                          char *dense)
+    void mx_copy_from_dense(const mx_view *, const mx_layout *storage, char *data,
+                            const char *dense)
+    int mx_copy_to_dense_routine(const void *, char **, int)
+    int mx_copy_from_dense_routine(const void *, char **, int)
     int mx_zero_padding_routine(const void *, char **, int)
 
-cdef extern from "sampling.h" nogil:
+cdef extern from "kernels/resample/coordinates.h" nogil:
     ctypedef struct mx_coordinates:
         double shift, numerator, denominator, offset
 
-cdef extern from "remap.h" nogil:
+cdef extern from "kernels/copy/remap.h" nogil:
     enum:
         MX_RUN_LINEAR, MX_RUN_SPARSE, MX_RUN_ROUNDED, MX_RUN_LISTED
 
@@ -110,7 +112,7 @@ cdef extern from "remap.h" nogil:
 
     int mx_remap_routine(const void *, char **, int)
 
-cdef extern from "resample.h" nogil:
+cdef extern from "kernels/resample/resample.h" nogil:
     enum:
         MX_RESAMPLE_MOST_TAPS
 
@@ -123,7 +125,7 @@ cdef extern from "resample.h" nogil:
 
     int mx_resample_routine(const void *, char **, int)
 
-cdef extern from "reduce.h" nogil:
+cdef extern from "kernels/reduce/reduce.h" nogil:
     enum:
         MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN
 
@@ -134,37 +136,68 @@ cdef extern from "reduce.h" nogil:
 
     int mx_reduce_routine(const void *, char **, int)
 
-cdef extern from "combine.h" nogil:
+cdef extern from "kernels/elementwise/elementwise.h" nogil:
     enum:
-        MX_COMBINE_FIRST
-        MX_COMBINE_ADD, MX_COMBINE_SUBTRACT, MX_COMBINE_MULTIPLY, MX_COMBINE_DIVIDE
-        MX_COMBINE_MAXIMUM, MX_COMBINE_MINIMUM, MX_COMBINE_POWER, MX_COMBINE_PRELU
+        MX_ELEMENTWISE_COPY
+        MX_ELEMENTWISE_ADD, MX_ELEMENTWISE_SUBTRACT, MX_ELEMENTWISE_MULTIPLY, MX_ELEMENTWISE_DIVIDE
+        MX_ELEMENTWISE_MAXIMUM, MX_ELEMENTWISE_MINIMUM, MX_ELEMENTWISE_POWER, MX_ELEMENTWISE_PRELU
 
-    ctypedef struct mx_combine:
+    ctypedef struct mx_elementwise:
         int kind, ndim
         int64_t shape[MX_MAX_AXES]
         int64_t a_strides[MX_MAX_AXES]
         int64_t b_strides[MX_MAX_AXES]
         int64_t target_strides[MX_MAX_AXES]
 
-    void mx_combine_prepare(mx_combine *)
-    int mx_combine_routine(const void *, char **, int)
+    void mx_elementwise_prepare(mx_elementwise *)
+    int mx_elementwise_routine(const void *, char **, int)
 
-cdef extern from "interleave.h" nogil:
+cdef extern from "kernels/copy/interleave.h" nogil:
     ctypedef struct mx_interleave:
         int64_t images, pixels
         int channels, itemsize
 
     int mx_interleave_routine(const void *, char **, int)
 
-cdef extern from "normalize.h" nogil:
+cdef extern from "kernels/normalize/normalize.h" nogil:
     ctypedef struct mx_normalize:
         int64_t outer, channels, inner
         bint relu
 
     int mx_normalize_routine(const void *, char **, int)
 
-cdef extern from "pool.h" nogil:
+cdef extern from "kernels/elementwise/clip.h" nogil:
+    ctypedef struct mx_clip:
+        int64_t count
+        float low, high
+
+    int mx_clip_routine(const void *, char **, int)
+
+cdef extern from "kernels/pooling/max_pool.h" nogil:
+    ctypedef struct mx_pool_axis:
+        int64_t size, out_size, kernel, stride, dilate, before
+
+    ctypedef struct mx_max_pool:
+        int64_t images, channels
+        int itemsize
+        mx_pool_axis axes[3]
+
+    int mx_max_pool_routine(const void *, char **, int)
+
+cdef extern from "kernels/quantize/quantize.h" nogil:
+    ctypedef struct mx_qparams:
+        float scale
+        int zero
+        bint is_signed
+
+    ctypedef struct mx_quantize:
+        int64_t count
+        bint from_int8
+        mx_qparams source, target
+
+    int mx_quantize_routine(const void *, char **, int)
+
+cdef extern from "core/pool.h" nogil:
     enum:
         MX_POOL_ALIGNMENT
 
@@ -178,7 +211,7 @@ cdef extern from "pool.h" nogil:
     void mx_trim_heap()
     bint mx_pool_make_room(mx_pool *)
 
-cdef extern from "openmp.h" nogil:
+cdef extern from "core/openmp.h" nogil:
     enum:
         MX_OMP_PAUSE_SOFT
 

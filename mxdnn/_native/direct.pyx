@@ -1,4 +1,4 @@
-"""The kernels of csrc/direct.h, which documents their operands."""
+"""The kernels of csrc/kernels/direct/direct.h, which documents their operands."""
 
 from libc.stdint cimport int64_t
 
@@ -9,7 +9,7 @@ from .layout cimport Desc, packed
 from .layout import BFLOAT16
 from .runtime import has_instructions, instruction_set
 
-cdef extern from "direct.h" nogil:
+cdef extern from "kernels/direct/direct.h" nogil:
     ctypedef struct mx_direct_weights:
         int64_t channels, filters, height, width
         int64_t filter_stride, channel_stride, row_stride, column_stride

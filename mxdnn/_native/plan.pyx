@@ -193,7 +193,8 @@ cdef class Plan:
             if out is not None and target is not out:
                 started = perf_counter()
                 out.scatter(results[0])
-                record(profiles, "reorder", "mxdnn:scatter", None, perf_counter() - started, None)
+                record(profiles, "reorder", "mxdnn:strided_copy", None,
+                       perf_counter() - started, None)
         finally:
             if out is not None:
                 out.buffer.touch()
@@ -309,7 +310,7 @@ cdef Array as_operand(Array array, Desc expected, tuple profiles):
         return array
     started = perf_counter()
     array = array.gathered()
-    record(profiles, "reorder", "mxdnn:gather", None, perf_counter() - started, None)
+    record(profiles, "reorder", "mxdnn:strided_copy", None, perf_counter() - started, None)
     return array
 
 

@@ -1,15 +1,19 @@
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal, Protocol
 
+import numpy as np
+
+from .index_map import Coordinates, IndexMap
 from .kernel import Kernel
 from .layout import Desc
-from .picks import Coordinates, Picks
 
 class LayoutRoutine(Kernel):
-    def __init__(self, name: Literal["gather", "scatter", "zero_padding"], desc: Desc) -> None: ...
+    def __init__(
+        self, name: Literal["to_dense", "from_dense", "zero_padding"], desc: Desc
+    ) -> None: ...
 
 class RemapRoutine(Kernel):
-    def __init__(self, source: Desc, picks: Sequence[Picks], fill: bytes) -> None: ...
+    def __init__(self, source: Desc, maps: Sequence[IndexMap], fill: bytes) -> None: ...
 
 class ResampleRoutine(Kernel):
     def __init__(
@@ -34,5 +38,24 @@ class ReduceRoutine(Kernel):
 class NormalizeRoutine(Kernel):
     def __init__(self, shape: tuple[int, int, int], relu: bool) -> None: ...
 
-class CombineRoutine(Kernel):
+class ElementwiseRoutine(Kernel):
     def __init__(self, kind: str, a: Desc, b: Desc, target: Desc) -> None: ...
+
+class _QuantParams(Protocol):
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def scales(self) -> tuple[float, ...]: ...
+    @property
+    def zero_points(self) -> tuple[int, ...]: ...
+
+class ClipRoutine(Kernel):
+    def __init__(self, count: int, low: float, high: float) -> None: ...
+
+class MaxPoolRoutine(Kernel):
+    def __init__(
+        self, source: Desc, target: Desc, channels: int, axes: tuple[tuple[int, ...], ...]
+    ) -> None: ...
+
+class QuantizeRoutine(Kernel):
+    def __init__(self, count: int, source: _QuantParams | None, target: _QuantParams) -> None: ...

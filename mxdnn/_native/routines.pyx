@@ -1,4 +1,4 @@
-"""Kernels from csrc/, for what oneDNN does not do or does slowly."""
+"""Kernels from csrc/, for what oneDNN does not do, does slowly, or does only nearly."""
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
@@ -13,34 +13,35 @@ import math
 import numpy as np
 
 from .errors import Declined
-from .picks import Linear, Picks, Rounded
+from .index_map import Linear, IndexMap, Rounded
 
 cdef dict REDUCE_KINDS = {
     "sum": csrc.MX_REDUCE_SUM, "max": csrc.MX_REDUCE_MAX, "min": csrc.MX_REDUCE_MIN,
 }
-cdef dict COMBINE_KINDS = {
-    "first": csrc.MX_COMBINE_FIRST,
-    "add": csrc.MX_COMBINE_ADD, "subtract": csrc.MX_COMBINE_SUBTRACT,
-    "multiply": csrc.MX_COMBINE_MULTIPLY, "divide": csrc.MX_COMBINE_DIVIDE,
-    "maximum": csrc.MX_COMBINE_MAXIMUM, "minimum": csrc.MX_COMBINE_MINIMUM,
-    "power": csrc.MX_COMBINE_POWER, "prelu": csrc.MX_COMBINE_PRELU,
+cdef dict ELEMENTWISE_KINDS = {
+    "copy": csrc.MX_ELEMENTWISE_COPY,
+    "add": csrc.MX_ELEMENTWISE_ADD, "subtract": csrc.MX_ELEMENTWISE_SUBTRACT,
+    "multiply": csrc.MX_ELEMENTWISE_MULTIPLY, "divide": csrc.MX_ELEMENTWISE_DIVIDE,
+    "maximum": csrc.MX_ELEMENTWISE_MAXIMUM, "minimum": csrc.MX_ELEMENTWISE_MINIMUM,
+    "power": csrc.MX_ELEMENTWISE_POWER, "prelu": csrc.MX_ELEMENTWISE_PRELU,
 }
 
 
 cdef class LayoutRoutine(Kernel):
-    """Gathers from, scatters to or zeroes the padding of one layout, whatever its type."""
+    """Copies one layout to or from the default one, or zeroes its padding, whatever its type."""
 
     cdef Desc desc
 
     def __init__(self, str name, Desc desc not None):
-        if name == "gather":
-            self.routine = <mx_routine>csrc.mx_gather_routine
-        elif name == "scatter":
-            self.routine = <mx_routine>csrc.mx_scatter_routine
+        if name == "to_dense":
+            self.routine = <mx_routine>csrc.mx_copy_to_dense_routine
+        elif name == "from_dense":
+            self.routine = <mx_routine>csrc.mx_copy_from_dense_routine
         else:
             self.routine = <mx_routine>csrc.mx_zero_padding_routine
         self.desc, self.parameters = desc, &desc.layout
-        self.impl, self.key = f"mxdnn:{name}", (name, desc)
+        self.impl = "mxdnn:zero_padding" if name == "zero_padding" else "mxdnn:strided_copy"
+        self.key = name, desc
 
 
 cdef class RemapRoutine(Kernel):
@@ -49,40 +50,41 @@ cdef class RemapRoutine(Kernel):
     cdef csrc.mx_remap remap
     cdef csrc.mx_run *runs
 
-    def __init__(self, Desc source not None, picks, bytes fill not None):
+    def __init__(self, Desc source not None, maps, bytes fill not None):
         if source.is_blocked or source.is_opaque or len(fill) != source.layout.itemsize:
             raise SystemError(f"cannot remap {source}")
         self.impl = "mxdnn:remap"
-        self.key = self.impl, source, fill, tuple(picks)  # which keeps their memory alive
+        self.key = self.impl, source, fill, tuple(maps)  # which keeps their memory alive
         self.remap.fill = fill
         self.remap.chunk = self.remap.itemsize = source.layout.itemsize
         axes = []
         for axis in reversed(source.order):
-            pick, size, stride = picks[axis], source.shape[axis], source.layout.strides[axis]
-            if not all([run.fits(size) for run in pick.runs]) or (pick.length and not pick.runs):
+            index_map, size, stride = maps[axis], source.shape[axis], source.layout.strides[axis]
+            runs = index_map.runs
+            if not all([run.fits(size) for run in runs]) or (index_map.length and not runs):
                 raise SystemError(f"a remap would reach outside axis {axis} of {source}")
-            if not axes and pick.is_whole(size) and (size == 1 or stride == self.remap.chunk):
+            if not axes and index_map.is_whole(size) and (size == 1 or stride == self.remap.chunk):
                 self.remap.chunk *= size
-            elif size != 1 or not pick.is_whole(size):
-                axes.insert(0, (pick, size, stride))
-        self.describe(axes or [(Picks.of(range(1)), 1, 0)])
+            elif size != 1 or not index_map.is_whole(size):
+                axes.insert(0, (index_map, size, stride))
+        self.describe(axes or [(IndexMap.of(range(1)), 1, 0)])
         self.routine, self.parameters = <mx_routine>csrc.mx_remap_routine, &self.remap
 
     def __dealloc__(self):
         PyMem_Free(self.runs)
 
     cdef int describe(self, list axes) except -1:
-        count = sum([len(pick.runs) for pick, _, _ in axes])
+        count = sum([len(index_map.runs) for index_map, _, _ in axes])
         self.runs = <csrc.mx_run *>PyMem_Calloc(count + 1, sizeof(csrc.mx_run))
         if self.runs == NULL:
             raise MemoryError
         cdef csrc.mx_run *described = self.runs
         self.remap.ndim = len(axes)
-        for axis, (pick, size, stride) in enumerate(axes):
-            period = sum([run.length for run in pick.runs])
+        for axis, (index_map, size, stride) in enumerate(axes):
+            period = sum([run.length for run in index_map.runs])
             self.remap.axes[axis] = csrc.mx_remap_axis(
-                pick.length, period, size, stride, described, len(pick.runs))
-            for run in pick.runs:
+                index_map.length, period, size, stride, described, len(index_map.runs))
+            for run in index_map.runs:
                 describe_run(described, run)
                 described += 1
         return 0
@@ -162,25 +164,79 @@ cdef class NormalizeRoutine(Kernel):
         self.impl, self.key = "mxdnn:normalize", ("normalize", shape, relu)
 
 
-cdef class CombineRoutine(Kernel):
+cdef class ElementwiseRoutine(Kernel):
     """Broadcasts two arrays of floats to a third. All have plain strides, and as many axes."""
 
-    cdef csrc.mx_combine combine
+    cdef csrc.mx_elementwise op
 
     def __init__(self, str kind, Desc a not None, Desc b not None, Desc target not None):
-        self.combine.kind, self.combine.ndim = COMBINE_KINDS[kind], target.ndim
+        self.op.kind, self.op.ndim = ELEMENTWISE_KINDS[kind], target.ndim
         for position, axis in enumerate(target.order):
-            self.combine.shape[position] = target.shape[axis]
-            self.combine.a_strides[position] = broadcast_stride(a, target, axis)
-            self.combine.b_strides[position] = broadcast_stride(b, target, axis)
-            self.combine.target_strides[position] = broadcast_stride(target, target, axis)
-        csrc.mx_combine_prepare(&self.combine)
-        self.routine, self.parameters = <mx_routine>csrc.mx_combine_routine, &self.combine
-        self.impl, self.key = "mxdnn:combine", (kind, a, b, target)
+            self.op.shape[position] = target.shape[axis]
+            self.op.a_strides[position] = broadcast_stride(a, target, axis)
+            self.op.b_strides[position] = broadcast_stride(b, target, axis)
+            self.op.target_strides[position] = broadcast_stride(target, target, axis)
+        csrc.mx_elementwise_prepare(&self.op)
+        self.routine, self.parameters = <mx_routine>csrc.mx_elementwise_routine, &self.op
+        self.impl, self.key = "mxdnn:elementwise", (kind, a, b, target)
 
 
 cdef int64_t broadcast_stride(Desc source, Desc target, int axis) except? -1:
     is_plain = source.is_native and not source.is_blocked and not source.is_opaque
     if not is_plain or source.dtype != np.float32 or source.ndim != target.ndim:
-        raise SystemError(f"cannot combine {source} into {target}")
+        raise SystemError(f"cannot broadcast {source} to {target}")
     return 0 if source.shape[axis] == 1 else source.layout.strides[axis] // source.layout.itemsize
+
+
+cdef class ClipRoutine(Kernel):
+    """Clips a run of `count` floats."""
+
+    cdef csrc.mx_clip clip
+
+    def __init__(self, int64_t count, float low, float high):
+        self.clip.count, self.clip.low, self.clip.high = count, low, high
+        self.routine, self.parameters = <mx_routine>csrc.mx_clip_routine, &self.clip
+        self.impl, self.key = "mxdnn:clip", ("clip", count, low, high)
+
+
+cdef class MaxPoolRoutine(Kernel):
+    """For floats or bfloat16 that lie as pixels of `channels` each, all or one block of them.
+
+    `axes` are each window's kernel, stride, dilation and padding before.
+    """
+
+    cdef csrc.mx_max_pool pool
+
+    def __init__(self, Desc source not None, Desc target not None, int64_t channels, tuple axes):
+        if not source.is_dense or source.layout.itemsize not in (2, 4) or len(axes) > 3:
+            raise SystemError(f"cannot pool {source}")
+        self.pool.channels, self.pool.itemsize = channels, source.layout.itemsize
+        image_bytes = math.prod(source.shape[2:]) * channels * source.layout.itemsize
+        self.pool.images = source.nbytes // image_bytes
+        described = [(n, m, *axis) for n, m, axis in zip(source.shape[2:], target.shape[2:], axes)]
+        cdef csrc.mx_pool_axis *to
+        for position, numbers in enumerate([(1, 1, 1, 1, 1, 0)] * (3 - len(axes)) + described):
+            to = &self.pool.axes[position]
+            to.size, to.out_size, to.kernel, to.stride, to.dilate, to.before = numbers
+        self.routine, self.parameters = <mx_routine>csrc.mx_max_pool_routine, &self.pool
+        self.impl, self.key = "mxdnn:max_pool", ("max_pool", source, target, axes)
+
+
+cdef class QuantizeRoutine(Kernel):
+    """To `count` int8s, from int8s with the parameters `source` or, if that is None, floats."""
+
+    cdef csrc.mx_quantize quantize
+
+    def __init__(self, int64_t count, source, target):
+        self.quantize.count, self.quantize.target = count, as_qparams(target)
+        if source is not None:
+            self.quantize.from_int8, self.quantize.source = True, as_qparams(source)
+        self.routine, self.parameters = <mx_routine>csrc.mx_quantize_routine, &self.quantize
+        self.impl, self.key = "mxdnn:quantize", ("quantize", count, source, target)
+
+
+cdef csrc.mx_qparams as_qparams(qparams) except *:
+    cdef csrc.mx_qparams uniform
+    (uniform.scale,), (uniform.zero,) = qparams.scales, qparams.zero_points
+    uniform.is_signed = qparams.dtype.kind == "i"
+    return uniform

@@ -2,12 +2,12 @@ from .kernel import Kernel
 from .layout import Desc
 
 SLICE: int
-MOST_BYTE_CHANNELS: int
+MOST_INT8_CHANNELS: int
 INSTRUCTIONS: str
 
 class FilterTransform(Kernel):
     result: Desc
-    def __init__(self, source: Desc, tile: int, flips: bool) -> None: ...
+    def __init__(self, source: Desc, tile: int, rotates: bool) -> None: ...
 
 class Winograd(Kernel):
     scratch: Desc

@@ -1,4 +1,4 @@
-"""The two kernels of csrc/winograd.h, which documents their operands."""
+"""The two kernels of csrc/kernels/winograd/winograd.h, which documents their operands."""
 
 from libc.stdint cimport int64_t
 
@@ -8,9 +8,9 @@ from .layout cimport Desc, packed
 
 from .runtime import has_instructions, instruction_set
 
-cdef extern from "winograd.h" nogil:
+cdef extern from "kernels/winograd/winograd.h" nogil:
     enum:
-        MX_WINOGRAD_SLICE, MX_WINOGRAD_BYTE_CHANNELS, MX_PORTABLE, MX_AVX2, MX_AVX512
+        MX_WINOGRAD_SLICE, MX_WINOGRAD_INT8_CHANNELS, MX_PORTABLE, MX_AVX2, MX_AVX512
 
     ctypedef struct mx_ramp:
         bint applies
@@ -25,7 +25,7 @@ cdef extern from "winograd.h" nogil:
 
     ctypedef struct mx_winograd_filters:
         int instructions, tile
-        bint in_bytes
+        bint is_int8
         int64_t channels, filters, origin, filter_stride, channel_stride, row_stride, column_stride
 
     ctypedef struct mx_winograd:
@@ -33,7 +33,7 @@ cdef extern from "winograd.h" nogil:
         mx_tiling tiling
         int64_t block
         int workers
-        bint has_addend, stores_bytes
+        bint has_addend, stores_int8
         unsigned char zero
         mx_ramp before_addend, after_addend
         mx_line of_addend, last
@@ -43,7 +43,7 @@ cdef extern from "winograd.h" nogil:
     int mx_winograd_filters_routine(const void *, char **, int)
     int mx_winograd_routine(const void *, char **, int)
 
-SLICE, MOST_BYTE_CHANNELS = MX_WINOGRAD_SLICE, MX_WINOGRAD_BYTE_CHANNELS
+SLICE, MOST_INT8_CHANNELS = MX_WINOGRAD_SLICE, MX_WINOGRAD_INT8_CHANNELS
 cdef dict CODES = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}
 
 # Asking oneDNN, and not the CPU, makes ONEDNN_MAX_CPU_ISA hold here too.
@@ -55,21 +55,21 @@ elif instruction_set().startswith("avx2"):
 
 
 cdef class FilterTransform(Kernel):
-    """From (filters, channels, 3, 3) floats or bytes with any plain strides.
+    """From (filters, channels, 3, 3) floats or int8 with any plain strides.
 
-    With `flips` they are turned by half.
+    With `rotates` they are rotated 180 degrees.
     """
 
     cdef mx_winograd_filters form
     cdef str instructions
     cdef readonly Desc result
 
-    def __init__(self, Desc source not None, int tile, bint flips):
+    def __init__(self, Desc source not None, int tile, bint rotates):
         cdef mx_winograd_filters *form = &self.form
-        form.in_bytes, form.tile, self.instructions = source.dtype == "int8", tile, INSTRUCTIONS
+        form.is_int8, form.tile, self.instructions = source.dtype == "int8", tile, INSTRUCTIONS
         fits = source.dtype == "float32" and tile in (2, 4)
-        if form.in_bytes:
-            fits = tile == 4 and source.shape[1] <= MOST_BYTE_CHANNELS
+        if form.is_int8:
+            fits = tile == 4 and source.shape[1] <= MOST_INT8_CHANNELS
             if INSTRUCTIONS == "avx512" and not has_instructions("vnni"):
                 self.instructions = "avx2"
         if source.is_blocked or source.shape[2:] != (3, 3) or not fits:
@@ -79,18 +79,18 @@ cdef class FilterTransform(Kernel):
         form.filter_stride, form.channel_stride, form.row_stride, form.column_stride = [
             source.layout.strides[axis] for axis in range(4)
         ]
-        if flips:
+        if rotates:
             form.origin = 2 * (form.row_stride + form.column_stride)
             form.row_stride, form.column_stride = -form.row_stride, -form.column_stride
         self.result = packed((mx_winograd_filters_bytes(form) // 4,), "float32")
         self.routine, self.parameters = <mx_routine>mx_winograd_filters_routine, form
-        self.impl, self.key = "mxdnn:winograd_filters", (source, tile, flips)
+        self.impl, self.key = "mxdnn:winograd_filters", (source, tile, rotates)
 
 
 cdef class Winograd(Kernel):
     """`ramps` are the (slope, low, high) or None before the addend and, if there is one, after.
 
-    For bytes, `lines` are the (scale, shift) of the addend and of the result.
+    For int8, `lines` are the (scale, shift) of the addend and of the result.
     """
 
     cdef mx_winograd conv
@@ -105,13 +105,13 @@ cdef class Winograd(Kernel):
         tiling.batch, _, tiling.height, tiling.width = source
         tiling.out_height, tiling.out_width = result.shape[2:]
         tiling.top, tiling.left = padding
-        conv.has_addend, conv.stores_bytes = len(ramps) == 2, result.dtype == "uint8"
+        conv.has_addend, conv.stores_int8 = len(ramps) == 2, result.dtype == "uint8"
         conv.before_addend, conv.after_addend = as_ramp(ramps[0]), as_ramp(ramps[-1])
         (conv.of_addend.scale, conv.of_addend.shift), (conv.last.scale, conv.last.shift) = lines
 
         self.scratch = packed((mx_winograd_scratch_bytes(conv),), "uint8")
         self.routine, self.parameters = <mx_routine>mx_winograd_routine, conv
-        kind = "_int8" if filters.form.in_bytes else ""
+        kind = "_int8" if filters.form.is_int8 else ""
         self.impl = f"winograd_{tile}x{tile}{kind}:{filters.instructions}"
         self.key = filters.key, source, result, padding, zero, ramps, lines
 

@@ -13,10 +13,9 @@ from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._ir.symbol import implements
 from .._native import primitives
 from .._native.errors import Declined, ParameterError
-from .._native.exact import ClipRoutine
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise
-from .._native.routines import LayoutRoutine
+from .._native.routines import ClipRoutine, LayoutRoutine
 from .._plan.builder import Builder
 from .._plan.emitter import Task, alias, dense_desc, first_accepted, layouts
 from .._plan.steps import Value

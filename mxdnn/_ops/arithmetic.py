@@ -18,7 +18,7 @@ from .._native.dispatch import Traced
 from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
 from .._native.layout import packed
-from .._native.routines import CombineRoutine
+from .._native.routines import ElementwiseRoutine
 from .._plan.builder import Builder
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
@@ -138,7 +138,7 @@ def combine(plan: Builder, kind: str, a: Value, b: Value) -> Value:
         for v in (a, b)
     )
     y = plan.new(packed(shape, a.dtype, order))
-    plan.add(CombineRoutine(kind, a.desc, b.desc, y.desc), [a, b], [y]).in_place = (0, 1)
+    plan.add(ElementwiseRoutine(kind, a.desc, b.desc, y.desc), [a, b], [y]).in_place = (0, 1)
     return y
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._ir.op import Data
 from .._native.layout import packed
-from .._native.routines import CombineRoutine
+from .._native.routines import ElementwiseRoutine
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .arithmetic import Arithmetic
@@ -60,6 +60,6 @@ def scaled(plan: Builder, x: Value, factors: Factors | None) -> Value:
         stretches, kept = zip(*box)
         part = plan.literal(table[np.ix_(*map(np.searchsorted, samples, kept))][None, None])
         source, target = (plan.index(v, [*map(range, x.shape[:2]), *stretches]) for v in (x, y))
-        routine = CombineRoutine("multiply", source.desc, part.desc, target.desc)
+        routine = ElementwiseRoutine("multiply", source.desc, part.desc, target.desc)
         plan.add(routine, [source, part], [target])
     return y

@@ -10,16 +10,16 @@ from typing import TypeVar
 from .._ir.op import Data, Op, Shape, Spec
 from .._native.errors import Declined
 from .._plan.builder import Builder
-from .._plan.pieces import Part, Piece, piecewise
 from .._plan.steps import Value
+from .._plan.tiles import Region, TileTask, lower_tiled
 from .convolution import Convolution
 from .fused import Fused
 from .window import Axes, Window
 
 _Array = TypeVar("_Array")
-_BYTES_IN_A_PIECE = 600_000  # of the widest value, so that two of them about fill a core's cache
+_BYTES_IN_A_TILE = 600_000  # of the widest value, so that two of them about fill a core's cache
 # Elements of a value in between. Quantized ones are cheaper to move, so they must be many more.
-_WORTH_CHAINING, _NARROW_FACTOR = 64_000, 24
+_WORTH_CHAINING, _QUANTIZED_FACTOR = 64_000, 24
 _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 
 
@@ -66,17 +66,17 @@ class Chain(Op):
         ]
         addend = others[-1:] if self.links[-1].has_addend else ()
 
-        def lower_piece(piece: Piece, sources: list[Value]) -> Value:
+        def lower_tile(tile: TileTask, sources: list[Value]) -> Value:
             y, *addends = sources
             inputs = (*others[: len(others) - len(addend)], *addends)
-            assert isinstance(piece.form, tuple)
-            for (op, own), (axes, _) in zip(self._parts(inputs), piece.form):
+            assert isinstance(tile.form, tuple)
+            for (op, own), (axes, _) in zip(self._parts(inputs), tile.form):
                 cut = replace(convolution_of(op), window=Window.of(axes))
                 y = plan.apply(replace(op, head=cut), y, *own)
             return y
 
         with suppress(Declined):
-            least = _WORTH_CHAINING * (_NARROW_FACTOR if self.links[0].result_qparams else 1)
+            least = _WORTH_CHAINING * (_QUANTIZED_FACTOR if self.links[0].result_qparams else 1)
             if all(math.prod(shape) < least for shape in shapes[1:-1]):
                 raise Declined("the values in between fit the cache as they are")
             last = convolution_of(self.links[-1]).geometry(
@@ -84,13 +84,13 @@ class Chain(Op):
             )
             if any(value.shape != last[1] for value in addend):
                 raise Declined("the sum broadcasts")
-            pieces = [
-                _piece(windows, shapes, part, len(addend))
-                for part in _parts_of_result(
+            tiles = [
+                _tile(windows, shapes, part, len(addend))
+                for part in _regions_of_result(
                     shapes, plan.threads(), _stored_itemsize(self.links[0])
                 )
             ]
-            return piecewise(plan, [x, *addend], shapes[-1], pieces, lower_piece)
+            return lower_tiled(plan, [x, *addend], shapes[-1], tiles, lower_tile)
         for (op, own), name in zip(self._parts(others), self.names):
             (x,) = plan.apply_all(op, [x, *own], name)
         return x
@@ -105,7 +105,9 @@ def convolution_of(link: Fused) -> Convolution:
     return link.head
 
 
-def _piece(windows: Sequence[Axes], shapes: Sequence[Shape], result: Part, addends: int) -> Piece:
+def _tile(
+    windows: Sequence[Axes], shapes: Sequence[Shape], result: Region, addends: int
+) -> TileTask:
     """Works back from the result's rows to the input's. Padding stays only at the image's edge."""
     rows, form = result.rows, []
     for (down, across), shape in zip(windows[::-1], shapes[-2::-1]):
@@ -116,23 +118,23 @@ def _piece(windows: Sequence[Axes], shapes: Sequence[Shape], result: Part, adden
             raise Declined("a strip lies wholly in the padding")
         cut = down._replace(before=rows.start - start, after=stop - rows.stop)
         form.append(((cut, across), (len(result.images), len(rows))))
-    return Piece(tuple(form[::-1]), [Part(result.images, rows), *[result] * addends], result)
+    return TileTask(tuple(form[::-1]), [Region(result.images, rows), *[result] * addends], result)
 
 
-def _parts_of_result(shapes: Sequence[Shape], threads: int, itemsize: int) -> list[Part]:
+def _regions_of_result(shapes: Sequence[Shape], threads: int, itemsize: int) -> list[Region]:
     """Strips of one image, or several whole images, in a number that the threads can share."""
     batch, _, height, _ = shapes[-1]
     widest = max(math.prod(shape[1:]) for shape in shapes[1:-1]) * itemsize
     most = max(height // _FEWEST_ROWS, 1)
-    strips = min(-(-widest // _BYTES_IN_A_PIECE), most)
+    strips = min(-(-widest // _BYTES_IN_A_TILE), most)
     while batch * strips % threads and strips < most:
         strips += 1
     if batch * strips < threads:
         raise Declined("the images are too small to share out")
-    rows, fitting = -(-height // strips), min(_BYTES_IN_A_PIECE // widest, batch // threads)
+    rows, fitting = -(-height // strips), min(_BYTES_IN_A_TILE // widest, batch // threads)
     images = max((n for n in range(1, fitting + 1) if batch % (n * threads) == 0), default=1)
     return [
-        Part(range(image, image + images), range(row, min(row + rows, height)))
+        Region(range(image, image + images), range(row, min(row + rows, height)))
         for image in range(0, batch, images)
         for row in range(0, height, rows)
     ]

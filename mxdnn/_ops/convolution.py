@@ -214,9 +214,9 @@ class Deconvolution(Producer):
         order[first : first + 2] = first + 1, first
         given = given._replace(weight=plan.transpose(weight, order))
         if tile := winograd.choose_tile(given, self.groups, axes, shape):
-            # At stride 1 this is a convolution with the kernel turned by half.
+            # At stride 1 this is a convolution with the kernel rotated 180 degrees.
             padding = tuple(axis.reach - 1 - axis.before for axis in axes)
-            return winograd.lower(plan, tile, given, shape, padding, flips=True)
+            return winograd.lower(plan, tile, given, shape, padding, rotates=True)
         return _slide(plan, primitives.deconvolution, given, shape, axes)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:

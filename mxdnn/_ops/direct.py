@@ -30,47 +30,47 @@ class _Finish(NamedTuple):
     limits: tuple[float, float] = (-math.inf, math.inf)
 
 
-def suits(given: Operands, groups: int, axes: Axes, shape: Shape) -> bool:
-    channels, in_bytes = given.x.shape[1], given.x.dtype == np.uint8
-    has_types = supports(given.x.dtype) and in_bytes == (given.dtype == np.uint8)
-    if not has_types or not given.weight.is_constant or [a.dilate for a in axes] != [1, 1]:
+def suits(operands: Operands, groups: int, axes: Axes, shape: Shape) -> bool:
+    channels, is_int8 = operands.x.shape[1], operands.x.dtype == np.uint8
+    has_types = supports(operands.x.dtype) and is_int8 == (operands.dtype == np.uint8)
+    if not has_types or not operands.weight.is_constant or [a.dilate for a in axes] != [1, 1]:
         return False
     if groups > 1:
-        is_depthwise = given.weight.shape == (channels, 1, 3, 3)
-        return is_depthwise and in_bytes and axes[1].stride <= 2 and given.addend is None
+        is_depthwise = operands.weight.shape == (channels, 1, 3, 3)
+        return is_depthwise and is_int8 and axes[1].stride <= 2 and operands.addend is None
     # The dense kernel copies each window, and multiplies by 32 filters whether or not they exist.
     # Both cost bytes half as much.
-    seldom_overlap = all(a.kernel < 2 * a.stride if in_bytes else a.kernel == 1 for a in axes)
+    seldom_overlap = all(a.kernel < 2 * a.stride if is_int8 else a.kernel == 1 for a in axes)
     repays_copying = seldom_overlap or channels <= _FEW_CHANNELS
-    return repays_copying and (in_bytes or shape[1] > 16) and not has_instructions("amx")
+    return repays_copying and (is_int8 or shape[1] > 16) and not has_instructions("amx")
 
 
-def lower(plan: Builder, given: Operands, groups: int, axes: Axes, shape: Shape) -> Value:
-    x, in_bytes = given.x, given.x.dtype == np.uint8
-    addend_scale, shift, limits = _finish(given.post_ops, in_bytes)
-    weight, workers = plan.unblocked(given.weight), plan.threads()
-    packing = Packing(weight.desc, groups > 1, given.zero, shift)
-    scales = given.scales or plan.literal(np.ones(shape[1]))
-    sources = [weight, scales, given.bias_or_zeros(plan, shape[1])]
+def lower(plan: Builder, operands: Operands, groups: int, axes: Axes, shape: Shape) -> Value:
+    x, is_int8 = operands.x, operands.x.dtype == np.uint8
+    addend_scale, shift, limits = _finish(operands.post_ops, is_int8)
+    weight, workers = plan.unblocked(operands.weight), plan.threads()
+    packing = Packing(weight.desc, groups > 1, operands.zero, shift)
+    scales = operands.scales or plan.literal(np.ones(shape[1]))
+    sources = [weight, scales, operands.bias_or_zeros(plan, shape[1])]
     filters = plan.packed_by(packing, sources, packing.result)
 
     sizes = tuple((n, m, a.stride, a.before) for a, n, m in zip(axes, x.shape[2:], shape[2:]))
-    result = channels_last(shape, given.dtype)
+    result = channels_last(shape, operands.dtype)
     block = _rows(shape) if groups > 1 else _pixels(weight, shape, workers)
     kernel = Direct(packing, result, sizes, addend_scale, limits, block, workers)
-    return given.run(plan, kernel, [filters], result, kernel.scratch)
+    return operands.run(plan, kernel, [filters], result, kernel.scratch)
 
 
-def _finish(post_ops: tuple[PostOp, ...], in_bytes: bool) -> _Finish:
+def _finish(post_ops: tuple[PostOp, ...], is_int8: bool) -> _Finish:
     """Bytes take a sum and a shift, and bfloat16 a sum and then a relu or a clip."""
     finish = _Finish()
     for position, op in enumerate(post_ops, 1):
         is_last = position == len(post_ops)
         if isinstance(op, Accumulate):
             finish = _Finish(op.scale, finish.shift - op.scale * op.zero_point)
-        elif in_bytes and is_last and isinstance(op, Eltwise) and op[:2] == ("linear", 1):
+        elif is_int8 and is_last and isinstance(op, Eltwise) and op[:2] == ("linear", 1):
             finish = finish._replace(shift=finish.shift + op.beta)
-        elif not in_bytes and is_last and (limits := limits_of(op)):
+        elif not is_int8 and is_last and (limits := limits_of(op)):
             finish = finish._replace(limits=limits)
         else:
             raise Declined(f"the direct kernels do not fuse {op}")

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._ir.op import Data, DType, Shape
 from .._native.errors import Declined
+from .._native.index_map import padded
 from .._native.kernel import Primitive
 from .._native.layout import Desc, channels_last, unspecified
-from .._native.picks import padded
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted
 from .._plan.steps import Value
@@ -50,8 +50,8 @@ def without_wide_padding(plan: Builder, x: Value, axes: Axes, zero: int = 0) -> 
     if any(axis.before + axis.after > 4 * size + 64 for axis, size in zip(axes, x.shape[2:])):
         raise Declined("the padding is far larger than the input")
     widths = [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)]
-    picks = [padded(n, *width) for n, width in zip(x.shape, widths)]
-    return plan.remap(x, picks, zero), tuple(axis._replace(before=0, after=0) for axis in axes)
+    maps = [padded(n, *width) for n, width in zip(x.shape, widths)]
+    return plan.remap(x, maps, zero), tuple(axis._replace(before=0, after=0) for axis in axes)
 
 
 def arrangements(x: Value) -> list[Arrangement]:

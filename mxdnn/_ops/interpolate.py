@@ -12,8 +12,8 @@ from .._ir.dim import Scale
 from .._ir.guards import violated
 from .._ir.op import Data, Op, Shape, Spec
 from .._native.errors import ShapeError
+from .._native.index_map import Coordinates, IndexMap, Rounded
 from .._native.layout import packed
-from .._native.picks import Coordinates, Picks, Rounded
 from .._native.routines import ResampleRoutine
 from .._plan.builder import Builder
 from .._plan.steps import Value
@@ -90,12 +90,12 @@ class Nearest(Remapping):
     def infer(self, x: Spec) -> Spec:
         return Spec(self.sampling.shape(x.shape), x.dtype)
 
-    def picks(self, shape: Shape) -> list[Picks]:
-        picks = [Picks.of(range(size)) for size in shape]
+    def index_maps(self, shape: Shape) -> list[IndexMap]:
+        maps = [IndexMap.of(range(size)) for size in shape]
         for axis, size, coordinates, _ in self.sampling.axes(shape):
             run = Rounded(size, shape[axis], coordinates, *ROUNDINGS[self.rounding])
-            picks[axis] = Picks.joined(run)
-        return picks
+            maps[axis] = IndexMap.joined(run)
+        return maps
 
 
 @dataclass(frozen=True)

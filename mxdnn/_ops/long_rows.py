@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 from .._ir.op import Shape
 from .._native.errors import Declined
+from .._native.index_map import padded
 from .._native.layout import packed
-from .._native.picks import padded
 from .._plan.builder import Builder
-from .._plan.pieces import Part, Piece, piecewise
 from .._plan.steps import Value
+from .._plan.tiles import Region, TileTask, lower_tiled
 from .fused import Epilogue
 from .window import Axes, Axis
 
@@ -51,7 +51,7 @@ def in_tiles(
         raise Declined("the padding leaves no tiles that are alike")
     addends = [] if epilogue.addend is None else [epilogue.addend]
 
-    def piece(image: int, columns: range, count: int) -> Piece:
+    def tile(image: int, columns: range, count: int) -> TileTask:
         cells = read_by(axis, columns)
         cells = range(max(cells.start, 0), min(cells.stop, size))
         windows, covered = (cells, columns) if is_transposed else (columns, cells)
@@ -59,11 +59,11 @@ def in_tiles(
         after = axis._replace(before=before, after=0).extent(len(windows)) - len(covered)
         cut = axis._replace(before=before, after=after)
         images = range(image, image + 1)
-        source = Part(images, cells, x.ndim - 1, advance)
-        result = Part(images, columns, x.ndim - 1, length)
-        return Piece((cut, len(columns)), [source, *[result] * len(addends)], result, count)
+        source = Region(images, cells, x.ndim - 1, advance)
+        result = Region(images, columns, x.ndim - 1, length)
+        return TileTask((cut, len(columns)), [source, *[result] * len(addends)], result, count)
 
-    def lower_tile(tile: Piece, sources: list[Value]) -> Value:
+    def lower_tile(tile: TileTask, sources: list[Value]) -> Value:
         assert isinstance(tile.form, tuple)
         cut, columns = tile.form
         own = epilogue._replace(addend=sources[1]) if addends else epilogue
@@ -74,8 +74,8 @@ def in_tiles(
         (range(first * length, (first + 1) * length), last - first),
         (range(last * length, width), 1),
     ]
-    pieces = [piece(image, *form) for image in range(shape[0]) for form in forms]
-    return piecewise(plan, [x, *addends], shape, pieces, lower_tile)
+    tiles = [tile(image, *form) for image in range(shape[0]) for form in forms]
+    return lower_tiled(plan, [x, *addends], shape, tiles, lower_tile)
 
 
 def _read_by_convolution(axis: Axis, columns: range) -> range:

@@ -15,10 +15,10 @@ from .._ir.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Ten
 from .._ir.quantization import QuantParams
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
-from .._native.exact import MaxPoolRoutine
+from .._native.index_map import padded
 from .._native.kernel import Primitive, Role
 from .._native.layout import Desc, channels_last, packed
-from .._native.picks import padded
+from .._native.routines import MaxPoolRoutine
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
@@ -158,13 +158,13 @@ class Pooling(Op):
         if sum(a.kernel for a in axes) > _MOST_TAPS or math.prod(spans) > 16 * math.prod(sizes):
             raise Declined("the window is too large to take tap by tap")
         kind, fill = ("maximum", -np.inf) if self.pool_type == "max" else ("add", 0)
-        picks = [
+        maps = [
             padded(min(size, span - axis.before), axis.before, max(span - axis.before - size, 0))
             for axis, size, span in zip(axes, sizes, spans)
         ]
         y = plan.unblocked(x)
         if any(axis.before or span > size for axis, size, span in zip(axes, sizes, spans)):
-            y = plan.remap(y, [*map(range, x.shape[:2]), *picks], fill)
+            y = plan.remap(y, [*map(range, x.shape[:2]), *maps], fill)
         for position, (axis, count) in enumerate(zip(axes, counts), 2):
             whole, views = list(map(range, y.shape)), []
             for start in range(0, axis.reach, axis.dilate):

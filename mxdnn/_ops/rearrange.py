@@ -12,8 +12,8 @@ from .._ir.guards import violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
 from .._native.errors import Declined, ParameterError, ShapeError
+from .._native.index_map import IndexMap, Linear, padded, tiled
 from .._native.layout import packed
-from .._native.picks import Linear, Picks, padded, tiled
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from . import reduce
@@ -23,11 +23,11 @@ from .copy import require_movable
 
 @dataclass(frozen=True)
 class Remapping(Op):
-    """An operator whose result picks, along each axis, positions of the same axis of its input."""
+    """An operator whose result takes, along each axis, positions of the same axis of its input."""
 
     promotes = False
 
-    def picks(self, shape: Shape) -> list[Picks]:
+    def index_maps(self, shape: Shape) -> list[IndexMap]:
         """For each axis, the input's position for each of the result's."""
         raise NotImplementedError
 
@@ -39,12 +39,12 @@ class Remapping(Op):
         return self.fill == 0 and qparams.zero_points == (0,)
 
     def reference(self, x: Data) -> Data:
-        picks = self.picks(x.shape)
+        maps = self.index_maps(x.shape)
         if not x.size:
-            return np.full([len(pick) for pick in picks], self.fill, x.dtype)
-        for axis, pick in enumerate(picks):
-            if not pick.is_whole(x.shape[axis]):
-                x = x.take(positions := pick.positions(), axis)
+            return np.full([len(index_map) for index_map in maps], self.fill, x.dtype)
+        for axis, index_map in enumerate(maps):
+            if not index_map.is_whole(x.shape[axis]):
+                x = x.take(positions := index_map.positions(), axis)
                 np.moveaxis(x, axis, 0)[positions < 0] = self.fill
         return x
 
@@ -52,8 +52,8 @@ class Remapping(Op):
         require_movable(x)
         if not x.size:
             raise Declined("the input is empty")
-        picks = self.picks(x.shape)
-        return x if all(map(Picks.is_whole, picks, x.shape)) else plan.remap(x, picks, self.fill)
+        maps = self.index_maps(x.shape)
+        return x if all(map(IndexMap.is_whole, maps, x.shape)) else plan.remap(x, maps, self.fill)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [apply(RemapGradient(self, call.inputs[0].shape), dy)]
@@ -70,20 +70,22 @@ class RemapGradient(Op):
         return Spec(self.shape, dy.dtype)
 
     def reference(self, dy: Data) -> Data:
-        for axis, (pick, size) in enumerate(zip(self.forward.picks(self.shape), self.shape)):
-            if not pick.is_whole(size):
+        for axis, (index_map, size) in enumerate(
+            zip(self.forward.index_maps(self.shape), self.shape)
+        ):
+            if not index_map.is_whole(size):
                 parts = np.moveaxis(dy, axis, 0)
                 totals = np.zeros((size + 1, *parts.shape[1:]), dy.dtype)  # the last is for -1
-                _add_by_runs(totals, pick, parts)
+                _add_by_runs(totals, index_map, parts)
                 dy = np.moveaxis(totals[:-1], 0, axis)
         return dy
 
 
-def _add_by_runs(totals: Data, pick: Picks, parts: Data) -> None:
+def _add_by_runs(totals: Data, index_map: IndexMap, parts: Data) -> None:
     """Padding is a few slices, which need no array of positions."""
-    runs = [run for run in pick.runs if isinstance(run, Linear) and run.divisor == 1]
-    if len(runs) < len(pick.runs) or pick.length > 4 * sum(run.length for run in runs):
-        add_at(totals, pick.positions(), parts)
+    runs = [run for run in index_map.runs if isinstance(run, Linear) and run.divisor == 1]
+    if len(runs) < len(index_map.runs) or index_map.length > 4 * sum(run.length for run in runs):
+        add_at(totals, index_map.positions(), parts)
         return
     for run in itertools.islice(itertools.cycle(runs), 4 * len(runs)):
         part, parts = parts[: run.length], parts[run.length :]
@@ -112,9 +114,9 @@ class Remap(Remapping):
     positions: tuple[tuple[int, ...] | None, ...]
     """For each axis, or None to leave it as it is."""
 
-    def picks(self, shape: Shape) -> list[Picks]:
+    def index_maps(self, shape: Shape) -> list[IndexMap]:
         pairs = zip(self.positions, shape)
-        return [Picks.of(range(size) if given is None else given) for given, size in pairs]
+        return [IndexMap.of(range(size) if given is None else given) for given, size in pairs]
 
     def infer(self, x: Spec) -> Spec:
         pairs = list(zip(self.positions, x.shape))
@@ -131,7 +133,7 @@ class Tile(Remapping):
     repeats: tuple[int, ...]
     """For each axis."""
 
-    def picks(self, shape: Shape) -> list[Picks]:
+    def index_maps(self, shape: Shape) -> list[IndexMap]:
         return list(map(tiled, shape, self.repeats))
 
     def infer(self, x: Spec) -> Spec:
@@ -178,7 +180,7 @@ class Pad(Remapping):
             )
         return self.width * len(shape) if len(self.width) == 1 else self.width
 
-    def picks(self, shape: Shape) -> list[Picks]:
+    def index_maps(self, shape: Shape) -> list[IndexMap]:
         return [padded(size, *pair, self.mode) for size, pair in zip(shape, self.pairs(shape))]
 
     def infer(self, x: Spec) -> Spec:

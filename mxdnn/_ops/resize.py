@@ -15,9 +15,9 @@ from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
+from .._native.index_map import IndexMap, Linear
 from .._native.kernel import OFFSET_LIMIT, Role
 from .._native.layout import channels_last
-from .._native.picks import Linear, Picks
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted
 from .._plan.steps import Value
@@ -62,9 +62,9 @@ class ResizeNearest(Remapping):
     def keeps(self, qparams: QuantParams) -> bool:
         return True
 
-    def picks(self, shape: Shape) -> list[Picks]:
+    def index_maps(self, shape: Shape) -> list[IndexMap]:
         return [
-            Picks.joined(Linear(n) if m == n else Linear(m, n, 2 * n, 2 * m))
+            IndexMap.joined(Linear(n) if m == n else Linear(m, n, 2 * n, 2 * m))
             for n, m in zip(shape, self.target.shape(shape))
         ]
 

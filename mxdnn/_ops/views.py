@@ -19,8 +19,8 @@ from .._ir.symbol import Symbol, implements
 from .._native import indexing
 from .._native.array import Array
 from .._native.errors import BoundsError, ParameterError, ShapeError, UnsupportedError
+from .._native.index_map import IndexMap, scattered
 from .._native.layout import MAX_AXES
-from .._native.picks import Picks, scattered
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .arguments import has_empty_axis
@@ -197,7 +197,7 @@ class IndexGradient(Remapping):
     def _places(self, dy: Shape) -> list[range]:
         return [range(b, b + n * step, step) for n, b, step in zip(dy, self.starts, self.steps)]
 
-    def picks(self, shape: Shape) -> list[Picks]:
+    def index_maps(self, shape: Shape) -> list[IndexMap]:
         return list(map(scattered, self.shape, self._places(shape)))
 
     def infer(self, dy: Spec) -> Spec:

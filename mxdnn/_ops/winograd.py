@@ -23,44 +23,44 @@ Line = tuple[float, float]
 _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
 
 
-def choose_tile(given: Operands, groups: int, axes: Axes, shape: Shape) -> int | None:
+def choose_tile(operands: Operands, groups: int, axes: Axes, shape: Shape) -> int | None:
     """The side of the tiles to use, or None for the direct method."""
-    channels, keeps_weights = given.x.shape[1], given.weight.is_constant
+    channels, keeps_weights = operands.x.shape[1], operands.weight.is_constant
     if groups > 1 or not winograd_rule.applies(axes):
         return None
-    if given.x.dtype == FLOAT32 and not given.meets_ties:  # its transforms round
+    if operands.x.dtype == FLOAT32 and not operands.meets_ties:  # its transforms round
         return winograd_rule.for_floats(channels, shape, keeps_weights=keeps_weights)
-    if given.x.dtype == np.uint8 and keeps_weights:
+    if operands.x.dtype == np.uint8 and keeps_weights:
         # Floats gain even if an activation must follow on its own, but bytes would be widened.
         with suppress(Declined):
-            _finish(given.post_ops, in_bytes=True)
-            return winograd_rule.for_bytes(channels, shape)
+            _finish(operands.post_ops, is_int8=True)
+            return winograd_rule.for_int8(channels, shape)
     return None
 
 
 def lower(
     plan: Builder,
     tile: int,
-    given: Operands,
+    operands: Operands,
     shape: Shape,
     padding: tuple[int, ...],
-    flips: bool = False,
+    rotates: bool = False,
 ) -> Value:
-    ramps, lines = _finish(given.post_ops, in_bytes=given.x.dtype == np.uint8)
-    weight, workers = plan.unblocked(given.weight), plan.threads()
-    transform = FilterTransform(weight.desc, tile, flips)
+    ramps, lines = _finish(operands.post_ops, is_int8=operands.x.dtype == np.uint8)
+    weight, workers = plan.unblocked(operands.weight), plan.threads()
+    transform = FilterTransform(weight.desc, tile, rotates)
     filters = plan.packed_by(transform, [weight], transform.result)
     block = _block(winograd_rule.tile_count(shape, tile), filters.size, shape[1], workers)
-    result = channels_last(shape, given.dtype)
+    result = channels_last(shape, operands.dtype)
     kernel = Winograd(
-        transform, given.x.shape, result, padding, given.zero, block, workers, ramps, lines
+        transform, operands.x.shape, result, padding, operands.zero, block, workers, ramps, lines
     )
-    others = [filters, given.bias_or_zeros(plan, shape[1]), *filter(None, [given.scales])]
-    return given.run(plan, kernel, others, result, kernel.scratch)
+    others = [filters, operands.bias_or_zeros(plan, shape[1]), *filter(None, [operands.scales])]
+    return operands.run(plan, kernel, others, result, kernel.scratch)
 
 
 def _finish(
-    post_ops: tuple[PostOp, ...], *, in_bytes: bool
+    post_ops: tuple[PostOp, ...], *, is_int8: bool
 ) -> tuple[tuple[Ramp | None, ...], tuple[Line, Line]]:
     """The activations before and after the addend, then the scaling of it and of the result."""
     ramps: list[Ramp | None] = [None]
@@ -71,7 +71,7 @@ def _finish(
             of_addend = op.scale, -op.zero_point * op.scale
             continue
         assert isinstance(op, Eltwise)
-        if op.algorithm == "linear" and in_bytes and position == len(post_ops):
+        if op.algorithm == "linear" and is_int8 and position == len(post_ops):
             last = op.alpha, op.beta
         elif op.algorithm not in ("relu", "clip") or ramps[-1]:
             raise Declined("Winograd's kernel fuses only one relu or clip on each side of a sum")

@@ -8,7 +8,7 @@ import math
 from .._ir.op import Shape
 from .._native import context
 from .._native.runtime import has_instructions
-from .._native.winograd import INSTRUCTIONS, MOST_BYTE_CHANNELS, SLICE
+from .._native.winograd import INSTRUCTIONS, MOST_INT8_CHANNELS, SLICE
 from .window import Axes
 
 WORDS_IN_CACHE = 200_000
@@ -54,9 +54,9 @@ def for_floats(
     return best if cost(best) < _WORTH_THE_RISK * direct else None
 
 
-def for_bytes(channels: int, shape: Shape) -> int | None:
+def for_int8(channels: int, shape: Shape) -> int | None:
     """Only the larger tiles make up for multiplying 16 bits."""
-    if channels > MOST_BYTE_CHANNELS:
+    if channels > MOST_INT8_CHANNELS:
         return None
     breadth = _round_up(shape[1], SLICE)
     weights = 36 * channels * breadth

@@ -14,12 +14,12 @@ from .._ir.op import FLOAT32, Data, DType, Shape
 from .._native import primitives
 from .._native.array import Array, phantom
 from .._native.errors import Declined
+from .._native.index_map import IndexMap, tiled
 from .._native.indexing import Selector, selected_shape
 from .._native.kernel import HostKernel, Kernel, Primitive, Role, create
 from .._native.layout import Desc, channels_last, packed
-from .._native.picks import Picks, tiled
 from .._native.post_ops import PostOp
-from .._native.routines import CombineRoutine, InterleaveRoutine, LayoutRoutine, RemapRoutine
+from .._native.routines import ElementwiseRoutine, InterleaveRoutine, LayoutRoutine, RemapRoutine
 from .._native.runtime import thread_count
 from .steps import Block, Step, Value
 
@@ -58,8 +58,8 @@ class Emitter:
         return self._most_threads if (task or self.task).nanoseconds > _WORTH_MORE_THREADS else 1
 
     @contextmanager
-    def in_a_piece(self) -> Iterator[None]:
-        """A piece runs on one thread, and what it converts is not there for other steps."""
+    def in_a_tile(self) -> Iterator[None]:
+        """A tile runs on one thread, and what it converts is not there for other steps."""
         outer = self._most_threads, self._converted
         self._most_threads, self._converted = 1, dict(self._converted)
         try:
@@ -194,7 +194,7 @@ class Emitter:
             self.add(InterleaveRoutine(source.desc), [source], [target], task)
             return
         if _outruns_onednn(source.desc, target.desc):
-            routine = CombineRoutine("first", source.desc, source.desc, target.desc)
+            routine = ElementwiseRoutine("copy", source.desc, source.desc, target.desc)
             self.add(routine, [source, source], [target], task)
             return
         if can_reorder(source.desc, target.desc):
@@ -205,11 +205,11 @@ class Emitter:
                 return
         if not target.desc.is_default:
             source = self.convert(source, packed(source.shape, target.dtype))
-            self.add(LayoutRoutine("scatter", target.desc), [source], [target], task)
+            self.add(LayoutRoutine("from_dense", target.desc), [source], [target], task)
             if target.desc.has_padding:
                 self.add(LayoutRoutine("zero_padding", target.desc), [], [target], Task(""))
         elif source.dtype == target.dtype:
-            self.add(LayoutRoutine("gather", source.desc), [source], [target], task)
+            self.add(LayoutRoutine("to_dense", source.desc), [source], [target], task)
         else:
             step = self.add(_ASTYPE, [self.default(source)], [target], task)
             step.reason = f"oneDNN does not convert {source.dtype} to {target.dtype} as NumPy does"
@@ -243,13 +243,13 @@ class Emitter:
     def index(self, x: Value, selectors: Sequence[Selector]) -> Value:
         if view := _view(x, phantom(x.desc)._index(selectors)):
             return view
-        picks = [range(s, s + 1) if isinstance(s, int) else s for s in selectors if s is not None]
-        return self.reshape(self.remap(x, picks), selected_shape(selectors))
+        maps = [range(s, s + 1) if isinstance(s, int) else s for s in selectors if s is not None]
+        return self.reshape(self.remap(x, maps), selected_shape(selectors))
 
-    def remap(self, x: Value, picks: Sequence[Picks | ArrayLike], fill: complex = 0) -> Value:
-        """Along each axis, the positions that `picks` lists, with `fill` where it says -1."""
+    def remap(self, x: Value, maps: Sequence[IndexMap | ArrayLike], fill: complex = 0) -> Value:
+        """Along each axis, the positions that `maps` lists, with `fill` where it says -1."""
         x = self.unblocked(x)
-        rules = list(map(Picks.of, picks))
+        rules = list(map(IndexMap.of, maps))
         result = self.new(packed([rule.length for rule in rules], x.dtype, x.desc.order))
         self.add(RemapRoutine(x.desc, rules, np.array(fill, x.dtype).tobytes()), [x], [result])
         return result

@@ -16,10 +16,9 @@ from .._ir import dtypes
 from .._ir.op import FLOAT32
 from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._native.errors import Declined
-from .._native.exact import QuantizeRoutine
 from .._native.kernel import Role
 from .._native.post_ops import PostOp, Scaled, Shifted
-from .._native.routines import LayoutRoutine
+from .._native.routines import LayoutRoutine, QuantizeRoutine
 from .emitter import Emitter, Task, dense_desc, is_movable
 from .steps import Value
 

@@ -60,10 +60,11 @@ class Builder:
     @cached_property
     def compilations(self):
         def compile_one(source):
-            return self.cc("-c", source, "-o", self.folder / f"{source.stem}.o")
+            target = self.folder / f"{source.parent.name}_{source.stem}.o"
+            return self.cc("-c", source, "-o", target)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(compile_one, [*ROOT.glob("csrc/*.c"), HERE / "check.c"]))
+            return list(pool.map(compile_one, [*ROOT.glob("csrc/**/*.c"), HERE / "check.c"]))
 
     def program(self, source):
         if self.obstacle:

@@ -3,7 +3,7 @@
 #define SAMPLES_H
 
 #include "check.h"
-#include "view.h"
+#include "core/view.h"
 
 enum { SAMPLE_AXES = 4, SAMPLE_SIZE = 6, SAMPLE_COUNT = 6 * 6 * 6 * 6, TRIALS = 3000 };
 

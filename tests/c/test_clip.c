@@ -1,4 +1,4 @@
-#include "clip.h"
+#include "kernels/elementwise/clip.h"
 
 #include <string.h>
 

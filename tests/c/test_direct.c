@@ -1,8 +1,8 @@
-#include "direct.h"
+#include "kernels/direct/direct.h"
 
 #include <string.h>
 
-#include "narrow_layers.h"
+#include "int8_layers.h"
 
 static void check_layer(mx_direct_convolution form, bool is_depthwise) {
     SKIP_UNLESS(CPU_HAS("avx512vnni"));
@@ -77,7 +77,7 @@ TEST(bfloat16_is_summed_in_floats_then_clipped) {
         uint16_t *input = as_bfloat16(made.input, false, cells);
         uint16_t *weights = as_bfloat16(made.weights, true, w->filters * w->filter_stride);
         w->filter_stride *= 2, w->channel_stride *= 2, w->row_stride *= 2, w->column_stride *= 2;
-        w->type = MX_BFLOAT16, form.result = MX_FLOATS, form.has_addend = trial % 2;
+        w->type = MX_BFLOAT16, form.result = MX_FLOAT32, form.has_addend = trial % 2;
         form.low = -20000, form.high = 30000;
 
         float *result = malloc((size_t)made.results * sizeof *result);

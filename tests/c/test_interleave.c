@@ -1,4 +1,4 @@
-#include "interleave.h"
+#include "kernels/copy/interleave.h"
 
 #include <stdlib.h>
 

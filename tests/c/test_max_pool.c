@@ -1,4 +1,4 @@
-#include "max_pool.h"
+#include "kernels/pooling/max_pool.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "normalize.h"
+#include "kernels/normalize/normalize.h"
 
 #include <string.h>
 

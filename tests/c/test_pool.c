@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "pool.h"
+#include "core/pool.h"
 
 enum { KB = 1 << 10, MB = 1 << 20 };
 

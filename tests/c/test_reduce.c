@@ -1,4 +1,4 @@
-#include "reduce.h"
+#include "kernels/reduce/reduce.h"
 
 #include "floats.h"
 

@@ -1,4 +1,4 @@
-#include "remap.h"
+#include "kernels/copy/remap.h"
 
 #include <math.h>
 #include <stdlib.h>

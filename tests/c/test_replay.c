@@ -5,9 +5,9 @@
 #include <time.h>
 
 #include "check.h"
-#include "openmp.h"
-#include "parallel.h"
-#include "replay.h"
+#include "core/openmp.h"
+#include "core/parallel.h"
+#include "core/replay.h"
 
 static dnnl_engine_t engine;
 

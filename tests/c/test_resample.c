@@ -1,4 +1,4 @@
-#include "resample.h"
+#include "kernels/resample/resample.h"
 
 #include <math.h>
 #include <stdlib.h>

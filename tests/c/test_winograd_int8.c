@@ -1,9 +1,9 @@
-#include "winograd.h"
+#include "kernels/winograd/winograd.h"
 
 #include <dnnl.h>
 #include <string.h>
 
-#include "narrow_layers.h"
+#include "int8_layers.h"
 
 static layer random_3x3(int64_t channels, int64_t filters, int largest) {
     mx_direct_convolution form = {
@@ -15,7 +15,7 @@ static layer random_3x3(int64_t channels, int64_t filters, int largest) {
 }
 
 /* Runs the layer on one of the instruction sets that this CPU has. `result` is the addend too. */
-static void convolve(const layer *made, bool stores_bytes, void *result) {
+static void convolve(const layer *made, bool stores_int8, void *result) {
     SKIP_UNLESS(CPU_HAS("avx2"));
     const mx_direct_convolution *form = &made->form;
     const mx_direct_weights *w = &form->weights;
@@ -28,7 +28,7 @@ static void convolve(const layer *made, bool stores_bytes, void *result) {
         .workers = form->workers,
         .zero = w->zero,
         .has_addend = form->has_addend,
-        .stores_bytes = stores_bytes,
+        .stores_int8 = stores_int8,
         .of_addend = {form->addend_scale, 0},
         .last = {1, w->shift},
     };
@@ -87,12 +87,12 @@ TEST(no_transformed_cell_overflows) {
 
 TEST(the_largest_sums_are_exact) {
     for (int trial = 0; trial < 4; trial++) {
-        mx_direct_convolution form = {.weights = {.channels = MX_WINOGRAD_BYTE_CHANNELS, 1, 3, 3}};
+        mx_direct_convolution form = {.weights = {.channels = MX_WINOGRAD_INT8_CHANNELS, 1, 3, 3}};
         form.down = form.across = (mx_direct_axis){6, 4, 1, 0};
         layer made = random_layer(form, false);
         made.form.weights.zero = trial % 2 ? 255 : 0;
-        memset(made.input, 255 - made.form.weights.zero, 36 * MX_WINOGRAD_BYTE_CHANNELS);
-        memset(made.weights, trial / 2 ? 127 : -128, 9 * MX_WINOGRAD_BYTE_CHANNELS);
+        memset(made.input, 255 - made.form.weights.zero, 36 * MX_WINOGRAD_INT8_CHANNELS);
+        memset(made.weights, trial / 2 ? 127 : -128, 9 * MX_WINOGRAD_INT8_CHANNELS);
         check_sums(&made);
     }
 }

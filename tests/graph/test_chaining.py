@@ -21,7 +21,7 @@ def two_threads():
 @pytest.fixture
 def small_caches(monkeypatch):
     monkeypatch.setattr(chain, "_WORTH_CHAINING", 0)
-    monkeypatch.setattr(chain, "_BYTES_IN_A_PIECE", 20_000)
+    monkeypatch.setattr(chain, "_BYTES_IN_A_TILE", 20_000)
 
 
 def inverted_residual(rng, channels, *, expands=3, projects=True, adds=False, **window):
@@ -46,7 +46,7 @@ def inverted_residual(rng, channels, *, expands=3, projects=True, adds=False, **
 def run(model, x):
     with mxdnn.profile() as ran:
         y = model(x)
-    return y, [step for step in ran.steps if step.impl.startswith("pieces")]
+    return y, [step for step in ran.steps if step.impl.startswith("tiles")]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -64,8 +64,8 @@ def test_random_blocks(small_caches, seed):
         rng.standard_normal(shape, np.float32), layout=[None, "nhwc", "nChw8c"][seed % 3]
     )
     before = x.to_numpy()
-    y, pieces = run(mxdnn.compile(block), x)
-    assert len(pieces) == 1
+    y, tiles = run(mxdnn.compile(block), x)
+    assert len(tiles) == 1
     corpus.assert_close(y, block(x))
     assert np.array_equal(x, before)
 
@@ -92,7 +92,7 @@ def test_low_precision_stays_narrow(small_caches, monkeypatch, rng, normal, prec
             return mxdnn.quantize(mxdnn.compile(lambda x: second(first(x))), [x])
         return mxdnn.compile(lambda x: second(first(x)), precision=precision)
 
-    y, pieces = run(made(), x)
-    assert len(pieces) == 2
+    y, tiles = run(made(), x)
+    assert len(tiles) == 2
     monkeypatch.setattr(chain, "_WORTH_CHAINING", 2**62)
     assert np.linalg.norm(y - made()(x)) < 1e-3 * np.linalg.norm(y)

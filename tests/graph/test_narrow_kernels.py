@@ -19,7 +19,7 @@ needs_vnni = pytest.mark.skipif(
 @pytest.fixture
 def forced(monkeypatch):
     """Takes the rule away, so that small arrays reach Winograd's kernel."""
-    monkeypatch.setattr(winograd_rule, "for_bytes", lambda *_: 4)
+    monkeypatch.setattr(winograd_rule, "for_int8", lambda *_: 4)
 
 
 def kernel_of(rng, shape, weight_shape, *, stays_narrow=True, adds=False, after=None, **window):

@@ -68,7 +68,7 @@ def test_a_residual_block(shape, monkeypatch):
     with mxdnn.profile() as profile:
         y = model(x)
     corpus.assert_close(y, in_numpy(block, x))
-    assert all(s.impl.startswith("pieces:") for s in profile.steps if s.op == "convolution")
+    assert all(s.impl.startswith("tiles:") for s in profile.steps if s.op == "convolution")
     # Sums of integers are exact, so cutting a row must not change them.
     in_tiles = mxdnn.quantize(model, [x])(x)
     monkeypatch.setattr(long_rows, "LONGEST_ROW", x.size)

@@ -8,7 +8,7 @@ import pytest
 
 import mxdnn
 from mxdnn._ir.dispatch import apply
-from mxdnn._native.picks import Picks, padded, scattered
+from mxdnn._native.index_map import IndexMap, padded, scattered
 from mxdnn._ops.rearrange import Pad, Remap, Tile
 
 MODES = "constant", "edge", "reflect", "wrap"
@@ -50,7 +50,7 @@ def test_listed_positions_are_kept():
     rng = np.random.default_rng(0)
     for length in [*range(14)] * 30:
         positions = rng.integers(-1, 3, length).tolist()
-        assert Picks.of(positions).positions().tolist() == positions
+        assert IndexMap.of(positions).positions().tolist() == positions
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 100_003), (2, 3, 4099), (3, 17, 1)], ids=str)

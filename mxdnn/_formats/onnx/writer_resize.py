@@ -89,7 +89,9 @@ def _nearest(graph: Graph, op: Nearest, x: Tensor) -> str:
         return y
     (axes, shape), y = _resized_axes(op.sampling, x), x.name
     for axis in axes:
-        y = graph.add("Gather", y, graph.integers(op.picks(shape)[axis].positions()), axis=axis)
+        y = graph.add(
+            "Gather", y, graph.integers(op.index_maps(shape)[axis].positions()), axis=axis
+        )
     return y
 
 

@@ -1,0 +1,25 @@
+/* ONNX's QuantizeLinear: the byte nearest to  round_half_even(x / scale) + zero.
+ * oneDNN multiplies by the inverse and rounds last, and either can move a result by a step. */
+#ifndef MX_QUANTIZE_H
+#define MX_QUANTIZE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A byte `q` stands for (q - zero) * scale. */
+typedef struct {
+    float scale;
+    int zero;
+    bool is_signed;
+} mx_qparams;
+
+typedef struct {
+    int64_t count;
+    bool from_int8; /* with the parameters `source`, and otherwise from floats */
+    mx_qparams source, target;
+} mx_quantize;
+
+/* A NaN becomes the lowest byte. */
+int mx_quantize_routine(const void *quantize, char *const *source_and_target, int threads);
+
+#endif

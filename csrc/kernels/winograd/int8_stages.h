@@ -1,0 +1,171 @@
+/* The stages on int8, which give the very sums of the direct method.
+ *
+ * The transformed tiles and filters need 16 bits, which multiply half as fast as bytes, and there
+ * are a quarter as many products. They interpolate at 0, 1, -1, 2, -1/2 and infinity, where
+ *
+ *   - 30 times the transform of the filters is integral, and applied twice just fits 16 bits;
+ *   - the result comes out 900 times too large, and may wrap around on the way. 225 is odd, so it
+ *     can be divided out modulo 2^32, and only four times the true sum has to fit.
+ *
+ * The file that includes this one defines what vectors.h and products.h need,
+ * the name of the table, STAGES, and:
+ *
+ *   SHORTS_AT, WORDS_AT   widen a vector's worth of bytes
+ *   NEAREST_BYTES(y)      rounds and saturates floats, to the start of an __m128i */
+#include "vectors.h"
+
+/* Unsigned, so that they may wrap around. */
+typedef uint32_t word;
+typedef uint32_t words __attribute__((vector_size(sizeof(floats)), aligned(WORD), may_alias));
+typedef uint16_t shorts __attribute__((vector_size(sizeof(floats)), aligned(2), may_alias));
+#include "products.h"
+
+enum { SIDE = 6, TILE = 4, SHORTS = 2 * LANES };
+
+static const uint32_t INVERSE_OF_225 = 0x87654321u;
+
+INLINE void transform_filter(const shorts *g, shorts *u) {
+    u[0] = 15 * g[0];
+    u[1] = -5 * (g[0] + g[1] + g[2]);
+    u[2] = 5 * (g[0] - g[1] + g[2]);
+    u[3] = g[0] + 2 * g[1] + 4 * g[2];
+    u[4] = 2 * g[1] - 4 * g[0] - g[2];
+    u[5] = 15 * g[2];
+}
+
+TARGET static void filters(int tile, const void *taps, char *target, int64_t step) {
+    (void)tile;
+    for (int part = 0; part < SLICE / LANES; part++) {
+        shorts half[SIDE][3], g[3], line[SIDE];
+        for (int column = 0; column < 3; column++) {
+            for (int row = 0; row < 3; row++)
+                g[row] = ((const shorts *)taps)[(row * 3 + column) * SLICE / LANES + part];
+            transform_filter(g, line);
+            for (int row = 0; row < SIDE; row++) half[row][column] = line[row];
+        }
+        for (int row = 0; row < SIDE; row++) {
+            transform_filter(half[row], line);
+            for (int column = 0; column < SIDE; column++)
+                ((shorts *)(target + (row * SIDE + column) * step))[part] = line[column];
+        }
+    }
+}
+
+/* Somewhere to read a `whole` vector's bytes from, of which `source` has `count`. */
+INLINE const void *readable(const void *source, int64_t count, int64_t whole, uint8_t *spare) {
+    return count == whole ? source : memcpy(spare, source, (size_t)count);
+}
+
+INLINE void transform_input(const shorts *d, shorts *v) {
+    shorts low = d[0] - d[2], middle = d[1] - d[3], high = d[2] - d[4];
+    shorts even = 2 * (d[4] - d[2]) - 3 * d[3], odd = 2 * (d[3] - d[1]) - 3 * d[2];
+    v[0] = 2 * (low - high) + 3 * middle;
+    v[1] = even + odd;
+    v[2] = even - odd;
+    v[3] = -2 * high - middle;
+    v[4] = 2 * middle - high;
+    v[5] = 2 * (middle - d[3] + d[5]) + 3 * high;
+}
+
+INLINE void input_lanes(const void *const *cells, int64_t channel, int64_t count, uint8_t zero,
+                        char *tile, int64_t step) {
+    shorts half[SIDE][SIDE], d[SIDE], line[SIDE];
+    uint8_t spare[SHORTS] = {0};
+    UNROLLED (int column = 0; column < SIDE; column++) {
+        UNROLLED (int row = 0; row < SIDE; row++) {
+            const uint8_t *cell = cells[row * SIDE + column];
+            d[row] = (shorts)SHORTS_AT(readable(cell + channel, count, SHORTS, spare));
+        }
+        transform_input(d, line);
+        UNROLLED (int row = 0; row < SIDE; row++) half[row][column] = line[row];
+    }
+    tile += channel * sizeof(int16_t);
+    UNROLLED (int row = 0; row < SIDE; row++) {
+        transform_input(half[row], line);
+        if (row == 1) line[1] -= (uint16_t)(36 * zero); /* a constant shows in no other cell */
+        UNROLLED (int column = 0; column < SIDE; column++, tile += step)
+            *(shorts *)tile = line[column];
+    }
+}
+
+TARGET static void input(const mx_winograd *conv, const void *const *cells, char *tile) {
+    const int64_t channels = conv->filters.channels, step = cell_bytes(&conv->filters);
+    if (channels < SHORTS)
+        input_lanes(cells, 0, channels, conv->zero, tile, step);
+    else /* the last vector may overlap the one before */
+        for (int64_t first = 0; first < channels; first += SHORTS)
+            input_lanes(cells, mx_smaller(first, channels - SHORTS), SHORTS, conv->zero, tile,
+                        step);
+}
+
+INLINE void transform_output(const words *m, words *y) {
+    words even = m[1] + m[2], odd = m[1] - m[2];
+    y[0] = m[0] + even + m[3] + (m[4] << 3);
+    y[1] = odd + (m[3] << 1) - (m[4] << 2);
+    y[2] = even + (m[3] << 2) + (m[4] << 1);
+    y[3] = m[5] + odd + (m[3] << 3) - m[4];
+}
+
+INLINE floats load_cell(bool as_int8, const char *source, int64_t at, int64_t count) {
+    if (!as_int8) return load((const float *)source + at, count);
+    uint8_t spare[LANES] = {0};
+    const void *bytes = readable(source + at, count, LANES, spare);
+    return __builtin_convertvector((mask)WORDS_AT(bytes), floats);
+}
+
+INLINE void store_cell(bool as_int8, char *target, int64_t at, floats y, int64_t count) {
+    if (as_int8) {
+        __m128i bytes = NEAREST_BYTES(y);
+        memcpy(target + at, &bytes, (size_t)count);
+    } else {
+        store((float *)target + at, y, count);
+    }
+}
+
+INLINE void result_lanes(const mx_winograd *conv, const uint32_t *products, const mx_slice *slice,
+                         mx_patch patch, int64_t filter, int64_t count) {
+    words half[TILE][SIDE], m[SIDE], line[TILE], sums[TILE * TILE];
+    UNROLLED (int row = 0; row < SIDE; row++) {
+        UNROLLED (int column = 0; column < SIDE; column++)
+            m[column] = *(const words *)(products + (row * SIDE + column) * SLICE + filter);
+        transform_output(m, line);
+        UNROLLED (int column = 0; column < TILE; column++) half[column][row] = line[column];
+    }
+    UNROLLED (int column = 0; column < TILE; column++) {
+        transform_output(half[column], line);
+        UNROLLED (int row = 0; row < TILE; row++) sums[row * TILE + column] = line[row];
+    }
+
+    /* Copies, since a store of bytes could change anything that a pointer leads to. */
+    const mx_ramp before = conv->before_addend, after = conv->after_addend;
+    const mx_line of_addend = conv->of_addend, last = conv->last;
+    const bool as_int8 = conv->stores_int8;
+    const int64_t filters = conv->filters.filters, width = conv->tiling.out_width;
+    const char *addend = slice->addend;
+    char *result = slice->result;
+    const floats scale = load(slice->scales + filter, count) / 4;
+    const floats bias = load(slice->bias + filter, count);
+    for (int cell = 0; cell < TILE * TILE; cell++) {
+        const int row = cell / TILE, column = cell % TILE;
+        if (row >= patch.rows || column >= patch.columns) continue;
+        const int64_t at = (patch.first + row * width + column) * filters + filter;
+        floats y = __builtin_convertvector((mask)(sums[cell] * INVERSE_OF_225), floats);
+        y = ramp(&before, y * scale + bias);
+        if (addend) {
+            y += load_cell(as_int8, addend, at, count) * of_addend.scale + of_addend.shift;
+            y = ramp(&after, y);
+        }
+        store_cell(as_int8, result, at, y * last.scale + last.shift, count);
+    }
+}
+
+TARGET static void result(const mx_winograd *conv, const void *products, const mx_slice *slice,
+                          mx_patch patch) {
+    int64_t filter = 0;
+    for (; filter + LANES <= slice->count; filter += LANES)
+        result_lanes(conv, products, slice, patch, filter, LANES);
+    if (filter < slice->count)
+        result_lanes(conv, products, slice, patch, filter, slice->count - filter);
+}
+
+const mx_stages STAGES = {filters, input, multiply, result};

@@ -1,0 +1,72 @@
+/* Winograd's convolution for 3x3 kernels at stride 1, on channels-last floats or int8.
+ *
+ * A tile of 4x4 results needs 36 products for each pair of channels where the direct method needs
+ * 144; a tile of 2x2 needs 16 for 36. Each cell of the transformed tiles has a matrix product of
+ * its own. Their depth counts words: floats, or for int8 pairs of shorts.
+ *
+ * A task is one block of tiles with one slice of the filters. It runs on one thread from start to
+ * end, so its intermediates stay in that core's cache. */
+#ifndef MX_WINOGRAD_H
+#define MX_WINOGRAD_H
+
+#include "tiling.h"
+
+enum {
+    MX_WINOGRAD_SLICE = 32,
+    /* Four times the largest sum must fit a word: see int8_stages.h. */
+    MX_WINOGRAD_INT8_CHANNELS = INT32_MAX / (4 * 9 * 255 * 128),
+};
+
+/* Int8 needs AVX2, and with AVX-512 also VNNI. */
+typedef enum { MX_PORTABLE, MX_AVX2, MX_AVX512 } mx_instructions;
+
+/* Transformed filters are (slices, cells, words, MX_WINOGRAD_SLICE) words, padded with zeros. */
+typedef struct {
+    mx_instructions instructions;
+    bool is_int8; /* signed filters, and unsigned data */
+    int tile;      /* 4, or for floats also 2 */
+    int64_t channels, filters;
+    int64_t origin; /* of the untransformed filters, and their strides, in bytes */
+    int64_t filter_stride, channel_stride, row_stride, column_stride;
+} mx_winograd_filters;
+
+/* clip(x > 0 ? x : slope * x, low, high): relu, leaky relu and clipping. */
+typedef struct {
+    bool applies;
+    float slope, low, high;
+} mx_ramp;
+
+typedef struct {
+    float scale, shift;
+} mx_line;
+
+/* With a bias and a scale for each filter, a result is
+ *
+ *     from floats  after_addend(before_addend(sum + bias) + addend)
+ *     from int8   last(after_addend(before_addend(sum * scale + bias) + of_addend(addend))) */
+typedef struct {
+    mx_winograd_filters filters;
+    mx_tiling tiling;
+    int64_t block; /* tiles in a task */
+    int workers;
+    bool has_addend; /* which has the result's type */
+    mx_ramp before_addend, after_addend;
+
+    /* Only for int8. */
+    uint8_t zero;      /* the input's zero point */
+    bool stores_int8; /* the nearest ones, in place of floats */
+    mx_line of_addend, last;
+} mx_winograd;
+
+int64_t mx_winograd_filters_bytes(const mx_winograd_filters *filters);
+
+int mx_winograd_filters_routine(const void *filters, char *const *source_and_target, int threads);
+
+/* For all workers together. */
+int64_t mx_winograd_scratch_bytes(const mx_winograd *convolution);
+
+/* The operands are the input, transformed filters, bias, scales for int8, addend if any, result
+ * and scratch. The result may be the addend. */
+int mx_winograd_routine(const void *convolution, char *const *operands, int threads);
+
+#endif
