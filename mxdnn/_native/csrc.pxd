@@ -71,6 +71,19 @@ cdef extern from "core/replay.h" nogil:
     void mx_runner_destroy(mx_runner *)
     dnnl_status_t mx_replay(mx_runner *, char **slots, int *next, double patience, double *seconds)
 
+cdef extern from "core/epilogue.h" nogil:
+    ctypedef struct mx_clamp:
+        bint applies
+        float slope, low, high
+
+    ctypedef struct mx_affine:
+        float scale, shift
+
+    ctypedef struct mx_epilogue:
+        bint has_addend
+        mx_clamp before_addend, after_addend
+        mx_affine addend_affine, output
+
 cdef extern from "core/jit.h" nogil:
     dnnl_status_t mx_create_primitive(dnnl_primitive_t *, pd_t, int threads, bint is_isolated)
 
@@ -162,7 +175,7 @@ cdef extern from "kernels/copy/interleave.h" nogil:
 cdef extern from "kernels/normalize/normalize.h" nogil:
     ctypedef struct mx_normalize:
         int64_t outer, channels, inner
-        bint relu
+        mx_epilogue epilogue
 
     int mx_normalize_routine(const void *, char **, int)
 

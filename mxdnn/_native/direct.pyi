@@ -4,6 +4,7 @@ import numpy as np
 
 from .kernel import Kernel
 from .layout import Desc
+from .post_ops import KernelEpilogue
 
 def supports(dtype: np.dtype[Any]) -> bool: ...
 
@@ -18,8 +19,7 @@ class Direct(Kernel):
         weights: Packing,
         result: Desc,
         axes: tuple[tuple[int, int, int, int], ...],
-        addend_scale: float | None,
-        limits: tuple[float, float],
+        epilogue: KernelEpilogue,
         block: int,
         workers: int,
     ) -> None: ...

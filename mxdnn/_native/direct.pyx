@@ -2,7 +2,8 @@
 
 from libc.stdint cimport int64_t
 
-from .csrc cimport mx_routine
+from .csrc cimport mx_epilogue, mx_routine
+from .epilogue cimport as_epilogue
 from .kernel cimport Kernel
 from .layout cimport Desc, packed
 
@@ -25,8 +26,7 @@ cdef extern from "kernels/direct/direct.h" nogil:
         int64_t batch, block
         mx_direct_axis down, across
         int workers, result
-        bint has_addend
-        float addend_scale, low, high
+        mx_epilogue epilogue
 
     int64_t mx_dense_packed_bytes(const mx_direct_weights *)
     int64_t mx_dense_scratch_bytes(const mx_direct_convolution *)
@@ -80,15 +80,14 @@ cdef class Direct(Kernel):
     cdef mx_direct_convolution conv
     cdef readonly Desc scratch
 
-    def __init__(self, Packing weights not None, Desc result not None, tuple axes, addend_scale,
-                 tuple limits, int64_t block, int workers):
+    def __init__(self, Packing weights not None, Desc result not None, tuple axes, epilogue,
+                 int64_t block, int workers):
         cdef mx_direct_convolution *conv = &self.conv
         conv.weights, conv.block, conv.workers = weights.form, block, workers
         conv.batch, conv.result = result.shape[0], result.layout.itemsize
         conv.down, conv.across = as_axis(axes[0]), as_axis(axes[1])
-        conv.has_addend, conv.addend_scale = addend_scale is not None, addend_scale or 0
-        conv.low, conv.high = limits
-        is_beyond_depthwise = weights.is_depthwise and (conv.has_addend or conv.across.stride > 2)
+        conv.epilogue = as_epilogue(epilogue)
+        is_beyond_depthwise = weights.is_depthwise and (epilogue.addend or conv.across.stride > 2)
         if is_beyond_depthwise or (conv.result == 1) != (conv.weights.type == 1):
             raise SystemError("there is no such direct kernel")
         if weights.is_depthwise:
@@ -98,7 +97,7 @@ cdef class Direct(Kernel):
             self.scratch = packed((mx_dense_scratch_bytes(conv),), "uint8")
         self.parameters = conv
         self.impl = f"mxdnn:{name}:avx512_{'vnni' if conv.result == 1 else 'bf16'}"
-        self.key = weights.key, result, axes, addend_scale, limits
+        self.key = weights.key, result, axes, epilogue
 
 
 cdef mx_direct_axis as_axis(numbers):

@@ -1,6 +1,10 @@
 """What a primitive does besides its own work: to its result, and to quantised operands."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from .errors import Declined
 
 
 class Eltwise(NamedTuple):
@@ -31,3 +35,51 @@ class Shifted(NamedTuple):
 
 
 PostOp = Eltwise | Accumulate | Scaled | Shifted
+
+
+class Clamp(NamedTuple):
+    """`clip(x if x > 0 else slope * x, low, high)`: relu, leaky relu and clipping."""
+
+    slope: float = 1
+    low: float = -math.inf
+    high: float = math.inf
+
+
+class Affine(NamedTuple):
+    scale: float = 1
+    shift: float = 0
+
+
+RELU = Clamp(low=0)
+
+
+class KernelEpilogue(NamedTuple):
+    """Post-ops as mxdnn's own kernels apply them, in the order of these fields."""
+
+    before_addend: Clamp | None = None
+    addend: Affine | None = None
+    """What the addend goes through, if there is one."""
+    after_addend: Clamp | None = None
+    output: Affine | None = None
+
+    @classmethod
+    def of(cls, post_ops: Iterable[PostOp]) -> Self:
+        epilogue = cls()
+        for op in post_ops:
+            side = "after_addend" if epilogue.addend else "before_addend"
+            stage: Clamp | Affine
+            match op:
+                case Accumulate(scale, zero_point):
+                    field, stage = "addend", Affine(scale, -zero_point * scale)
+                case Eltwise("linear", scale, shift):
+                    field, stage = "output", Affine(scale, shift)
+                case Eltwise("relu", slope):
+                    field, stage = side, Clamp(slope) if slope else RELU
+                case Eltwise("clip", low, high):
+                    field, stage = side, Clamp(1, low, high)
+                case _:
+                    raise Declined(f"mxdnn's own kernels do not fuse {op}")
+            if any(epilogue[cls._fields.index(field) :]):
+                raise Declined(f"mxdnn's own kernels do not fuse {op} after the post-op before it")
+            epilogue = epilogue._replace(**{field: stage})  # type: ignore[arg-type]
+        return epilogue

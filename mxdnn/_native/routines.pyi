@@ -6,6 +6,7 @@ import numpy as np
 from .index_map import Coordinates, IndexMap
 from .kernel import Kernel
 from .layout import Desc
+from .post_ops import KernelEpilogue
 
 class LayoutRoutine(Kernel):
     def __init__(
@@ -36,7 +37,7 @@ class ReduceRoutine(Kernel):
     ) -> None: ...
 
 class NormalizeRoutine(Kernel):
-    def __init__(self, shape: tuple[int, int, int], relu: bool) -> None: ...
+    def __init__(self, shape: tuple[int, int, int], epilogue: KernelEpilogue) -> None: ...
 
 class ElementwiseRoutine(Kernel):
     def __init__(self, kind: str, a: Desc, b: Desc, target: Desc) -> None: ...

@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 
 from . cimport csrc
 from .csrc cimport mx_routine
+from .epilogue cimport as_epilogue
 from .kernel cimport Kernel
 from .layout cimport Desc
 
@@ -13,7 +14,8 @@ import math
 import numpy as np
 
 from .errors import Declined
-from .index_map import Linear, IndexMap, Rounded
+from .index_map import IndexMap, Linear, Rounded
+from .post_ops import RELU, KernelEpilogue
 
 cdef dict REDUCE_KINDS = {
     "sum": csrc.MX_REDUCE_SUM, "max": csrc.MX_REDUCE_MAX, "min": csrc.MX_REDUCE_MIN,
@@ -157,11 +159,13 @@ cdef class NormalizeRoutine(Kernel):
 
     cdef csrc.mx_normalize normalize
 
-    def __init__(self, tuple shape, bint relu):
+    def __init__(self, tuple shape, epilogue):
+        if epilogue not in (KernelEpilogue(), KernelEpilogue(RELU)):
+            raise Declined("only relu fuses into a batch norm")
         self.normalize.outer, self.normalize.channels, self.normalize.inner = shape
-        self.normalize.relu = relu
+        self.normalize.epilogue = as_epilogue(epilogue)
         self.routine, self.parameters = <mx_routine>csrc.mx_normalize_routine, &self.normalize
-        self.impl, self.key = "mxdnn:normalize", ("normalize", shape, relu)
+        self.impl, self.key = "mxdnn:normalize", ("normalize", shape, epilogue)
 
 
 cdef class ElementwiseRoutine(Kernel):

@@ -1,5 +1,6 @@
 from .kernel import Kernel
 from .layout import Desc
+from .post_ops import KernelEpilogue
 
 SLICE: int
 MOST_INT8_CHANNELS: int
@@ -20,6 +21,5 @@ class Winograd(Kernel):
         zero: int,
         block: int,
         workers: int,
-        ramps: tuple[tuple[float, float, float] | None, ...],
-        lines: tuple[tuple[float, float], tuple[float, float]],
+        epilogue: KernelEpilogue,
     ) -> None: ...

@@ -2,7 +2,8 @@
 
 from libc.stdint cimport int64_t
 
-from .csrc cimport mx_routine
+from .csrc cimport mx_epilogue, mx_routine
+from .epilogue cimport as_epilogue
 from .kernel cimport Kernel
 from .layout cimport Desc, packed
 
@@ -11,13 +12,6 @@ from .runtime import has_instructions, instruction_set
 cdef extern from "kernels/winograd/winograd.h" nogil:
     enum:
         MX_WINOGRAD_SLICE, MX_WINOGRAD_INT8_CHANNELS, MX_PORTABLE, MX_AVX2, MX_AVX512
-
-    ctypedef struct mx_ramp:
-        bint applies
-        float slope, low, high
-
-    ctypedef struct mx_line:
-        float scale, shift
 
     ctypedef struct mx_tiling:
         int side
@@ -33,10 +27,9 @@ cdef extern from "kernels/winograd/winograd.h" nogil:
         mx_tiling tiling
         int64_t block
         int workers
-        bint has_addend, stores_int8
+        bint stores_int8
         unsigned char zero
-        mx_ramp before_addend, after_addend
-        mx_line of_addend, last
+        mx_epilogue epilogue
 
     int64_t mx_winograd_filters_bytes(const mx_winograd_filters *)
     int64_t mx_winograd_scratch_bytes(const mx_winograd *)
@@ -88,16 +81,13 @@ cdef class FilterTransform(Kernel):
 
 
 cdef class Winograd(Kernel):
-    """`ramps` are the (slope, low, high) or None before the addend and, if there is one, after.
-
-    For int8, `lines` are the (scale, shift) of the addend and of the result.
-    """
+    """`source` is the input's shape, `zero` its zero point, and `block` the tiles in a task."""
 
     cdef mx_winograd conv
     cdef readonly Desc scratch
 
     def __init__(self, FilterTransform filters not None, tuple source, Desc result not None,
-                 tuple padding, int zero, int64_t block, int workers, tuple ramps, tuple lines):
+                 tuple padding, int zero, int64_t block, int workers, epilogue):
         cdef mx_winograd *conv = &self.conv
         cdef mx_tiling *tiling = &conv.tiling
         conv.filters, conv.block, conv.workers, conv.zero = filters.form, block, workers, zero
@@ -105,19 +95,10 @@ cdef class Winograd(Kernel):
         tiling.batch, _, tiling.height, tiling.width = source
         tiling.out_height, tiling.out_width = result.shape[2:]
         tiling.top, tiling.left = padding
-        conv.has_addend, conv.stores_int8 = len(ramps) == 2, result.dtype == "uint8"
-        conv.before_addend, conv.after_addend = as_ramp(ramps[0]), as_ramp(ramps[-1])
-        (conv.of_addend.scale, conv.of_addend.shift), (conv.last.scale, conv.last.shift) = lines
+        conv.epilogue, conv.stores_int8 = as_epilogue(epilogue), result.dtype == "uint8"
 
         self.scratch = packed((mx_winograd_scratch_bytes(conv),), "uint8")
         self.routine, self.parameters = <mx_routine>mx_winograd_routine, conv
         kind = "_int8" if filters.form.is_int8 else ""
         self.impl = f"winograd_{tile}x{tile}{kind}:{filters.instructions}"
-        self.key = filters.key, source, result, padding, zero, ramps, lines
-
-
-cdef mx_ramp as_ramp(shape):
-    cdef mx_ramp ramp
-    ramp.applies = shape is not None
-    ramp.slope, ramp.low, ramp.high = shape or (1, 0, 0)
-    return ramp
+        self.key = filters.key, source, result, padding, zero, epilogue

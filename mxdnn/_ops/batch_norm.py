@@ -14,7 +14,7 @@ from .._native import primitives
 from .._native.dispatch import Traced, as_output
 from .._native.errors import Declined, ParameterError
 from .._native.kernel import Role
-from .._native.post_ops import Eltwise, PostOp
+from .._native.post_ops import Eltwise, KernelEpilogue, PostOp
 from .._native.routines import NormalizeRoutine
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted, layouts
@@ -67,7 +67,7 @@ class BatchNorm(Producer):
         sizes = [x.shape[axis] for axis in x.desc.order]
         at = x.desc.order.index(self.axis % x.ndim)
         shape = math.prod(sizes[:at]), sizes[at], math.prod(sizes[at + 1 :])
-        routine, y = NormalizeRoutine(shape, bool(epilogue.post_ops)), plan.new(x.desc)
+        routine, y = NormalizeRoutine(shape, KernelEpilogue.of(epilogue.post_ops)), plan.new(x.desc)
         plan.add(routine, [x, mean, scale, beta], [y]).in_place = (0,)
         return y
 

@@ -1,6 +1,5 @@
-"""Winograd's lowering of 3x3 convolutions, on floats and on bytes."""
+"""Winograd's lowering of 3x3 convolutions, on floats and on int8."""
 
-import math
 from contextlib import suppress
 
 import numpy as np
@@ -8,17 +7,13 @@ import numpy as np
 from .._ir.op import FLOAT32, Shape
 from .._native.errors import Declined
 from .._native.layout import channels_last
-from .._native.post_ops import Accumulate, Eltwise, PostOp
+from .._native.post_ops import KernelEpilogue
 from .._native.winograd import SLICE, FilterTransform, Winograd
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from . import winograd_rule
-from .functions import limits_of
 from .products import Operands
 from .window import Axes
-
-Ramp = tuple[float, float, float]
-Line = tuple[float, float]
 
 _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
 
@@ -31,9 +26,9 @@ def choose_tile(operands: Operands, groups: int, axes: Axes, shape: Shape) -> in
     if operands.x.dtype == FLOAT32 and not operands.meets_ties:  # its transforms round
         return winograd_rule.for_floats(channels, shape, keeps_weights=keeps_weights)
     if operands.x.dtype == np.uint8 and keeps_weights:
-        # Floats gain even if an activation must follow on its own, but bytes would be widened.
+        # Floats gain even if an activation must follow on its own, but int8 would be dequantised.
         with suppress(Declined):
-            _finish(operands.post_ops, is_int8=True)
+            KernelEpilogue.of(operands.post_ops)
             return winograd_rule.for_int8(channels, shape)
     return None
 
@@ -46,39 +41,19 @@ def lower(
     padding: tuple[int, ...],
     rotates: bool = False,
 ) -> Value:
-    ramps, lines = _finish(operands.post_ops, is_int8=operands.x.dtype == np.uint8)
+    epilogue = KernelEpilogue.of(operands.post_ops)
+    if epilogue.output and operands.x.dtype == FLOAT32:
+        raise Declined("Winograd's kernel does not scale a result of floats")
     weight, workers = plan.unblocked(operands.weight), plan.threads()
     transform = FilterTransform(weight.desc, tile, rotates)
     filters = plan.packed_by(transform, [weight], transform.result)
     block = _block(winograd_rule.tile_count(shape, tile), filters.size, shape[1], workers)
     result = channels_last(shape, operands.dtype)
     kernel = Winograd(
-        transform, operands.x.shape, result, padding, operands.zero, block, workers, ramps, lines
+        transform, operands.x.shape, result, padding, operands.zero, block, workers, epilogue
     )
     others = [filters, operands.bias_or_zeros(plan, shape[1]), *filter(None, [operands.scales])]
     return operands.run(plan, kernel, others, result, kernel.scratch)
-
-
-def _finish(
-    post_ops: tuple[PostOp, ...], *, is_int8: bool
-) -> tuple[tuple[Ramp | None, ...], tuple[Line, Line]]:
-    """The activations before and after the addend, then the scaling of it and of the result."""
-    ramps: list[Ramp | None] = [None]
-    of_addend = last = (1.0, 0.0)
-    for position, op in enumerate(post_ops, 1):
-        if isinstance(op, Accumulate):
-            ramps.append(None)
-            of_addend = op.scale, -op.zero_point * op.scale
-            continue
-        assert isinstance(op, Eltwise)
-        if op.algorithm == "linear" and is_int8 and position == len(post_ops):
-            last = op.alpha, op.beta
-        elif op.algorithm not in ("relu", "clip") or ramps[-1]:
-            raise Declined("Winograd's kernel fuses only one relu or clip on each side of a sum")
-        else:
-            limits = limits_of(op)
-            ramps[-1] = (1, *limits) if limits else (op.alpha, -math.inf, math.inf)
-    return tuple(ramps), (of_addend, last)
 
 
 def _block(tiles: int, words: int, filters: int, workers: int) -> int:

@@ -40,7 +40,7 @@ static inline layer random_layer(mx_direct_convolution form, bool is_depthwise) 
     w->zero = (uint8_t)(random_int(0, 1) * random_int(0, 255));
     w->shift = (float)random_int(0, 400) / 2;
     form.batch = random_int(1, 2), form.block = random_int(1, 20), form.workers = random_int(1, 3);
-    form.addend_scale = 0.5f;
+    form.epilogue.addend_affine.scale = 0.5f;
 
     layer made = {.form = form, .is_depthwise = is_depthwise};
     made.results = form.batch * form.down.out_size * form.across.out_size * w->filters;
@@ -86,7 +86,8 @@ static inline uint8_t defined_byte(const layer *made, int64_t result) {
     const int64_t filter = result % made->form.weights.filters;
     double y = (double)defined_sum(made, result) * made->scales[filter] + made->bias[filter] +
                made->form.weights.shift;
-    if (made->form.has_addend) y += made->addend[result] * made->form.addend_scale;
+    if (made->form.epilogue.has_addend)
+        y += made->addend[result] * made->form.epilogue.addend_affine.scale;
     return (uint8_t)fmin(fmax(nearbyint(y), 0), 255);
 }
 

@@ -14,8 +14,8 @@ static void check_layer(mx_direct_convolution form, bool is_depthwise) {
     char *result = memcpy(malloc((size_t)made.results), made.addend, (size_t)made.results);
 
     char *sources[] = {(char *)made.weights, (char *)made.scales, (char *)made.bias, packed};
-    char *operands[] = {(char *)made.input, packed, result, form.has_addend ? result : scratch,
-                        scratch};
+    char *operands[] = {(char *)made.input, packed, result,
+                        form.epilogue.has_addend ? result : scratch, scratch};
     (is_depthwise ? mx_depthwise_pack_routine : mx_dense_pack_routine)(w, sources, 2);
     (is_depthwise ? mx_depthwise_routine : mx_dense_routine)(&made.form, operands, 2);
 
@@ -30,7 +30,7 @@ TEST(pixels_are_multiplied_where_they_lie) {
             .weights = {.channels = 4 * random_int(1, 20), random_int(1, 70), 1, 1},
             .down = random_axis(1, 1, 0, 6),
             .across = random_axis(1, 1, 0, 6),
-            .has_addend = trial % 2,
+            .epilogue.has_addend = trial % 2,
         };
         check_layer(form, false);
     }
@@ -43,7 +43,7 @@ TEST(any_window_is_unfolded) {
             .weights = {.channels = random_int(1, 15), random_int(1, 40), height, width},
             .down = random_axis(height, random_int(1, 3), trial % 7, 7),
             .across = random_axis(width, random_int(1, 3), trial % 7, 24),
-            .has_addend = trial % 2,
+            .epilogue.has_addend = trial % 2,
         };
         check_layer(form, false);
     }
@@ -77,8 +77,9 @@ TEST(bfloat16_is_summed_in_floats_then_clipped) {
         uint16_t *input = as_bfloat16(made.input, false, cells);
         uint16_t *weights = as_bfloat16(made.weights, true, w->filters * w->filter_stride);
         w->filter_stride *= 2, w->channel_stride *= 2, w->row_stride *= 2, w->column_stride *= 2;
-        w->type = MX_BFLOAT16, form.result = MX_FLOAT32, form.has_addend = trial % 2;
-        form.low = -20000, form.high = 30000;
+        w->type = MX_BFLOAT16, form.result = MX_FLOAT32, form.epilogue.has_addend = trial % 2;
+        const mx_clamp limits = {true, 1, -20000, 30000};
+        *(trial % 2 ? &form.epilogue.after_addend : &form.epilogue.before_addend) = limits;
 
         float *result = malloc((size_t)made.results * sizeof *result);
         for (int64_t i = 0; i < made.results; i++) result[i] = made.addend[i];
@@ -87,14 +88,14 @@ TEST(bfloat16_is_summed_in_floats_then_clipped) {
         char *scratch = memset(malloc(scratch_bytes), 0xFF, scratch_bytes); /* NaNs */
         char *sources[] = {(char *)weights, (char *)made.scales, (char *)made.bias, packed};
         char *operands[] = {(char *)input, packed, (char *)result,
-                            form.has_addend ? (char *)result : scratch, scratch};
+                            form.epilogue.has_addend ? (char *)result : scratch, scratch};
         mx_dense_pack_routine(w, sources, 2);
         mx_dense_routine(&form, operands, 2);
 
         for (int64_t i = 0; i < made.results; i++) {
             double y = (double)defined_sum(&made, i) + made.bias[i % w->filters];
-            y += form.has_addend * made.addend[i];
-            CHECK(result[i] == fmin(fmax(y, form.low), form.high));
+            y += form.epilogue.has_addend * made.addend[i];
+            CHECK(result[i] == fmin(fmax(y, limits.low), limits.high));
         }
         free(input), free(weights), free(result), free(packed), free(scratch), free_layer(&made);
     }

@@ -27,15 +27,15 @@ static void convolve(const layer *made, bool stores_int8, void *result) {
         .block = form->block,
         .workers = form->workers,
         .zero = w->zero,
-        .has_addend = form->has_addend,
         .stores_int8 = stores_int8,
-        .of_addend = {form->addend_scale, 0},
-        .last = {1, w->shift},
+        .epilogue = {.has_addend = form->epilogue.has_addend,
+                     .addend_affine = form->epilogue.addend_affine,
+                     .output = {1, w->shift}},
     };
     char *filters = random_bytes(mx_winograd_filters_bytes(&conv.filters));
     char *scratch = random_bytes(mx_winograd_scratch_bytes(&conv));
     char *operands[] = {(char *)made->input, filters, (char *)made->bias, (char *)made->scales,
-                        result, form->has_addend ? result : scratch, scratch};
+                        result, form->epilogue.has_addend ? result : scratch, scratch};
     mx_winograd_filters_routine(&conv.filters, (char *[]){(char *)made->weights, filters}, 2);
     CHECK_EQUAL(mx_winograd_routine(&conv, operands, 2), dnnl_success);
     free(filters), free(scratch);
@@ -53,7 +53,7 @@ static void check_sums(layer *made) {
 TEST(bytes_are_those_of_the_definition) {
     for (int trial = 0; trial < 60; trial++) {
         layer made = random_3x3(random_int(1, 70), random_int(1, 70), 10);
-        made.form.has_addend = trial % 3 == 0;
+        made.form.epilogue.has_addend = trial % 3 == 0;
         uint8_t *result = memcpy(malloc((size_t)made.results), made.addend, (size_t)made.results);
         convolve(&made, true, result);
         for (int64_t i = 0; i < made.results; i++) CHECK_EQUAL(result[i], defined_byte(&made, i));

@@ -199,6 +199,7 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
     const job *work = context;
     const mx_direct_convolution *conv = work->conv;
     const mx_direct_weights *form = &conv->weights;
+    const mx_clamp limits = mx_last_clamp(&conv->epilogue);
     uint8_t *windows = mx_lies_unfolded(conv) ? NULL : work->scratch + worker * worker_bytes(conv);
     for (int64_t task, unfolded = -1; (task = mx_next_task(tasks, worker)) >= 0;) {
         const int64_t first = task / work->slices * conv->block, number = task % work->slices;
@@ -215,9 +216,9 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
             .depth = mx_row_bytes(form),
             .stride = form->filters * conv->result,
             .count = mx_smaller(SLICE, form->filters - number * SLICE),
-            .addend_scale = conv->addend_scale,
-            .low = conv->low,
-            .high = conv->high,
+            .addend_scale = conv->epilogue.addend_affine.scale,
+            .low = limits.low,
+            .high = limits.high,
             .ahead = (uintptr_t)(packed + slice_bytes(form)),
         };
         multiply(conv->result, at, pixels);
@@ -227,12 +228,12 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
 
 int mx_dense_routine(const void *parameters, char *const *operands, int threads) {
     const mx_direct_convolution *conv = parameters;
-    char *const *written = operands + 2 + conv->has_addend;
+    char *const *written = operands + 2 + conv->epilogue.has_addend;
     const job work = {
         .conv = conv,
         .input = (const uint8_t *)operands[0],
         .packed = operands[1],
-        .addend = conv->has_addend ? (const uint8_t *)operands[2] : NULL,
+        .addend = conv->epilogue.has_addend ? (const uint8_t *)operands[2] : NULL,
         .result = (uint8_t *)written[0],
         .scratch = (uint8_t *)written[1],
         .pixels = conv->batch * conv->down.out_size * conv->across.out_size,

@@ -3,15 +3,18 @@
  * They take the layers with few products for each result, where oneDNN spends much of its time
  * around the sums. With a scale and a bias for each filter, a result is
  *
- *     from int8, the  nearest byte to  sum * scale + bias + shift + addend * addend_scale
- *     from bfloat16                    clip(sum + bias + addend, low, high)
+ *     from int8      the nearest byte to  sum * scale + bias + shift + addend * its scale
+ *     from bfloat16  clip(sum + bias + addend)
  *
- * The addend has the result's type. */
+ * So of the epilogue, int8 takes the addend's scale, and bfloat16 the limits of the last clamp.
+ * Its shifts are added up in the weights' `shift`, which is packed with the bias. */
 #ifndef MX_DIRECT_H
 #define MX_DIRECT_H
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "core/epilogue.h"
 
 /* Each type's size. Data in int8 is unsigned, and its weights are signed. */
 typedef enum { MX_INT8 = 1, MX_BFLOAT16 = 2, MX_FLOAT32 = 4 } mx_direct_type;
@@ -35,8 +38,7 @@ typedef struct {
     int64_t block; /* in a task: pixels for a dense convolution, rows for a depthwise */
     int workers;
     mx_direct_type result; /* the input's type, or from bfloat16 floats */
-    bool has_addend;
-    float addend_scale, low, high;
+    mx_epilogue epilogue;
 } mx_direct_convolution;
 
 /* A packing routine's operands are the weights, scales, bias and its result. A convolution's are

@@ -30,7 +30,7 @@ MX_INLINE void normalize_row(job work, bool relu, int64_t start, int64_t count, 
 MX_VECTORISED static void normalize_rows(const void *context, int64_t begin, int64_t end) {
     const job work = *(const job *)context;
     const int64_t channels = work.normalize->channels, inner = work.normalize->inner;
-    const bool relu = work.normalize->relu;
+    const bool relu = work.normalize->epilogue.before_addend.applies;
     for (int64_t row = begin; row < end; row++) {
         if (inner == 1)
             normalize_row(work, relu, row * channels, channels, 0, 1);

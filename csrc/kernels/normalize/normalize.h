@@ -3,12 +3,13 @@
 #ifndef MX_NORMALIZE_H
 #define MX_NORMALIZE_H
 
-#include <stdbool.h>
 #include <stdint.h>
+
+#include "core/epilogue.h"
 
 typedef struct {
     int64_t outer, channels, inner;
-    bool relu;
+    mx_epilogue epilogue; /* a relu, or nothing */
 } mx_normalize;
 
 /* The operands are x, mean, scale, shift and the target, which may be x. */

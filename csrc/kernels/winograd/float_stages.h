@@ -94,7 +94,7 @@ INLINE void input_lanes(int tile, const void *const *cells, int64_t channel, int
 INLINE void result_lanes(int tile, const mx_winograd *conv, const float *products, mx_slice slice,
                          mx_patch patch, int64_t filter, int64_t count) {
     const int64_t width = conv->tiling.out_width, filters = conv->filters.filters;
-    const mx_ramp before = conv->before_addend, after = conv->after_addend;
+    const mx_clamp before = conv->epilogue.before_addend, after = conv->epilogue.after_addend;
     floats half[WIDEST][WIDEST], m[WIDEST], line[WIDEST], bias = load(slice.bias + filter, count);
     UNROLLED (int row = 0; row < tile + 2; row++) {
         UNROLLED (int column = 0; column < tile + 2; column++, products += SLICE)
@@ -107,8 +107,8 @@ INLINE void result_lanes(int tile, const mx_winograd *conv, const float *product
         UNROLLED (int row = 0; row < tile; row++) {
             if (row >= patch.rows || column >= patch.columns) continue;
             const int64_t at = (patch.first + row * width + column) * filters + filter;
-            floats y = ramp(&before, line[row] + bias);
-            if (slice.addend) y = ramp(&after, y + load((const float *)slice.addend + at, count));
+            floats y = clamp(&before, line[row] + bias);
+            if (slice.addend) y = clamp(&after, y + load((const float *)slice.addend + at, count));
             store((float *)slice.result + at, y, count);
         }
     }

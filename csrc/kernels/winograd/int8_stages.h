@@ -137,8 +137,8 @@ INLINE void result_lanes(const mx_winograd *conv, const uint32_t *products, cons
     }
 
     /* Copies, since a store of bytes could change anything that a pointer leads to. */
-    const mx_ramp before = conv->before_addend, after = conv->after_addend;
-    const mx_line of_addend = conv->of_addend, last = conv->last;
+    const mx_clamp before = conv->epilogue.before_addend, after = conv->epilogue.after_addend;
+    const mx_affine of_addend = conv->epilogue.addend_affine, output = conv->epilogue.output;
     const bool as_int8 = conv->stores_int8;
     const int64_t filters = conv->filters.filters, width = conv->tiling.out_width;
     const char *addend = slice->addend;
@@ -150,12 +150,12 @@ INLINE void result_lanes(const mx_winograd *conv, const uint32_t *products, cons
         if (row >= patch.rows || column >= patch.columns) continue;
         const int64_t at = (patch.first + row * width + column) * filters + filter;
         floats y = __builtin_convertvector((mask)(sums[cell] * INVERSE_OF_225), floats);
-        y = ramp(&before, y * scale + bias);
+        y = clamp(&before, y * scale + bias);
         if (addend) {
             y += load_cell(as_int8, addend, at, count) * of_addend.scale + of_addend.shift;
-            y = ramp(&after, y);
+            y = clamp(&after, y);
         }
-        store_cell(as_int8, result, at, y * last.scale + last.shift, count);
+        store_cell(as_int8, result, at, y * output.scale + output.shift, count);
     }
 }
 

@@ -42,7 +42,7 @@ INLINE floats choose(mask where, floats then, floats otherwise) {
     return (floats)((where & (mask)then) | (~where & (mask)otherwise));
 }
 
-INLINE floats ramp(const mx_ramp *shape, floats x) {
+INLINE floats clamp(const mx_clamp *shape, floats x) {
     if (!shape->applies) return x;
     floats zero = {0}, low = zero + shape->low, high = zero + shape->high;
     if (shape->slope != 1) x = choose(x < zero, x * shape->slope, x);

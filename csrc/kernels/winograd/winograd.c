@@ -92,7 +92,7 @@ int mx_winograd_routine(const void *parameters, char *const *operands, int threa
     work.weights = *operands++;
     work.bias = (const float *)*operands++;
     work.scales = conv->filters.is_int8 ? (const float *)*operands++ : NULL;
-    work.addend = conv->has_addend ? *operands++ : NULL;
+    work.addend = conv->epilogue.has_addend ? *operands++ : NULL;
     work.result = *operands++;
     work.scratch = *operands;
     work.slices = mx_divide_up(conv->filters.filters, SLICE);

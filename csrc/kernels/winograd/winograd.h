@@ -9,6 +9,7 @@
 #ifndef MX_WINOGRAD_H
 #define MX_WINOGRAD_H
 
+#include "core/epilogue.h"
 #include "tiling.h"
 
 enum {
@@ -24,38 +25,26 @@ typedef enum { MX_PORTABLE, MX_AVX2, MX_AVX512 } mx_instructions;
 typedef struct {
     mx_instructions instructions;
     bool is_int8; /* signed filters, and unsigned data */
-    int tile;      /* 4, or for floats also 2 */
+    int tile;     /* 4, or for floats also 2 */
     int64_t channels, filters;
     int64_t origin; /* of the untransformed filters, and their strides, in bytes */
     int64_t filter_stride, channel_stride, row_stride, column_stride;
 } mx_winograd_filters;
 
-/* clip(x > 0 ? x : slope * x, low, high): relu, leaky relu and clipping. */
-typedef struct {
-    bool applies;
-    float slope, low, high;
-} mx_ramp;
-
-typedef struct {
-    float scale, shift;
-} mx_line;
-
 /* With a bias and a scale for each filter, a result is
  *
- *     from floats  after_addend(before_addend(sum + bias) + addend)
- *     from int8   last(after_addend(before_addend(sum * scale + bias) + of_addend(addend))) */
+ *     from floats  epilogue(sum + bias), without its affine maps
+ *     from int8    epilogue(sum * scale + bias) */
 typedef struct {
     mx_winograd_filters filters;
     mx_tiling tiling;
     int64_t block; /* tiles in a task */
     int workers;
-    bool has_addend; /* which has the result's type */
-    mx_ramp before_addend, after_addend;
+    mx_epilogue epilogue;
 
     /* Only for int8. */
-    uint8_t zero;      /* the input's zero point */
+    uint8_t zero;     /* the input's zero point */
     bool stores_int8; /* the nearest ones, in place of floats */
-    mx_line of_addend, last;
 } mx_winograd;
 
 int64_t mx_winograd_filters_bytes(const mx_winograd_filters *filters);

@@ -1,0 +1,25 @@
+# Makes csrc/core/epilogue.h's struct from a post_ops.KernelEpilogue.
+
+from .csrc cimport mx_affine, mx_clamp, mx_epilogue
+
+
+cdef inline mx_epilogue as_epilogue(epilogue) except *:
+    cdef mx_epilogue made
+    made.has_addend = epilogue.addend is not None
+    made.before_addend = _as_clamp(epilogue.before_addend)
+    made.after_addend = _as_clamp(epilogue.after_addend)
+    made.addend_affine, made.output = _as_affine(epilogue.addend), _as_affine(epilogue.output)
+    return made
+
+
+cdef inline mx_clamp _as_clamp(clamp) except *:
+    cdef mx_clamp made
+    made.applies = clamp is not None
+    made.slope, made.low, made.high = clamp or (1, 0, 0)
+    return made
+
+
+cdef inline mx_affine _as_affine(affine) except *:
+    cdef mx_affine made
+    made.scale, made.shift = affine or (1, 0)
+    return made
