@@ -22,8 +22,8 @@ from .._native.layout import Desc, packed
 from .._native.plan import Cache
 from .._native.runtime import conditions
 from .._ops.arguments import choice, flag
-from .._ops.arithmetic import Arithmetic
 from .._ops.copy import Cast
+from .._ops.elementwise import Elementwise
 from .._ops.matmul import MatMul
 from .._runtime.arrays import NamedArrays, held
 from .._runtime.program import Executable, Program, canonical, updates, with_arrays
@@ -191,7 +191,7 @@ def _parameters(outputs: Sequence[Symbol]) -> set[Node]:
         if node.op is None or node.specs is None or node not in data:
             continue
         for position, symbol in enumerate(node.inputs):
-            scales = isinstance(node.op, Arithmetic) and provably(symbol.size < node.specs[0].size)
+            scales = isinstance(node.op, Elementwise) and provably(symbol.size < node.specs[0].size)
             multiplies = isinstance(node.op, MatMul) and position == 1
             is_leaf = symbol._node.op is None
             if position not in node.op.weights and not (is_leaf and (scales or multiplies)):

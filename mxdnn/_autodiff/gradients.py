@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.composite import Composite
 from .._ir.dim import is_static
 from .._ir.dispatch import apply
+from .._ir.graph import Graph
 from .._ir.node import Node, blame_node, named
 from .._ir.op import Call
-from .._ir.symbol import Symbol, lift, outputs_of
-from .._ir.walk import ordered
+from .._ir.symbol import Symbol, lift, outputs_of, placeholder, spec_of
+from .._ir.walk import ordered, rewrite
 from .._native.errors import Error, UnsupportedError
 from .._ops.add_n import add_n
 from .._ops.broadcast import Broadcast
@@ -52,10 +54,18 @@ def _pull(node: Node, results: list[Symbol], dys: list[Symbol]) -> Sequence[Symb
     try:
         if not all(is_static(x.shape) for x in (*node.inputs, *results)):
             raise UnsupportedError("a size that depends on values has no gradient")
+        if isinstance(node.op, Composite):
+            return _pull_through(node.op.expansion(*map(spec_of, node.inputs)), node.inputs, dys)
         return node.op.gradient(Call(node.inputs, results), *dys)
     except Error as error:
         blame_node(error, node.op, node.name)
         raise
+
+
+def _pull_through(graph: Graph, inputs: Sequence[Symbol], dys: list[Symbol]) -> list[Symbol]:
+    seeds = [placeholder(spec_of(dy)) for dy in dys]
+    given = dict(zip((*graph.inputs, *seeds), (*inputs, *dys)))
+    return rewrite(gradients(graph.outputs, seeds, graph.inputs), given=given)
 
 
 def filled(like: Symbol, value: float) -> Symbol:

@@ -1,7 +1,12 @@
 """Brings what an earlier release pickled to the current format."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
+
+from .._ir.composite import Composite
+from .._ir.op import Tensor
+from .._ops.elementwise import elementwise
 
 Plain = dict[str, Any]
 """An operator or one of its parameters; see `plain`."""
@@ -22,19 +27,32 @@ def template(version: int, plain: dict[str, Any]) -> dict[str, Any]:
     return plain
 
 
+@dataclass(frozen=True)
+class PowerGradient(Composite):
+    """Version 1 had both of a power's gradients as the results of one step."""
+
+    name = "power_gradient"
+
+    @property
+    def output_count(self) -> int:
+        return 2
+
+    def decompose(self, a: Tensor, b: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+        return dy * elementwise("power_by_base", a, b), dy * elementwise("power_by_exponent", a, b)
+
+
 def _from_version_1(value: Any) -> Any:
     if not isinstance(value, dict):
         return tuple(map(_from_version_1, value)) if isinstance(value, tuple) else value
     kind: str = value[""]
-    fields: Plain = {
-        _FIELDS.get(name, name): _from_version_1(v) for name, v in value.items() if name
-    }
+    fields = {name: _from_version_1(part) for name, part in value.items() if name}
+    if "grid" in fields:
+        fields["qparams"] = fields.pop("grid")
     if kind in _REDEFINED:
         return _REDEFINED[kind](**fields)
     return {"": _KINDS.get(kind) or kind.title().replace("_", ""), **fields}
 
 
-_FIELDS = {"grid": "qparams"}
 _KINDS = {
     "grid": "QuantParams",
     "matmul": "MatMul",
@@ -42,4 +60,45 @@ _KINDS = {
     "pick_gradient": "GatherGradient",
     "prelu": "PRelu",
 }
-_REDEFINED: dict[str, Callable[..., Plain]] = {}
+
+
+def _elementwise(kind: str, parameters: tuple[float, ...] = ()) -> Plain:
+    return {"": "Elementwise", "kind": kind, "parameters": parameters}
+
+
+def _resize(mode: str, **fields: Any) -> Plain:
+    return {"": "Resize", "mode": mode, **fields}
+
+
+def _interpolate(sampling: Plain, cubic: float | None, **flags: bool) -> Plain:
+    if cubic is None:
+        return _resize("linear", **sampling, **flags)
+    return _resize("cubic", cubic_coefficient=cubic, **sampling, **flags)
+
+
+def _target(size: Any, scale: Any) -> Plain:
+    return {"sizes": size, "scales": scale if size is None else None, "is_spatial": True}
+
+
+def _remap_gradient(forward: Plain, shape: Any) -> Plain:
+    kind = "ResizeGradient" if forward[""] == "Resize" else "RemapGradient"
+    return {"": kind, "forward": forward, "shape": shape}
+
+
+_REDEFINED: dict[str, Callable[..., Plain]] = {
+    "activation": lambda act_type, parameters: _elementwise(act_type, parameters),
+    "activation_gradient": lambda forward: {"": "ElementwiseGradient", "forward": forward},
+    "arithmetic": _elementwise,
+    "pointwise": _elementwise,
+    "share": lambda: _elementwise("share"),
+    "sampling": dict,
+    "target": _target,
+    "interpolate": _interpolate,
+    "nearest": lambda sampling, rounding: _resize("nearest", rounding=rounding, **sampling),
+    "resize_nearest": lambda target: _resize("nearest", **target),
+    "resize_linear": lambda target: _resize("linear", **target),
+    "remap_gradient": _remap_gradient,
+    "resize_linear_gradient": lambda shape: _remap_gradient(
+        _resize("linear", is_spatial=True), shape
+    ),
+}

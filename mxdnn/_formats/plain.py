@@ -14,18 +14,17 @@ from .._ir.quantization import QuantParams
 from .._ir.symbol import WeakScalar
 from .._native.errors import UnsupportedError
 from .._ops import modules
-from .._ops.interpolate import Sampling
-from .._ops.resize import Target
 from .._ops.views import Span
 from .._ops.window import Axis, Window
 from .._tracing.sizes import Size
 from .._tracing.template import Constant, Literal, Named, Step, Template
+from .migrations import PowerGradient
 
 modules()
-_PARAMETERS = Axis, Literal, Named, QuantParams, Size, Span, WeakScalar, Window, Target, Sampling
+_OTHERS = Axis, Literal, Named, PowerGradient, QuantParams, Size, Span, WeakScalar, Window
 CLASSES: dict[str, type] = {
     **{name: op for name, op in OPERATORS.items() if not issubclass(op, Macro | Dynamic)},
-    **{cls.__name__: cls for cls in _PARAMETERS},
+    **{cls.__name__: cls for cls in _OTHERS},
 }
 
 

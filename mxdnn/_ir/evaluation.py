@@ -1,6 +1,6 @@
 """Computing with the operators' references, in NumPy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -8,9 +8,8 @@ from .._native.errors import UnsupportedError
 from . import dtypes
 from .dim import Dim
 from .fields import substitute
-from .node import Node
 from .op import Data, DType, Op, Spec, several
-from .symbol import Symbol
+from .symbol import Symbol, outputs_of
 from .walk import ordered
 
 
@@ -32,17 +31,24 @@ def compute(op: Op, inputs: Sequence[Data]) -> list[Data]:
         return [np.asarray(y).astype(spec.dtype, copy=False) for y, spec in zip(results, specs)]
 
 
-def value_of(symbol: Symbol, size_of: Callable[[Dim], int] = int) -> Data:
-    """A symbol that depends on no variable. By default each free size in it becomes a guard."""
-    values: dict[Node, Sequence[Data]] = {}
-    for node in ordered([symbol]):
+def values_of(
+    outputs: Sequence[Symbol], given: Mapping[Symbol, Data], size_of: Callable[[Dim], int] = int
+) -> list[Data]:
+    """By default, each free size on the way becomes a guard."""
+    values = dict(given)
+    for node in ordered(outputs, until=given.__contains__):
         if node.is_variable:
             raise UnsupportedError(
                 f"{node.name!r} decides a shape, so it must be given as an array"
             )
         if node.op is None:
-            values[node] = [np.array(node.data)]
+            results = [np.array(node.data)]
         else:
-            inputs = [values[source._node][source._output or 0] for source in node.inputs]
-            values[node] = compute(substitute(Dim, node.op, size_of), inputs)
-    return values[symbol._node][symbol._output or 0]
+            results = compute(substitute(Dim, node.op, size_of), [values[x] for x in node.inputs])
+        values.update(zip(outputs_of(node), results))
+    return [values[y] for y in outputs]
+
+
+def value_of(symbol: Symbol, size_of: Callable[[Dim], int] = int) -> Data:
+    """A symbol that depends on no variable."""
+    return values_of([symbol], {}, size_of)[0]

@@ -72,6 +72,10 @@ class Op:
     """Whether its errors already say where in a graph they arose."""
     is_approximate: ClassVar[bool] = False
     """Whether kernels use polynomials, whose error does not shrink with the result."""
+    takes_epilogue: ClassVar[bool] = False
+    """Whether a kernel can apply the activations after it before storing its result."""
+    takes_addend: ClassVar[bool] = False
+    """Whether that epilogue may hold a sum with another array."""
     is_fusion: ClassVar[bool] = False
     """Whether it only groups other operators, which a graph holds one by one until it is fused."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
+from .._kernels.elementwise import preferred
 from .._native import primitives
 from .._native.errors import ParameterError
 from .._native.kernel import Role
@@ -18,7 +19,7 @@ from .._plan.builder import Builder
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
 from .arguments import is_sequence, number, require_shape
-from .arithmetic import Arithmetic, preferred
+from .elementwise import Elementwise
 
 _MOST_AT_ONCE = 16  # beyond it oneDNN has only its reference kernel
 
@@ -54,7 +55,7 @@ class AddN(Op):
     def lower(self, plan: Builder, *arrays: Value) -> Value:
         desc = dense_desc(preferred(arrays))
         if len(arrays) > 1 and self.scales is None:  # adding in place beats oneDNN's sum
-            add = functools.partial(Arithmetic("add").lower, plan)
+            add = functools.partial(plan.lower, Elementwise("add"))
             return functools.reduce(add, (plan.convert(array, desc) for array in arrays))
         if desc.has_padding:  # for which oneDNN has only its reference kernel
             desc = channels_last(desc.shape, desc.dtype)

@@ -10,6 +10,8 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._kernels.elementwise import combine
+from .._kernels.onednn.eltwise import eltwise
 from .._native import primitives
 from .._native.dispatch import Traced, as_output
 from .._native.errors import Declined, ParameterError
@@ -19,23 +21,21 @@ from .._native.routines import NormalizeRoutine
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
-from .activation import eltwise
 from .add_n import add_n
 from .arguments import all_but, along, axis_of, flag, integer, number, positive, require_shape
-from .arithmetic import combine
-from .fused import NO_EPILOGUE, Epilogue, Producer
+from .fused import NO_EPILOGUE, Epilogue
 from .moments import MOST_FOR_ONEDNN, moments
 
 _VECTORS = ("gamma", "beta", "mean", "var")
 
 
 @dataclass(frozen=True)
-class BatchNorm(Producer):
+class BatchNorm(Op):
     """With stored statistics."""
 
     name = "batch_norm"
     weights = (1, 2, 3, 4)
-    takes_addend = False
+    takes_epilogue = True
 
     eps: float = 1e-5
     axis: int = 1

@@ -15,7 +15,7 @@ from .._native.layout import packed
 from .._native.routines import ElementwiseRoutine
 from .._plan.builder import Builder
 from .._plan.steps import Value
-from .arithmetic import Arithmetic
+from .elementwise import Elementwise
 from .window import Axis
 
 
@@ -52,7 +52,8 @@ def scaled(plan: Builder, x: Value, factors: Factors | None) -> Value:
         return x
     borders, table = factors
     if (table == table.flat[0]).all():
-        return Arithmetic("multiply").lower(plan, x, plan.literal(table.flat[0]))
+        scaled: Value = plan.lower(Elementwise("multiply"), x, plan.literal(table.flat[0]))
+        return scaled
     x = plan.dense(plan.unblocked(x))
     y = plan.new(packed(*x.spec, x.desc.order))
     samples = [border.samples() for border in borders]

@@ -1,14 +1,13 @@
-"""Broadcasting, and the two small operators that gradients build on it."""
+"""NumPy's broadcasting, and its gradient."""
 
 from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
 
-from .._ir import dtypes
 from .._ir.dim import Dim, broadcast
 from .._ir.guards import mismatch
-from .._ir.op import Data, Op, Shape, Spec
+from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ShapeError
 from .._plan.builder import Builder
 from .._plan.steps import Value
@@ -38,15 +37,14 @@ class Broadcast(Op):
     def lower(self, plan: Builder, x: Value) -> Value:
         return plan.broadcast(x, broadcast_shape(x.shape, self.shape))
 
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        return [sum_to(dy, call.inputs[0].shape)]
 
-@dataclass(frozen=True)
-class Share(Op):
-    """The part of `maximum(a, b)`'s gradient that goes to `a`: all, none, or half in a tie."""
 
-    name = "share"
-
-    def infer(self, a: Spec, b: Spec) -> Spec:
-        return Spec(broadcast_shape(a.shape, b.shape), dtypes.promoted(a, b))
-
-    def reference(self, a: Data, b: Data) -> Data:
-        return np.where(a == b, a.dtype.type(0.5), a > b)
+def sum_to(dy: Tensor, shape: Shape) -> Tensor:
+    """The gradient of broadcasting an array of `shape`."""
+    if dy.shape == shape:
+        return dy
+    aligned = (1,) * (dy.ndim - len(shape)) + shape
+    axes = [axis for axis, size in enumerate(aligned) if size != dy.shape[axis]]
+    return dy.sum(axes, keepdims=True).reshape(shape)

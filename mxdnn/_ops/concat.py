@@ -13,6 +13,7 @@ from .._ir.guards import mismatch, violated
 from .._ir.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor, several
 from .._ir.quantization import QuantParams
 from .._ir.symbol import implements
+from .._kernels.elementwise import preferred
 from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
 from .._native.kernel import Role
@@ -21,7 +22,6 @@ from .._plan.builder import Builder
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
 from .arguments import axis_of, integer, is_sequence
-from .arithmetic import preferred
 from .copy import require_movable, store
 from .views import Span
 

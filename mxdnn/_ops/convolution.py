@@ -23,7 +23,7 @@ from .._plan.steps import Value
 from . import defects, direct, filters, long_rows, products, reduce, winograd
 from .arguments import all_but, has_empty_axis, integer, require_shape
 from .filter_gradient import FilterGradient
-from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
+from .fused import NO_EPILOGUE, Epilogue, with_activation
 from .products import Operands
 from .window import (
     Axes,
@@ -42,9 +42,10 @@ _BRIEF = 1500  # nanoseconds of work, below which oneDNN's older kernel wins by 
 
 
 @dataclass(frozen=True)
-class Convolution(Producer):
+class Convolution(Op):
     name = "convolution"
     weights = (1, 2)
+    takes_epilogue = takes_addend = True
 
     window: Window
     groups: int = 1
@@ -118,9 +119,10 @@ class Convolution(Producer):
 
 
 @dataclass(frozen=True)
-class Deconvolution(Producer):
+class Deconvolution(Op):
     name = "deconvolution"
     weights = (1, 2)
+    takes_epilogue = takes_addend = True
 
     window: Window
     groups: int = 1

@@ -1,4 +1,4 @@
-"""The table of activation functions: each one's value, slope and form in oneDNN."""
+"""The table of element-wise functions, on floats, integers and booleans: values and gradients."""
 
 import functools
 import math
@@ -7,22 +7,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._ir.op import Data
-from .._native.post_ops import Eltwise, PostOp
+from .._ir import dtypes
+from .._ir.op import Data, DType, Gradients, Spec, Tensor
+from .._native.errors import ParameterError
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 _ERFC_UNDERFLOWS = 26.0
 
 
 class Function(NamedTuple):
-    """The callables take the parameters that `defaults` lists, after the array if any."""
-
     value: Callable[..., Any]
-    slope: Callable[..., Any]
-    eltwise: Callable[..., list[Eltwise]] | None
+    """On NumPy arrays, followed by the parameters."""
+    slope: Callable[..., Any] | None = None
+    """For a function of one array: its derivative, on the same arguments."""
+    gradient: Callable[..., Gradients] | None = None
+    """For one of several: on symbols, from `(apply, dy, y, *inputs)`, before any broadcasting."""
+    dtype: Callable[..., DType] | None = None
+    """From the inputs' specs, the type that all are converted to. With None, NumPy's rules hold."""
     defaults: tuple[float, ...] = ()
-    keeps_integers: bool = False
+    """Those of the parameters."""
+    is_activation: bool = False
+    """Whether `mxdnn.activation` takes it, and so it may be a layer's epilogue."""
 
 
 def _sigmoid(x: Data) -> Any:
@@ -56,7 +62,7 @@ def _erfc_series() -> Any:
     return np.polynomial.Chebyshev.interpolate(smooth, 24, [2 / (2 + _ERFC_UNDERFLOWS), 1])
 
 
-def normal_cdf(x: Data) -> Any:
+def _normal_cdf(x: Data) -> Any:
     z = abs(x) / math.sqrt(2)
     t = 2 / (2 + np.minimum(z, _ERFC_UNDERFLOWS))
     tail = (t * np.exp(_erfc_series()(t) - z * z) / 2).astype(x.dtype)
@@ -77,71 +83,145 @@ def _mish_slope(x: Data) -> Any:
     return gate + x * (1 - gate * gate) * _sigmoid(x)
 
 
-def _native(algorithm: str, *fixed: float) -> Callable[..., list[Eltwise]]:
-    return lambda *parameters: [Eltwise(algorithm, *fixed, *parameters)]
+def _erf(x: Data) -> Any:
+    doubled = 2 * _normal_cdf(x.astype(np.float64) * math.sqrt(2))
+    return (doubled - 1).astype(dtypes.inexact(x.dtype))
 
 
-def limits_of(op: PostOp) -> tuple[float, float] | None:
-    """The lowest and the highest result, if all that it does is to clip."""
-    if isinstance(op, Eltwise) and op.algorithm == "clip":
-        return op.alpha, op.beta
-    return (0, math.inf) if op == Eltwise("relu") else None
+def _power(a: Data, b: Data) -> Any:
+    if b.dtype.kind == "i" and (b < 0).any():
+        raise ParameterError(f"dtype={b.dtype} has no negative powers; convert to a float type")
+    return np.power(a, b)
 
 
-FUNCTIONS = {
-    "relu": Function(
-        lambda x: np.maximum(x, x.dtype.type(0)), lambda x: x > 0, _native("relu"), (), True
-    ),
-    "leaky_relu": Function(
+def _divide_gradient(_: Any, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
+    return [da := dy / b, -(da * y)]
+
+
+def _where_gradient(f: Any, dy: Tensor, y: Tensor, condition: Tensor, *_: Tensor) -> Gradients:
+    zero = np.zeros((), dy.dtype)
+    return [None, f("where", condition, dy, zero), f("where", condition, zero, dy)]
+
+
+def _shared(dy: Tensor, share: Tensor) -> Gradients:
+    return [dy * share, dy * (1 - share)]
+
+
+def _activation(
+    value: Callable[..., Any], slope: Callable[..., Any], *defaults: float, is_exact: bool = False
+) -> Function:
+    """One that `is_exact` keeps integers as they are."""
+    dtype = dtypes.real if is_exact else lambda x: dtypes.inexact(dtypes.real(x))
+    return Function(value, slope, None, dtype, defaults, is_activation=True)
+
+
+def _arithmetic(
+    ufunc: np.ufunc, gradient: Callable[..., Gradients], value: Callable[..., Any] | None = None
+) -> Function:
+    def dtype(a: Spec, b: Spec) -> DType:
+        common = dtypes.promoted(a, b)
+        if common.kind == "b" and ufunc is np.subtract:
+            raise ParameterError("dtype=bool, expected numbers")
+        return ufunc.resolve_dtypes((common, common, None))[2] if common.kind in "biu" else common
+
+    return Function(value or ufunc, None, gradient, dtype)
+
+
+FUNCTIONS: dict[str, Function] = {
+    "relu": _activation(lambda x: np.maximum(x, x.dtype.type(0)), lambda x: x > 0, is_exact=True),
+    "leaky_relu": _activation(
         lambda x, alpha: np.where(x > 0, x, alpha * x),
         lambda x, alpha: np.where(x > 0, 1, alpha),
-        _native("relu"),
-        (0.01,),
+        0.01,
     ),
-    "relu6": Function(
-        lambda x: np.clip(x, 0, 6), lambda x: _between(x, 0, 6), _native("clip", 0, 6), (), True
+    "relu6": _activation(lambda x: np.clip(x, 0, 6), lambda x: _between(x, 0, 6), is_exact=True),
+    "clip": _activation(np.clip, _between, -math.inf, math.inf),
+    "elu": _activation(_elu, _elu_slope, 1.0),
+    "selu": _activation(
+        lambda x: SELU_SCALE * _elu(x, SELU_ALPHA),
+        lambda x: SELU_SCALE * _elu_slope(x, SELU_ALPHA),
     ),
-    "clip": Function(np.clip, _between, _native("clip"), (-math.inf, math.inf)),
-    "elu": Function(_elu, _elu_slope, _native("elu"), (1.0,)),
-    "selu": Function(
-        lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA),
-        lambda x: _SELU_SCALE * _elu_slope(x, _SELU_ALPHA),
-        lambda: [Eltwise("elu", _SELU_ALPHA), Eltwise("linear", _SELU_SCALE)],
+    "sigmoid": _activation(_sigmoid, lambda x: _sigmoid(x) * _sigmoid(-x)),
+    "log_sigmoid": _activation(lambda x: -_softrelu(-x), lambda x: _sigmoid(-x)),
+    "tanh": _activation(np.tanh, lambda x: 1 - np.tanh(x) ** 2),
+    "softrelu": _activation(_softrelu, _sigmoid),
+    "softsign": _activation(lambda x: x / (1 + abs(x)), lambda x: 1 / (1 + abs(x)) ** 2),
+    "gelu": _activation(
+        lambda x: x * _normal_cdf(x),
+        lambda x: _normal_cdf(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
     ),
-    "sigmoid": Function(_sigmoid, lambda x: _sigmoid(x) * _sigmoid(-x), _native("logistic")),
-    "log_sigmoid": Function(
-        lambda x: -_softrelu(-x), lambda x: _sigmoid(-x), _native("soft_relu", -1)
-    ),
-    "tanh": Function(np.tanh, lambda x: 1 - np.tanh(x) ** 2, _native("tanh")),
-    "softrelu": Function(_softrelu, _sigmoid, _native("soft_relu", 1)),
-    "softsign": Function(lambda x: x / (1 + abs(x)), lambda x: 1 / (1 + abs(x)) ** 2, None),
-    "gelu": Function(
-        lambda x: x * normal_cdf(x),
-        lambda x: normal_cdf(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
-        _native("gelu_erf"),
-    ),
-    "gelu_tanh": Function(lambda x: x * _gelu_gate(x), _gelu_tanh_slope, _native("gelu_tanh")),
-    "swish": Function(
+    "gelu_tanh": _activation(lambda x: x * _gelu_gate(x), _gelu_tanh_slope),
+    "swish": _activation(
         lambda x, alpha: x * _sigmoid(alpha * x),
         lambda x, alpha: _sigmoid(alpha * x) * (1 + alpha * x * _sigmoid(-alpha * x)),
-        _native("swish"),
-        (1.0,),
+        1.0,
     ),
-    "mish": Function(lambda x: x * np.tanh(_softrelu(x)), _mish_slope, _native("mish")),
-    "hard_sigmoid": Function(
+    "mish": _activation(lambda x: x * np.tanh(_softrelu(x)), _mish_slope),
+    "hard_sigmoid": _activation(
         lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
         lambda x, alpha, beta: alpha * _between(alpha * x + beta, 0, 1),
-        _native("hardsigmoid"),
-        (0.2, 0.5),
+        0.2,
+        0.5,
     ),
-    "hard_swish": Function(
+    "hard_swish": _activation(
         lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
         lambda x: np.where(_between(x, -3, 3), x / 3 + 0.5, x >= 3),
-        _native("hardswish", 1 / 6, 0.5),
     ),
-    "abs": Function(np.abs, np.sign, _native("abs"), (), True),
-    "exp": Function(np.exp, np.exp, _native("exp")),
-    "log": Function(np.log, lambda x: 1 / x, _native("log")),
-    "sqrt": Function(np.sqrt, lambda x: 0.5 / np.sqrt(x), _native("sqrt")),
-    "square": Function(np.square, lambda x: 2 * x, _native("square"), (), True),
+    "abs": _activation(np.abs, np.sign, is_exact=True),
+    "exp": _activation(np.exp, np.exp),
+    "log": _activation(np.log, lambda x: 1 / x),
+    "sqrt": _activation(np.sqrt, lambda x: 0.5 / np.sqrt(x)),
+    "square": _activation(np.square, lambda x: 2 * x, is_exact=True),
+    # Other functions of one array
+    "erf": Function(_erf, lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x)),
+    "sin": Function(np.sin, np.cos),
+    "cos": Function(np.cos, lambda x: -np.sin(x)),
+    "tan": Function(np.tan, lambda x: 1 / np.cos(x) ** 2),
+    "sinh": Function(np.sinh, np.cosh),
+    "cosh": Function(np.cosh, np.sinh),
+    "arcsin": Function(np.arcsin, lambda x: 1 / np.sqrt(1 - x * x)),
+    "arccos": Function(np.arccos, lambda x: -1 / np.sqrt(1 - x * x)),
+    "arctan": Function(np.arctan, lambda x: 1 / (1 + x * x)),
+    "arcsinh": Function(np.arcsinh, lambda x: 1 / np.sqrt(x * x + 1)),
+    "arccosh": Function(np.arccosh, lambda x: 1 / np.sqrt(x * x - 1)),
+    "arctanh": Function(np.arctanh, lambda x: 1 / (1 - x * x)),
+    **{
+        name: Function(getattr(np, name), gradient=lambda *_: [None])
+        for name in ("floor", "ceil", "rint", "sign")
+    },
+    # Elementwise
+    "add": _arithmetic(np.add, lambda f, dy, y, a, b: [dy, dy]),
+    "subtract": _arithmetic(np.subtract, lambda f, dy, y, a, b: [dy, -dy]),
+    "multiply": _arithmetic(np.multiply, lambda f, dy, y, a, b: [dy * b, dy * a]),
+    "divide": _arithmetic(np.divide, _divide_gradient),
+    "maximum": _arithmetic(np.maximum, lambda f, dy, y, a, b: _shared(dy, f("share", a, b))),
+    "minimum": _arithmetic(np.minimum, lambda f, dy, y, a, b: _shared(dy, f("share", b, a))),
+    "power": _arithmetic(
+        np.power,
+        lambda f, dy, y, a, b: [dy * f("power_by_base", a, b), dy * f("power_by_exponent", a, b)],
+        _power,
+    ),
+    "mod": Function(np.mod),
+    "fmod": Function(np.fmod),
+    "truncated_divide": Function(lambda a, b: (a - np.fmod(a, b)) // b),
+    # Logic
+    "where": Function(np.where, gradient=_where_gradient),
+    **{
+        name: Function(getattr(np, name))
+        for name in (
+            *("isnan", "equal", "less", "less_equal", "greater", "greater_equal"),
+            *("logical_not", "logical_and", "logical_or", "logical_xor"),
+        )
+    },
+    # For gradients: the part of a maximum's that goes to `a`, which is half in a tie.
+    "share": Function(
+        lambda a, b: np.where(a == b, a.dtype.type(0.5), a > b), dtype=dtypes.promoted
+    ),
+    # A power's derivatives. Where one factor is zero so is the limit, though the other is infinite.
+    "power_by_base": Function(
+        lambda a, b: np.where(b == 0, 0, b * a ** (b - 1)), dtype=dtypes.promoted
+    ),
+    "power_by_exponent": Function(
+        lambda a, b: np.where((a == 0) & (b >= 0), 0, a**b * np.log(a)), dtype=dtypes.promoted
+    ),
 }

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from .._ir.op import Data, Op, Spec, several
 from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, trace
+from .._kernels.onednn.eltwise import post_ops_of
 from .._native.errors import Declined
 from .._native.post_ops import Accumulate, PostOp
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from . import activation
-from .activation import Activation
 from .arguments import choice
-from .functions import FUNCTIONS
+from .elementwise import Elementwise
 
 _Array = TypeVar("_Array")
 
@@ -31,16 +31,7 @@ class Epilogue(NamedTuple):
 
 
 NO_EPILOGUE = Epilogue()
-
-
-@dataclass(frozen=True)
-class Producer(Op):
-    """An operator whose `lower` takes the keyword `epilogue`."""
-
-    takes_addend: ClassVar[bool] = True
-
-    def lower(self, plan: Builder, *args: Any, **kwargs: Any) -> Value:
-        raise NotImplementedError
+SUM = Elementwise("add")
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,7 @@ class Fused(Op):
     is_approximate = True
     is_fusion = True
 
-    head: Producer
+    head: Op
     stages: tuple[Op, ...]
 
     @property
@@ -63,7 +54,7 @@ class Fused(Op):
 
     @property
     def has_addend(self) -> bool:
-        return any(isinstance(stage, Producer) for stage in self.stages)
+        return SUM in self.stages
 
     @property
     def result_qparams(self) -> QuantParams | None:
@@ -74,7 +65,7 @@ class Fused(Op):
         own = len(inputs) - self.has_addend
         yield self.head, inputs[:own]
         for stage in self.stages:
-            yield stage, inputs[own:] if isinstance(stage, Producer) else ()
+            yield stage, inputs[own:] if stage == SUM else ()
 
     def infer(self, *inputs: Spec) -> Spec:
         result: tuple[Spec, ...] = ()
@@ -106,13 +97,13 @@ class Fused(Op):
                     raise Declined("the sum broadcasts")
             post_ops: list[PostOp] = []
             for stage in self.stages:
-                if isinstance(stage, Activation):
-                    post_ops += stage.post_ops
-                elif isinstance(stage, Producer):
+                if stage == SUM:
                     post_ops.append(Accumulate())
+                elif isinstance(stage, Elementwise):
+                    post_ops += post_ops_of(stage)
             qparams, addend = self.result_qparams, inputs[-1] if self.has_addend else None
             epilogue = Epilogue(tuple(post_ops), addend, qparams)
-            y = self.head.lower(plan, *head_inputs, epilogue=epilogue)
+            y: Value = plan.lower(self.head, *head_inputs, epilogue=epilogue)
             return y if qparams is None else plan.precision.rounded(y, qparams)
         result: tuple[Value, ...] = ()
         for op, others in self.parts(inputs):
@@ -120,9 +111,9 @@ class Fused(Op):
         return result[0]
 
 
-def with_activation(op: Producer, name: object) -> Op:
+def with_activation(op: Op, name: object) -> Op:
     """`op` with the `activation=` argument of a public function."""
     if name is None:
         return op
-    parameterless = [known for known in FUNCTIONS if known != "clip"]
+    parameterless = [known for known in activation.ACTIVATIONS if known != "clip"]
     return Fused(op, (activation.parse(choice("activation", name, parameterless)),))

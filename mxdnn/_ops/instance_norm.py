@@ -9,6 +9,8 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
+from .._kernels.elementwise import combine
+from .._kernels.onednn.eltwise import eltwise
 from .._native import primitives
 from .._native.kernel import Role
 from .._native.post_ops import Eltwise
@@ -16,9 +18,8 @@ from .._plan.builder import Builder
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
 from . import reduce
-from .activation import activation, eltwise
+from .activation import activation
 from .arguments import all_but, along, positive, require_axes, require_shape
-from .arithmetic import combine
 from .moments import MOST_FOR_ONEDNN, moments
 
 

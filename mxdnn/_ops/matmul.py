@@ -19,15 +19,15 @@ from .._plan.builder import Builder
 from .._plan.emitter import first_accepted
 from .._plan.steps import Value
 from .arguments import flag, require_axes, require_shape
-from .broadcast import broadcast_shape
-from .fused import NO_EPILOGUE, Epilogue, Producer, with_activation
+from .broadcast import broadcast_shape, sum_to
+from .fused import NO_EPILOGUE, Epilogue, with_activation
 from .products import Operands, candidates
-from .reduce import sum_to
 
 
 @dataclass(frozen=True)
-class MatMul(Producer):
+class MatMul(Op):
     name = "matmul"
+    takes_epilogue = takes_addend = True
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         require_axes("a", a, 1, "at least one axis")
@@ -75,9 +75,10 @@ class MatMul(Producer):
 
 
 @dataclass(frozen=True)
-class FullyConnected(Producer):
+class FullyConnected(Op):
     name = "fully_connected"
     weights = (1, 2)
+    takes_epilogue = takes_addend = True
 
     flatten: bool = True
 

@@ -1,8 +1,8 @@
 """Means and variances of more values than oneDNN's normalisations sum accurately."""
 
+from .._kernels.elementwise import combine
 from .._plan.builder import Builder
 from .._plan.steps import Value
-from .arithmetic import combine
 from .reduce import Reduce
 
 # oneDNN keeps one running float32 sum. Results are off by 1e-5 here, and by 5e-3 at 8 million.

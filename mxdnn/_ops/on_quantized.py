@@ -18,23 +18,23 @@ from .._native.post_ops import Eltwise, PostOp, Scaled
 from .._plan.builder import Builder
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
-from .arithmetic import Arithmetic
-from .fused import NO_EPILOGUE, Epilogue, Producer
+from .elementwise import Elementwise
+from .fused import NO_EPILOGUE, Epilogue
 from .pooling import Pooling
 from .products import meets_ties, onto_integers
 
 
 @dataclass(frozen=True)
-class OnQuantized(Producer):
+class OnQuantized(Op):
     """An addition or an average pooling whose inputs are known to be rounded."""
 
-    takes_addend = False
+    takes_epilogue = True
 
-    op: Arithmetic | Pooling
+    op: Elementwise | Pooling
 
     @staticmethod
-    def takes(op: Op | None, shapes: Sequence[Shape]) -> TypeGuard[Arithmetic | Pooling]:
-        adds = op == Arithmetic("add") and may_equal(*shapes)
+    def takes(op: Op | None, shapes: Sequence[Shape]) -> TypeGuard[Elementwise | Pooling]:
+        adds = op == Elementwise("add") and may_equal(*shapes)
         return adds or (isinstance(op, Pooling) and op.pool_type == "avg")
 
     @property
@@ -72,7 +72,7 @@ class OnQuantized(Producer):
                 )
         if epilogue.post_ops:
             raise Declined("the inputs are not narrow after all")
-        result: Value = several(self.op.lower(plan, *inputs))[0]
+        result: Value = several(plan.lower(self.op, *inputs))[0]
         return result
 
 

@@ -13,6 +13,7 @@ from .._ir.dispatch import apply, call
 from .._ir.guards import provably
 from .._ir.op import FLOAT32, Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
+from .._kernels.elementwise import combine
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.index_map import padded
@@ -23,7 +24,6 @@ from .._plan.builder import Builder
 from .._plan.emitter import first_accepted, layouts
 from .._plan.steps import Value
 from .arguments import choice, flag, has_empty_axis, positive
-from .arithmetic import combine
 from .borders import Borders, Factors, scaled
 from .reduce import Reduce
 from .window import Axes, Axis, PadArgument, Sizes, Window, require_modest, require_spatial, taps

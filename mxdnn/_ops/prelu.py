@@ -10,15 +10,15 @@ from .._ir import dtypes
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
+from .._kernels.elementwise import combine
 from .._native import primitives
 from .._native.errors import Declined, ShapeError
 from .._native.kernel import Role
 from .._plan.builder import Builder
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
-from .activation import Activation, ActivationGradient
-from .arithmetic import combine
-from .reduce import sum_to
+from .broadcast import sum_to
+from .elementwise import Elementwise, ElementwiseGradient
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class PRelu(Op):
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, slope = call.inputs
         slopes = slope.reshape(_per_channel(slope.size, x.ndim))
-        above = apply(ActivationGradient(Activation("relu")), x, dy)
+        above = apply(ElementwiseGradient(Elementwise("relu")), x, dy)
         below = dy - above
         return [above + below * slopes, sum_to(below * x, slopes.shape).reshape(slope.shape)]
 
@@ -63,5 +63,5 @@ def _per_channel(count: int, ndim: int) -> Shape:
 def prelu(x: Any, slope: Any, *, out: Any = None, req: str = "write") -> Tensor:
     """`x` where it is positive, else `slope * x`, with one slope or one for each channel."""
     if type(slope) is float:
-        return apply(Activation("leaky_relu", (slope,)), x, out=out, req=req)
+        return apply(Elementwise("leaky_relu", (slope,)), x, out=out, req=req)
     return call("prelu", PRelu, (x, slope), (), out, req)

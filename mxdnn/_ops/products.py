@@ -7,6 +7,7 @@ import numpy as np
 
 from .._ir.op import FLOAT32, DType
 from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
+from .._kernels.onednn.eltwise import limits_of
 from .._native.errors import Declined
 from .._native.kernel import Kernel, Primitive, Role
 from .._native.layout import Desc, channels_last
@@ -15,8 +16,7 @@ from .._native.runtime import has_instructions
 from .._plan.builder import Builder
 from .._plan.precision import Quantized
 from .._plan.steps import Value
-from .arithmetic import Arithmetic
-from .functions import limits_of
+from .elementwise import Elementwise
 from .fused import Epilogue
 
 _SHORT_SCALE = 8  # significant bits
@@ -153,7 +153,7 @@ def _into_bytes(
     if addend is not None:
         adding = Accumulate(addend.qparams.scales[0] * factor, addend.qparams.zero_points[0])
         post_ops = tuple(adding if isinstance(op, Accumulate) else op for op in post_ops)
-    bias = given.bias and plan.apply(Arithmetic("multiply"), given.bias, plan.literal(factor))
+    bias = given.bias and plan.apply(Elementwise("multiply"), given.bias, plan.literal(factor))
     return given._replace(
         bias=bias,
         addend=addend.value if addend else None,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._ir.composite import Composite
 from .._ir.dispatch import apply, call
 from .._ir.guards import violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
@@ -247,6 +248,28 @@ class DepthToSpace(Op):
         shape, axes = self._unfolded(call.inputs[0].shape)
         unfolded = dy.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
         return [unfolded.reshape(call.inputs[0].shape)]
+
+
+@dataclass(frozen=True)
+class SpaceToDepth(Composite):
+    name = "space_to_depth"
+    promotes = False
+
+    block: int
+    mode: str = "DCR"
+
+    def keeps(self, qparams: QuantParams) -> bool:
+        return True
+
+    def decompose(self, x: Tensor) -> Tensor:
+        if self.block < 1 or x.ndim != 4 or any(violated(n % self.block) for n in x.shape[2:]):
+            raise ShapeError(
+                f"x has shape {x.shape}, expected an image of whole {self.block}-blocks"
+            )
+        (n, channels), (h, w) = x.shape[:2], (size // self.block for size in x.shape[2:])
+        blocks = x.reshape(n, channels, h, self.block, w, self.block)
+        order = (0, 3, 5, 1, 2, 4) if self.mode == "DCR" else (0, 1, 3, 5, 2, 4)
+        return blocks.transpose(order).reshape(n, channels * self.block**2, h, w)
 
 
 def _parse_pad(width: Any, mode: object, value: object) -> Pad:

@@ -1,4 +1,4 @@
-"""Sums, means, maxima and minima over axes."""
+"""Reductions: sums, means, products, extremes and their positions."""
 
 import builtins
 import itertools
@@ -20,7 +20,8 @@ from .._plan.builder import Builder
 from .._plan.emitter import alias
 from .._plan.steps import Value
 from .arguments import axis_of, flag, has_empty_axis, integer, is_sequence
-from .broadcast import Broadcast, Share
+from .broadcast import Broadcast
+from .elementwise import elementwise
 
 # How many floats are summed in one go, along the last axis and along any other.
 _LONGEST_RUN, _LONGEST_COLUMN = 8192, 256
@@ -108,20 +109,53 @@ class Reduce(Op):
         dy = dy.reshape(self._kept_shape(x.shape))
         if self.kind in ("max", "min"):
             y = y.reshape(dy.shape)
-            ties = apply(Share(), x, y) if self.kind == "max" else apply(Share(), y, x)
+            ties = elementwise("share", *((x, y) if self.kind == "max" else (y, x)))
             return [ties * (dy / sum(ties, self._reduced(x.shape), keepdims=True))]
         if self.kind == "mean":
             dy = dy / builtins.max(self.terms(Spec(x.shape, x.dtype)), 1)
         return [apply(Broadcast(x.shape), dy)]
 
 
-def sum_to(dy: Tensor, shape: Shape) -> Tensor:
-    """The gradient of broadcasting an array of `shape`."""
-    if dy.shape == shape:
-        return dy
-    aligned = (1,) * (dy.ndim - len(shape)) + shape
-    axes = [axis for axis, size in enumerate(aligned) if size != dy.shape[axis]]
-    return sum(dy, axes, keepdims=True).reshape(shape)
+@dataclass(frozen=True)
+class ArgExtreme(Op):
+    """The position of the first "max" or "min" along an axis."""
+
+    promotes = False
+
+    kind: str
+    axis: int
+    keepdims: bool = False
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"arg{self.kind}"
+
+    def infer(self, x: Spec) -> Spec:
+        axis = axis_of(x.shape, self.axis)
+        if has_empty_axis(x.shape[axis : axis + 1]):
+            raise ShapeError(f"axis={self.axis} of shape {x.shape} has no element to choose")
+        shape = x.shape[:axis] + (1,) * self.keepdims + x.shape[axis + 1 :]
+        return Spec(shape, np.dtype(np.int64))
+
+    def reference(self, x: Data) -> Data:
+        return np.asarray(getattr(np, self.name)(x, self.axis, keepdims=self.keepdims))
+
+
+@dataclass(frozen=True)
+class Product(Op):
+    name = "prod"
+    promotes = False
+
+    axes: tuple[int, ...]
+    keepdims: bool = False
+
+    def infer(self, x: Spec) -> Spec:
+        axes = {axis_of(x.shape, axis) for axis in self.axes}
+        kept = (axis for axis in range(x.ndim) if self.keepdims or axis not in axes)
+        return Spec(tuple(1 if axis in axes else x.shape[axis] for axis in kept), x.dtype)
+
+    def reference(self, x: Data) -> Data:
+        return np.asarray(x.prod(self.axes, x.dtype, keepdims=self.keepdims))
 
 
 def _parse(kind: str, axis: object, keepdims: object) -> Reduce:

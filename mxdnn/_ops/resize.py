@@ -1,9 +1,10 @@
-"""Resizing images, by the nearest cell or by linear interpolation, with half-pixel centres."""
+"""Resizing, in mxdnn's own convention and in every one that ONNX knows."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,147 +14,201 @@ from .._ir.dispatch import apply, call
 from .._ir.guards import violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
-from .._native import primitives
 from .._native.errors import ParameterError, ShapeError
-from .._native.index_map import IndexMap, Linear
-from .._native.kernel import OFFSET_LIMIT, Role
-from .._native.layout import channels_last
-from .._plan.builder import Builder
-from .._plan.emitter import first_accepted
-from .._plan.steps import Value
+from .._native.index_map import Coordinates, IndexMap, Linear, Rounded
 from .arguments import LARGEST, along, choice, has_empty_axis, is_sequence, positive
-from .interpolate import Interpolate, Sampling
-from .rearrange import Remapping, add_at
-from .window import PerAxis, Sizes, per_axis, require_spatial, spread
+from .rearrange import add_at
+from .window import Sizes, per_axis, require_spatial, spread
 
-_LONGEST_AXIS_IN_FLOAT32 = 2**13
+COORDINATES = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "tf_half_pixel_for_nn",
+    "align_corners",
+    "asymmetric",
+)
+ROUNDINGS = {
+    "round_prefer_floor": (-0.5, True),
+    "round_prefer_ceil": (0.5, False),
+    "floor": (0.0, False),
+    "ceil": (0.0, True),
+}
+"""What to add to a coordinate, and whether to round the sum up."""
+LONGEST_AXIS_IN_FLOAT32 = 2**13
+
+_REPEATING = ("asymmetric", "floor"), ("half_pixel", "round_prefer_floor")
+"""With a whole factor, these repeat each cell."""
+
+
+class ResizedAxis(NamedTuple):
+    axis: int
+    before: int
+    after: int
+    scale: float
+    coordinates: Coordinates
 
 
 @dataclass(frozen=True)
-class Target:
-    """Spatial sizes, or else factors whose products are rounded down."""
-
-    size: PerAxis | None = None
-    scale: float | tuple[float, ...] = 1.0
-
-    def shape(self, x: Shape) -> Shape:
-        require_spatial(x)
-        if self.size is not None:
-            sizes = spread("size", self.size, x)
-        else:
-            sizes = tuple(Scale(f).of(n) for n, f in zip(x[2:], spread("scale", self.scale, x)))
-        if has_empty_axis(x[2:] + sizes) or any(violated(size > LARGEST) for size in sizes):
-            wish = f"scale={self.scale}" if self.size is None else f"size={self.size}"
-            raise ShapeError(f"{wish} cannot turn x of shape {x} into spatial sizes {sizes}")
-        return (*x[:2], *sizes)
-
-
-@dataclass(frozen=True)
-class ResizeNearest(Remapping):
-    """In integers: oneDNN's kernel rounds in float32, and so breaks some ties the other way."""
-
+class Resize(Op):
     name = "resize"
 
-    target: Target
+    sizes: int | tuple[int | None, ...] | None = None
+    """For each axis, or None where the size is the input's times the scale, rounded down."""
+    scales: float | tuple[float | None, ...] | None = None
+    """For each axis, or None where the scale is the ratio of the sizes. Both None: no change."""
+    mode: str = "nearest"
+    """Or "linear", or "cubic"."""
+    coordinates: str = "half_pixel"
+    rounding: str = "round_prefer_ceil"
+    cubic_coefficient: float = -0.75
+    antialias: bool = False
+    exclude_outside: bool = False
+    is_spatial: bool = False
+    """Whether it is `mxdnn.resize`, and not ONNX's. Its sizes or scales are for the spatial axes, a
+    scale only sets a size, and its arithmetic is exact where ONNX Runtime's is in float32."""
+
+    @property
+    def promotes(self) -> bool:  # type: ignore[override]
+        return self.mode != "nearest"
+
+    def targets(self, x: Shape) -> list[tuple[int | None, float | None]]:
+        """For each axis, the size and the scale that it is given."""
+        if not self.is_spatial:
+            sizes, scales = (
+                each if isinstance(each, tuple) else (each,) * len(x)
+                for each in (self.sizes, self.scales)
+            )
+            return list(zip(sizes, scales, strict=True))  # type: ignore[arg-type]
+        require_spatial(x)
+        pairs = zip(spread("size", self.sizes, x), spread("scale", self.scales, x))
+        return [(None, None), (None, None), *pairs]
 
     def infer(self, x: Spec) -> Spec:
-        return Spec(self.target.shape(x.shape), x.dtype)
+        # In float32, 10 * 0.7 is 7.
+        dtype = np.float64 if self.is_spatial else np.float32
+        shape = tuple(
+            size if size is not None else n if scale is None else Scale(scale, dtype).of(n)
+            for n, (size, scale) in zip(x.shape, self.targets(x.shape))
+        )
+        pairs = list(zip(x.shape, shape))
+        changed = pairs[2:] if self.is_spatial else [(n, m) for n, m in pairs if n != m]
+        if any(has_empty_axis((n, m)) or violated(m > LARGEST) for n, m in changed):
+            wish = f"scale={self.scales}" if self.sizes is None else f"size={self.sizes}"
+            raise ShapeError(f"{wish} cannot turn x of shape {x.shape} into shape {shape}")
+        return Spec(shape, dtypes.quotient(x.dtype) if self.promotes else x.dtype)
 
-    def keeps(self, qparams: QuantParams) -> bool:
-        return True
-
-    def index_maps(self, shape: Shape) -> list[IndexMap]:
+    def axes(self, x: Shape, y: Shape | None = None) -> list[ResizedAxis]:
+        """Those that change, the last first."""
+        y = y or self.infer(Spec(x, np.dtype(np.float32))).shape
+        scales = [None if self.is_spatial else scale for _, scale in self.targets(x)]
         return [
-            IndexMap.joined(Linear(n) if m == n else Linear(m, n, 2 * n, 2 * m))
-            for n, m in zip(shape, self.target.shape(shape))
+            ResizedAxis(axis, n, m, scale or m / n, self._coordinates(n, m, scale))
+            for axis, (n, m, scale) in reversed(list(enumerate(zip(x, y, scales))))
+            if m != n or scale not in (None, 1)
         ]
 
+    def _coordinates(self, n: int, m: int, scale: float | None) -> Coordinates:
+        extent = m if scale is None else n * scale
+        match self.coordinates:
+            case "asymmetric":
+                return Coordinates(0, n, extent, 0)
+            case "align_corners":
+                return Coordinates(0, n - 1, max(m - 1, 1), 0)
+            case "tf_half_pixel_for_nn":
+                return Coordinates(0.5, n, extent, 0)
+            case "half_pixel_symmetric":
+                return Coordinates(0.5, n, extent, n / 2 * (1 - m / extent) - 0.5)
+            case "pytorch_half_pixel" if m == 1:
+                return Coordinates(0, 0, 1, 0)
+        return Coordinates(0.5, n, extent, -0.5)
 
-@dataclass(frozen=True)
-class ResizeLinear(Op):
-    name = "resize"
+    def nearest(self, axis: ResizedAxis) -> IndexMap:
+        _, n, m, scale, coordinates = axis
+        repeats = (self.coordinates, self.rounding) in _REPEATING and float(scale).is_integer()
+        if self.is_spatial or repeats:
+            return IndexMap.joined(Linear(m, n, 2 * n, 2 * m))
+        return IndexMap.joined(Rounded(m, n, coordinates, *ROUNDINGS[self.rounding]))
 
-    target: Target
+    def support(self, axis: ResizedAxis) -> tuple[int, float]:
+        """How many cells the filter reads on each side, and what it multiplies distances by."""
+        squeeze = min(axis.scale, 1) if self.antialias else 1
+        return math.ceil((2 if self.mode == "cubic" else 1) / squeeze), squeeze
 
-    def infer(self, x: Spec) -> Spec:
-        return Spec(self.target.shape(x.shape), dtypes.quotient(x.dtype))
+    def taps(self, axis: ResizedAxis) -> Iterator[tuple[Data, Data]]:
+        """For each cell of the result, a cell that it reads and the weight; then the next ones."""
+        if self.mode == "nearest":
+            return iter([(self.nearest(axis).positions(), np.ones(axis.after))])
+        positions, (radius, squeeze) = axis.coordinates.of(axis.after), self.support(axis)
+        cells = np.floor(positions).astype(np.int64) + np.c_[1 - radius : 1 + radius]
+        weights = self._filter(abs(cells - positions) * squeeze)
+        if self.exclude_outside:
+            weights *= (cells >= 0) & (cells < axis.before)
+        return zip(np.clip(cells, 0, axis.before - 1), weights / weights.sum(0))
+
+    def _filter(self, distance: Data) -> Data:
+        if self.mode == "linear":
+            return np.asarray(np.maximum(1 - distance, 0))
+        a = self.cubic_coefficient  # of Keys's filter
+        near = np.polyval([a + 2, -a - 3, 0, 1], distance)
+        far = a * np.polyval([1, -5, 8, -4], distance)
+        return np.select([distance <= 1, distance < 2], [near, far])
 
     def terms(self, x: Spec) -> int:
-        # oneDNN works out positions in float32, so the error grows with the size too.
-        return (1 << x.ndim) + min(max(x.shape[2:]), _LONGEST_AXIS_IN_FLOAT32)
+        axes = self.axes(x.shape) if self.promotes else []
+        # oneDNN works out positions in float32, so its error grows with the size too.
+        longest = min(max((axis.before for axis in axes), default=0), LONGEST_AXIS_IN_FLOAT32)
+        return 1 + longest + sum(8 * self.support(axis)[0] for axis in axes)
+
+    def keeps(self, qparams: QuantParams) -> bool:
+        return self.mode == "nearest"
 
     def reference(self, x: Data) -> Data:
-        for axis, size in list(enumerate(self.target.shape(x.shape)))[2:]:
-            low, high, weight = _neighbours(x.shape[axis], size)
-            weight = weight.astype(x.dtype).reshape(along(axis, x.ndim))
-            x = x.take(low, axis) * (1 - weight) + x.take(high, axis) * weight
+        for axis in self.axes(x.shape):
+            if self.mode == "nearest":
+                x = x.take(self.nearest(axis).positions(), axis.axis)
+                continue
+            shape = along(axis.axis, x.ndim)
+            parts = (
+                x.take(cells, axis.axis) * weights.astype(x.dtype).reshape(shape)
+                for cells, weights in self.taps(axis)
+            )
+            x = functools.reduce(np.add, parts)
         return x
 
-    def lower(self, plan: Builder, x: Value) -> Value:
-        shape = self.target.shape(x.shape)
-        if shape == x.shape:  # oneDNN would mistake the layout of one cell for a blocked one
-            return x
-        # With few channels there is nothing to vectorise across, so the layout stays as it is.
-        stays = x.desc.is_blocked or x.shape[1] < 8
-        # For planes oneDNN lists the corners of every pixel, in several times the result's memory.
-        # Its positions have float32's precision, and its offsets 32 bits.
-        has_planes = stays and not x.desc.is_blocked and (x.shape[1] == 1 or x.desc.order[-1] != 1)
-        is_long = max(*x.shape[2:], *shape[2:]) > _LONGEST_AXIS_IN_FLOAT32
-        image_bytes = max(math.prod(x.shape[1:]), math.prod(shape[1:])) * x.dtype.itemsize
-        if has_planes or is_long or image_bytes >= OFFSET_LIMIT:
-            sampling = Sampling("half_pixel", (None, None, *shape[2:]), (None,) * x.ndim)
-            return Interpolate(sampling).lower(plan, x)
-        primitive = first_accepted(
-            [x.desc.like()] * stays + [channels_last(x.shape, x.dtype)],
-            lambda src: plan.primitive(
-                primitives.resampling, "resize_linear", src, src.like(shape)
-            ),
-        )
-        return plan.emit(primitive, {Role.SRC: x})
-
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
-        return [apply(ResizeLinearGradient(call.inputs[0].shape), dy)]
+        return [apply(ResizeGradient(self, call.inputs[0].shape), dy)]
 
 
 @dataclass(frozen=True)
-class ResizeLinearGradient(Op):
+class ResizeGradient(Op):
     name = "resize_gradient"
 
+    forward: Resize
     shape: Shape
 
     def infer(self, dy: Spec) -> Spec:
         return Spec(self.shape, dy.dtype)
 
     def reference(self, dy: Data) -> Data:
-        for axis in range(2, dy.ndim):
-            parts = np.moveaxis(dy, axis, 0)
-            totals = np.zeros((self.shape[axis], *parts.shape[1:]), dy.dtype)
-            low, high, weight = _neighbours(len(totals), len(parts))
-            weight = weight.reshape(along(0, dy.ndim))
-            add_at(totals, low, parts * (1 - weight).astype(dy.dtype))
-            add_at(totals, high, parts * weight.astype(dy.dtype))
-            dy = np.moveaxis(totals, 0, axis)
+        for axis in self.forward.axes(self.shape, dy.shape):
+            parts = np.moveaxis(dy, axis.axis, 0)
+            totals = np.zeros((axis.before, *parts.shape[1:]), dy.dtype)
+            for cells, weights in self.forward.taps(axis):
+                add_at(totals, cells, parts * weights.astype(dy.dtype).reshape(along(0, dy.ndim)))
+            dy = np.moveaxis(totals, 0, axis.axis)
         return dy
 
 
-def _neighbours(size: int, target: int) -> tuple[Data, Data, Data]:
-    """For each position of the result, the cells on either side and the second one's weight."""
-    centres = np.clip((np.arange(target) + 0.5) * size / target - 0.5, 0, size - 1)
-    low = centres.astype(np.int64)
-    return low, np.minimum(low + 1, size - 1), centres - low
-
-
-def _parse(size: object, scale: object, mode: object) -> Op:
-    kind = (
-        ResizeLinear if choice("mode", mode, ("nearest", "linear")) == "linear" else ResizeNearest
-    )
+def _parse(size: object, scale: object, mode: object) -> Resize:
+    method = choice("mode", mode, ("nearest", "linear"))
     if (size is None) == (scale is None):
         raise ParameterError(f"size={size!r} and scale={scale!r}, expected exactly one of them")
     if size is not None:
-        return kind(Target(size=per_axis("size", size, 1)))
+        return Resize(per_axis("size", size, 1), None, method, is_spatial=True)
     if is_sequence(scale):
-        return kind(Target(scale=tuple(positive("scale", factor) for factor in scale)))
-    return kind(Target(scale=positive("scale", scale)))
+        return Resize(None, tuple(positive("scale", f) for f in scale), method, is_spatial=True)
+    return Resize(None, positive("scale", scale), method, is_spatial=True)
 
 
 def resize(

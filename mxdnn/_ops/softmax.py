@@ -9,6 +9,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor, several
+from .._kernels.onednn.eltwise import eltwise
 from .._native import primitives
 from .._native.errors import Declined
 from .._native.kernel import OFFSET_LIMIT, Role
@@ -17,7 +18,6 @@ from .._native.post_ops import Eltwise
 from .._plan.builder import Builder
 from .._plan.emitter import alias, dense_desc, first_accepted
 from .._plan.steps import Value
-from .activation import eltwise
 from .arguments import all_but, axis_of, integer, positive
 
 

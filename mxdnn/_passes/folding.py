@@ -10,12 +10,12 @@ from .._ir.node import Node, named
 from .._ir.op import FLOAT32, Op
 from .._ir.symbol import Symbol, trace
 from .._ir.walk import Constants, count_uses, rewrite
-from .._ops.activation import Activation, activation
+from .._ops.activation import activation
 from .._ops.arguments import along
-from .._ops.arithmetic import Arithmetic
 from .._ops.batch_norm import BatchNorm
 from .._ops.broadcast import Broadcast
 from .._ops.convolution import Convolution, Deconvolution
+from .._ops.elementwise import Elementwise
 from .._ops.matmul import FullyConnected, MatMul
 from .._ops.rearrange import Pad
 from .._ops.window import Window
@@ -24,8 +24,8 @@ Affine = tuple[Symbol | None, Symbol | None]
 """A scale and a shift for each channel, either of which may be absent."""
 
 _GATED = {
-    Activation("sigmoid"): Activation("swish", (1.0,)),
-    Activation("hard_sigmoid", (1 / 6, 0.5)): Activation("hard_swish"),
+    Elementwise("sigmoid"): Elementwise("swish", (1.0,)),
+    Elementwise("hard_sigmoid", (1 / 6, 0.5)): Elementwise("hard_swish"),
 }
 
 
@@ -56,16 +56,16 @@ def _pad_into_window(op: Op | None, inputs: list[Symbol]) -> list[Symbol] | None
 
 def _gate(op: Op | None, inputs: list[Symbol]) -> list[Symbol] | None:
     """Exporters write swish as `x * sigmoid(x)`."""
-    if op != Arithmetic("multiply"):
+    if op != Elementwise("multiply"):
         return None
     for x, gate in (inputs, inputs[::-1]):
         function = gate._node.op
-        if isinstance(function, Activation) and gate._node.inputs == (x,):
+        if isinstance(function, Elementwise) and gate._node.inputs == (x,):
             for known, whole in _GATED.items():
                 pairs = zip(function.parameters, known.parameters)
                 close = 4 * min(dtypes.epsilon(gate.dtype), dtypes.epsilon(FLOAT32))
                 is_same = all(math.isclose(a, b, rel_tol=close) for a, b in pairs)
-                if function.act_type == known.act_type and is_same:
+                if function.kind == known.kind and is_same:
                     return trace(whole, [x])
     return None
 
@@ -108,7 +108,7 @@ def _as_affine(op: Op, position: int, y: Symbol, axis: int, others: list[Symbol]
         gamma, beta, mean, var = others
         scale = gamma / activation(var + op.eps, "sqrt")
         return scale, beta - mean * scale
-    if not isinstance(op, Arithmetic) or others[0].ndim > y.ndim:
+    if not isinstance(op, Elementwise) or len(others) != 1 or others[0].ndim > y.ndim:
         return None
     aligned = (1,) * (y.ndim - others[0].ndim) + others[0].shape
     if others[0].size != aligned[axis] or aligned[axis] not in (1, y.shape[axis]):

@@ -11,13 +11,12 @@ from .._ir.node import Node, named
 from .._ir.op import FLOAT32
 from .._ir.symbol import Symbol, trace
 from .._ir.walk import count_uses, rewrite
-from .._ops.activation import Activation
 from .._ops.add_n import AddN
-from .._ops.arithmetic import Arithmetic
-from .._ops.fused import Fused, Producer
+from .._ops.elementwise import Elementwise
+from .._ops.fused import Fused
 from .._ops.quantize import Round
 
-_SUMS = (Arithmetic("add"), AddN())
+_SUMS = (Elementwise("add"), AddN())
 _MOST_STAGES = 4
 
 
@@ -26,14 +25,16 @@ def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
         adds = node.op in _SUMS and len(inputs) == 2 and _are_alike(*inputs)
-        if not adds and not isinstance(node.op, Activation | Round):
+        activates = isinstance(node.op, Elementwise) and node.op.function.is_activation
+        if not (adds or activates or isinstance(node.op, Round)):
             return None
         stage = _SUMS[0] if adds else node.op
         assert stage is not None
         # Of two candidates take the later, whose input is still in the cache.
         for position in sorted(range(len(inputs)), key=lambda n: -inputs[n]._node.serial):
             y = inputs[position]
-            fused = Fused(y._node.op, ()) if isinstance(y._node.op, Producer) else y._node.op
+            op = y._node.op
+            fused = Fused(op, ()) if op and op.takes_epilogue else op
             if not isinstance(fused, Fused) or uses[node.inputs[position]] > 1:
                 continue
             if fused.result_qparams is not None:

@@ -16,12 +16,12 @@ from .._ir.node import Node
 from .._ir.op import Data, DType, Op
 from .._ir.symbol import Symbol
 from .._ir.walk import ordered
-from .._ops.arithmetic import Arithmetic
 from .._ops.broadcast import Broadcast
 from .._ops.concat import Concat, Split
 from .._ops.copy import Cast
-from .._ops.pointwise import Pointwise, Product
+from .._ops.elementwise import Elementwise
 from .._ops.rearrange import Remap, Tile
+from .._ops.reduce import Product
 from .._ops.sizes import FromSizes
 from .._ops.views import View
 
@@ -136,7 +136,7 @@ def _on_sizes(op: Op, given: list[DType], dtype: DType) -> Callable[..., Any] | 
         if dtype.kind == "b":
             return lambda n: dim.unequal(n, 0) if isinstance(n, Dim) else n != 0
         return functools.partial(_converted, dtype=dtype) if dtype.kind in "if" else None
-    if isinstance(op, Arithmetic | Pointwise) and not any(map(dtypes.is_floating, given)):
+    if isinstance(op, Elementwise) and not any(map(dtypes.is_floating, given)):
         return _ON_SIZES.get(op.kind)
     return None
 

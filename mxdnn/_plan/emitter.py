@@ -263,13 +263,13 @@ class Emitter:
 
 def first_accepted(choices: Iterable[_Choice], attempt: Callable[[_Choice], _Result]) -> _Result:
     """The result of the first choice that is not declined."""
-    refusal = Declined("oneDNN has no kernel for this case")
+    reason = "oneDNN has no kernel for this case"
     for choice in choices:
         try:
             return attempt(choice)
         except Declined as error:
-            refusal = error
-    raise refusal
+            reason = str(error)  # the error itself would make a cycle that holds every frame
+    raise Declined(reason)
 
 
 def dense_desc(x: Value) -> Desc:

@@ -12,13 +12,13 @@ from .._ops.broadcast import Broadcast
 from .._ops.copy import Cast, Copy
 from .._ops.custom import CustomOp
 from .._ops.rearrange import Pad
-from .._ops.resize import ResizeLinear, ResizeNearest
+from .._ops.resize import Resize
 from .._ops.views import Index, Reshape, Span
 from .sizes import Size, fit
 from .template import Constant, Literal, Recording, Ref, Step, Template
 
 # Each does nothing where its result is like its input, so a network may leave it out there.
-_OPTIONAL = (Broadcast, Cast, Copy, Index, Pad, Reshape, ResizeLinear, ResizeNearest)
+_OPTIONAL = (Broadcast, Cast, Copy, Index, Pad, Reshape, Resize)
 _LONGEST_LITERAL = 16
 
 
@@ -145,4 +145,5 @@ def _essence(recording: Recording) -> Template:
 def _does_nothing(what: object, x: Spec, y: Spec) -> bool:
     items = what.items if isinstance(what, Index) else ()
     reverses = any(isinstance(item, Span) and (item.step or 1) < 0 for item in items)
-    return isinstance(what, _OPTIONAL) and x == y and not reverses
+    resamples = isinstance(what, Resize) and not what.is_spatial
+    return isinstance(what, _OPTIONAL) and x == y and not (reverses or resamples)

@@ -153,13 +153,13 @@ def test_what_cannot_be_traced_is_refused_at_once(attempt, error):
 
 @pytest.mark.parametrize("mask", [[True, False], [[True, False]] * 3])
 def test_a_mask_must_fit_its_axes(mask):
-    with pytest.raises(IndexError, match=r"node 'pick0'.*boolean index did not match"):
+    with pytest.raises(IndexError, match=r"node 'gather0'.*boolean index did not match"):
         x[mask].infer_shape(x=(3, 3))
 
 
 def test_an_index_that_is_out_of_range_at_run_time_names_its_node():
     model = mxdnn.compile(lambda x, rows: x[rows])
-    with pytest.raises(IndexError, match="'pick0': index 5 is out of bounds") as raised:
+    with pytest.raises(IndexError, match="'gather0': index 5 is out of bounds") as raised:
         model(np.eye(3), np.array([5]))
     assert isinstance(raised.value, mxdnn.Error)
     assert np.array_equal(model(np.eye(3), np.array([-1])), [[0, 0, 1]])

@@ -10,8 +10,8 @@ from processes import normal
 import mxdnn
 from mxdnn._ir.dispatch import apply
 from mxdnn._ops import long_rows
-from mxdnn._ops.interpolate import Interpolate, Nearest, Sampling
 from mxdnn._ops.rearrange import Pad, Tile
+from mxdnn._ops.resize import Resize
 
 pytestmark = pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning")
 
@@ -95,17 +95,17 @@ def test_a_linear_resize_keeps_its_place_in_a_long_row(channels):
 @pytest.mark.parametrize("scale", [0.7, 0.013, 2.5])
 @pytest.mark.parametrize("layout", ["ncw", "nwc"])
 def test_onnx_resizing_follows_its_definition(scale, layout):
-    x, sampling = normal(2, 3, 20_011), Sampling("half_pixel", (None,) * 3, (None, None, scale))
+    x, scales = normal(2, 3, 20_011), (None, None, scale)
     for op in (
-        Nearest(sampling, "ceil"),
-        Nearest(sampling, "round_prefer_ceil"),
-        Interpolate(sampling, -0.75),
-        Interpolate(sampling, None, antialias=True, exclude_outside=True),
+        Resize(None, scales, rounding="ceil"),
+        Resize(None, scales, rounding="round_prefer_ceil"),
+        Resize(None, scales, "cubic"),
+        Resize(None, scales, "linear", antialias=True, exclude_outside=True),
     ):
         corpus.assert_close(apply(op, mxdnn.array(x).to_layout(layout)), op.reference(x))
 
 
-STRETCH = Sampling("asymmetric", (None,) * 3, (None, None, 1.5))
+STRETCH = None, (None, None, 1.5)
 PLANNED = {
     "convolution": lambda x: mxdnn.convolution(x, np.ones((1, 1, 3), "f"), pad=4),
     "pad": lambda x: mxdnn.pad(x, ((0, 0), (0, 0), (200, 200)), "reflect"),
@@ -115,8 +115,8 @@ PLANNED = {
     "sum's gradient": mxdnn.value_and_grad(mxdnn.sum),
     "tile": lambda x: apply(Tile((1, 1, 2)), x),
     "nearest": lambda x: mxdnn.resize(x, scale=1.5),
-    "rounded": lambda x: apply(Nearest(STRETCH, "floor"), x),
-    "cubic": lambda x: apply(Interpolate(STRETCH, -0.75), x),
+    "rounded": lambda x: apply(Resize(*STRETCH, "nearest", "asymmetric", "floor"), x),
+    "cubic": lambda x: apply(Resize(*STRETCH, "cubic", "asymmetric"), x),
 }
 
 

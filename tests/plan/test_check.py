@@ -5,9 +5,9 @@ import pytest
 import random_calls
 
 import mxdnn
-from mxdnn._ops.activation import Activation
-from mxdnn._ops.arithmetic import Arithmetic
 from mxdnn._ops.convolution import Convolution
+from mxdnn._ops.elementwise import Elementwise
+from mxdnn._plan.builder import Builder
 
 
 @pytest.fixture(autouse=True)
@@ -20,13 +20,15 @@ def _checking():
 
 def plant(monkeypatch, op_class, error):
     """Makes the native path add `error` to its result."""
-    lower = op_class.lower
+    lower = Builder.lower
 
-    def wrong(self, plan, *inputs, **options):
-        y = lower(self, plan, *inputs, **options)
-        return plan.apply(Arithmetic("add"), y, plan.literal(error))
+    def wrong(plan, op, *inputs, **options):
+        y = lower(plan, op, *inputs, **options)
+        if not isinstance(op, op_class):
+            return y
+        return lower(plan, Elementwise("add"), y, plan.literal(error))
 
-    monkeypatch.setattr(op_class, "lower", wrong)
+    monkeypatch.setattr(Builder, "lower", wrong)
 
 
 @pytest.mark.parametrize("size", [0.01, np.inf])
@@ -48,7 +50,7 @@ def test_a_wrong_result_is_named(size, monkeypatch, normal):
 
 
 def test_an_error_in_the_fifth_digit_is_caught(monkeypatch, normal):
-    plant(monkeypatch, Activation, 1e-4)
+    plant(monkeypatch, Elementwise, 1e-4)
     with pytest.raises(mxdnn.CheckError):
         mxdnn.tanh(normal(100))
 

@@ -16,7 +16,8 @@ from ..._ops import reduce
 from ..._ops.activation import activation
 from ..._ops.add_n import add_n
 from ..._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
-from ..._ops.pointwise import ArgExtreme, Pointwise
+from ..._ops.elementwise import Elementwise
+from ..._ops.reduce import ArgExtreme
 from .attributes import Attributes
 from .layer import Layer, axis_in, translates
 from .records import DTYPES
@@ -29,7 +30,9 @@ def _pointwise(kind: str, *inputs: Tensor) -> Tensor:
     """A Python number takes the type of the arrays beside it, if that is a floating one."""
     like = next(x.dtype for x in inputs if not isinstance(x, float))
     dtype = like if dtypes.is_floating(like) else None
-    return apply(Pointwise(kind), *(np.array(x, dtype) if type(x) is float else x for x in inputs))
+    return apply(
+        Elementwise(kind), *(np.array(x, dtype) if type(x) is float else x for x in inputs)
+    )
 
 
 _floor, _sign, _where = (partial(_pointwise, kind) for kind in ("floor", "sign", "where"))

@@ -15,9 +15,8 @@ from ..._ops.add_n import add_n
 from ..._ops.arguments import has_empty_axis
 from ..._ops.concat import concat
 from ..._ops.convolution import deconvolution
-from ..._ops.interpolate import Interpolate, Sampling
 from ..._ops.pooling import pooling
-from ..._ops.resize import resize
+from ..._ops.resize import Resize, resize
 from .attributes import Attributes
 from .layer import Layer, require_axes, translates
 
@@ -89,11 +88,9 @@ def _bilinear_resize(attributes: Attributes) -> Layer:
         sizes = target(x.shape[2:]) if like is None else like.shape[2:]
         if has_empty_axis(sizes) or any(violated(size > _LONGEST_SIDE) for size in sizes):
             raise ShapeError(f"an input of shape {x.shape} cannot be resized to {sizes}")
-        # MXNet takes a lone cell from the corner.
-        if not aligns_corners and all(size > 1 for size in sizes):
-            return resize(x, size=sizes, mode="linear")
+        # Like PyTorch, MXNet takes a lone cell from the corner.
         coordinates = "align_corners" if aligns_corners else "pytorch_half_pixel"
-        return apply(Interpolate(Sampling(coordinates, (None, None, *sizes), (None,) * 4)), x)
+        return apply(Resize((None, None, *sizes), None, "linear", coordinates), x)
 
     return Layer(run, inputs=2 if mode == "like" else 1)
 

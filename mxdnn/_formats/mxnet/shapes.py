@@ -12,7 +12,7 @@ from ..._ir.op import Shape, Tensor
 from ..._native.errors import ModelError, ShapeError, UnsupportedError
 from ..._native.layout import MAX_AXES
 from ..._ops.concat import concat, split
-from ..._ops.rearrange import Tile, depth_to_space, pad
+from ..._ops.rearrange import SpaceToDepth, Tile, depth_to_space, pad
 from .attributes import Attributes
 from .graph import MOST_OUTPUTS
 from .layer import Layer, axis_in, on_axis, require_axes, translates
@@ -146,14 +146,7 @@ def _depth_to_space(attributes: Attributes) -> Layer:
 @translates("space_to_depth")
 def _space_to_depth(attributes: Attributes) -> Layer:
     block = attributes.integer("block_size", least=1)
-
-    def run(x: Tensor) -> Tensor:
-        require_axes(x, 4)
-        tiles = _reshaped(x, (_KEEP, _KEEP, _SPLIT, -1, block, _SPLIT, -1, block), False)
-        batch, channels, height, _, width, _ = tiles.shape
-        return tiles.transpose(0, 3, 5, 1, 2, 4).reshape(batch, channels * block**2, height, width)
-
-    return Layer(run)
+    return Layer(partial(apply, SpaceToDepth(block)))
 
 
 @translates("slice", "crop")

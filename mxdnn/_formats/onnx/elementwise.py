@@ -15,8 +15,8 @@ from ..._ops.activation import activation
 from ..._ops.arguments import axis_of, has_empty_axis
 from ..._ops.arithmetic import add, maximum, minimum
 from ..._ops.broadcast import Broadcast
-from ..._ops.pointwise import ArgExtreme, Pointwise, Product
-from ..._ops.reduce import Reduce
+from ..._ops.elementwise import Elementwise
+from ..._ops.reduce import ArgExtreme, Product, Reduce
 from .idioms import as_activation
 from .translation import Constant, element_type, holding, one_of, positive_axes, scalar, translates
 
@@ -53,7 +53,7 @@ def _activation(act_type: str, x: Symbol) -> Tensor:
 
 
 def _pointwise(kind: str, *inputs: Symbol) -> Tensor:
-    return apply(Pointwise(kind), *inputs)
+    return apply(Elementwise(kind), *inputs)
 
 
 for _kind, _name in _ACTIVATIONS.items():

@@ -14,11 +14,12 @@ from ..._ir.quantization import QuantParams
 from ..._ir.symbol import Symbol
 from ..._native.errors import ParameterError, UnsupportedError
 from ..._ops.activation import activation
-from ..._ops.arguments import along, axis_of
+from ..._ops.arguments import axis_of
 from ..._ops.batch_norm import batch_norm
 from ..._ops.broadcast import Broadcast
 from ..._ops.convolution import convolution, deconvolution
 from ..._ops.instance_norm import instance_norm
+from ..._ops.layer_norm import GroupNorm, LayerNorm
 from ..._ops.lrn import lrn
 from ..._ops.matmul import fully_connected, matmul
 from ..._ops.pooling import pooling
@@ -192,26 +193,20 @@ def _instance_norm(x: Symbol, gamma: Symbol, beta: Symbol, *, epsilon: float = 1
     return instance_norm(x, gamma, beta, eps=epsilon)
 
 
-def _standardized(x: Symbol, axes: Any, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The result, the mean, and the inverse of the deviation."""
-    mean = x.mean(axes, keepdims=True)
-    centred = x - mean
-    inverse = 1 / activation((centred**2).mean(axes, keepdims=True) + epsilon, "sqrt")
-    return centred * inverse, mean, inverse
-
-
 @translates("LayerNormalization", weights=(1, 2), outputs=3)
 def _layer_normalization(
     x: Symbol,
     gamma: Symbol,
     beta: Symbol | None = None,
     *,
+    output_count: int,
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
-    y, *statistics = _standardized(x, tuple(range(axis_of(x.shape, axis), x.ndim)), epsilon)
-    return [y * gamma if beta is None else y * gamma + beta, *statistics]
+    op = LayerNorm(axis, epsilon)
+    y = apply(op, x, gamma, *([] if beta is None else [beta]))
+    return [y, *op.statistics(x)] if output_count > 1 else y
 
 
 @translates("GroupNormalization", weights=(1, 2))
@@ -226,13 +221,7 @@ def _group_normalization(
 ) -> Tensor:
     if not 0 < num_groups <= x.shape[1] or x.shape[1] % num_groups:
         raise ParameterError(f"num_groups={num_groups} does not divide the channels of {x.shape}")
-    ones = Constant(np.ones(num_groups, x.dtype))
-    zeros = Constant(np.zeros(num_groups, x.dtype))
-    groups = x.reshape(x.shape[0], num_groups, -1)
-    if gamma.size == num_groups:  # as it was until opset 21
-        return instance_norm(groups, gamma, beta, eps=epsilon).reshape(x.shape)
-    y = instance_norm(groups, ones, zeros, eps=epsilon).reshape(x.shape)
-    return y * gamma.reshape(along(1, x.ndim)) + beta.reshape(along(1, x.ndim))
+    return apply(GroupNorm(num_groups, epsilon), x, gamma, beta)
 
 
 @translates("LpNormalization")

@@ -19,9 +19,8 @@ from ..._ops.broadcast import Broadcast
 from ..._ops.concat import concat
 from ..._ops.concat import split as pieces
 from ..._ops.control import NonZero, nonzero
-from ..._ops.interpolate import COORDINATES, ROUNDINGS, Interpolate, Nearest, Sampling
-from ..._ops.rearrange import Pad, Remap, Tile, depth_to_space, pad
-from ..._ops.resize import ResizeLinear, ResizeNearest, Target
+from ..._ops.rearrange import Pad, Remap, SpaceToDepth, Tile, depth_to_space, pad
+from ..._ops.resize import COORDINATES, ROUNDINGS, Resize
 from ..._ops.sizes import Arange
 from .translation import (
     Constant,
@@ -258,12 +257,7 @@ def _depth_to_space(x: Symbol, *, blocksize: int, mode: str = "DCR") -> Tensor:
 @translates("SpaceToDepth")
 def _space_to_depth(x: Symbol, *, blocksize: int, mode: str = "DCR") -> Tensor:
     one_of("mode", mode, "DCR", "CRD")
-    if x.ndim != 4 or any(violated(size % blocksize) for size in x.shape[2:]):
-        raise ShapeError(f"x has shape {x.shape}, expected an image of whole {blocksize}-blocks")
-    n, channels, h, w = *x.shape[:2], x.shape[2] // blocksize, x.shape[3] // blocksize
-    blocks = x.reshape(n, channels, h, blocksize, w, blocksize)
-    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    return blocks.transpose(order).reshape(n, channels * blocksize**2, h, w)
+    return apply(SpaceToDepth(blocksize, mode), x)
 
 
 @translates("Upsample", static="scales")
@@ -306,21 +300,25 @@ def _resize(
     one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch", *_POLICIES)
     scales, sizes = _per_axis("scales", scales), _shape_of("sizes", sizes)
     targets = _targets(x, axes, scales, sizes, keep_aspect_ratio_policy)
-    sampling = Sampling(coordinate_transformation_mode, *targets)
-    if mode == "nearest":
-        return apply(_plainest(Nearest(sampling, nearest_mode), x), x)
-    if not dtypes.is_floating(x.dtype):
+    if mode != "nearest" and not dtypes.is_floating(x.dtype):
         raise UnsupportedError(f"mode={mode!r} is not supported for dtype {x.dtype}")
-    cubic = cubic_coeff_a if mode == "cubic" else None
-    op = Interpolate(sampling, cubic, bool(antialias), bool(exclude_outside))
-    return apply(_plainest(op, x), x)
+    op = Resize(
+        *targets,
+        mode=mode,
+        coordinates=coordinate_transformation_mode,
+        rounding=nearest_mode,
+        cubic_coefficient=cubic_coeff_a,
+        antialias=bool(antialias),
+        exclude_outside=bool(exclude_outside),
+    )
+    return apply(op, x)
 
 
 _POLICIES = {"not_larger": min, "not_smaller": max}
 
 
-def _targets(x: Symbol, axes: Any, scales: list[float], sizes: Any, policy: str) -> Any:
-    """The sizes and scales of a Sampling."""
+def _targets(x: Symbol, axes: Any, scales: list[float], sizes: Any, policy: str) -> tuple[Any, Any]:
+    """The sizes and scales of a Resize."""
     axes = _axes(axes, x.ndim) or range(x.ndim)
     if len(sizes or scales) != len(axes) or (sizes and scales):
         raise ParameterError(f"scales={scales} and sizes={sizes}, expected {len(axes)} of either")
@@ -333,26 +331,3 @@ def _targets(x: Symbol, axes: Any, scales: list[float], sizes: Any, policy: str)
     size_of = {axis: m for axis, m in zip(axes, sizes) if axis > 1 or m != x.shape[axis] or scales}
     scale_of = {axis: scale for axis, scale in zip(axes, scales) if scale != 1}
     return tuple(map(size_of.get, range(x.ndim))), tuple(map(scale_of.get, range(x.ndim)))
-
-
-def _plainest(op: Nearest | Interpolate, x: Symbol) -> Any:
-    """mxdnn's own `resize` where that means the same, since it has a kernel and a gradient."""
-    sampling, shape = op.sampling, op.sampling.shape(x.shape)
-    scales = tuple(scale or 1.0 for scale in sampling.scales)
-    if not 3 <= x.ndim <= 5 or x.size == 0 or shape[:2] != x.shape[:2] or scales[:2] != (1, 1):
-        return op
-    if set(sampling.sizes) == {None} and all(scale.is_integer() for scale in scales):
-        target = Target(scale=scales[2:])
-    elif not any(sampling.scales):
-        target = Target(size=shape[2:])
-    else:
-        return op
-    if isinstance(op, Nearest):
-        rules = ("asymmetric", "floor"), ("half_pixel", "round_prefer_floor")
-        is_same = target.size is None and (sampling.coordinates, op.rounding) in rules
-        return ResizeNearest(target) if is_same else op
-    is_centred = sampling.coordinates in ("half_pixel", "half_pixel_symmetric") or (
-        sampling.coordinates == "pytorch_half_pixel"
-        and (target.size is None or all(unequal(size, 1) for size in shape[2:]))
-    )
-    return ResizeLinear(target) if is_centred and op.cubic is None and not op.antialias else op

@@ -40,7 +40,7 @@ class Translation(NamedTuple):
     weights: Collection[int]
     """The inputs that are parameters even if they hold a single number."""
     outputs: int | None
-    """How many it can give. With None, it is told how many as `output_count`."""
+    """How many it can give, or None for any number."""
 
     def objection(self, operation: Operation) -> str | None:
         """What keeps it from translating the node, as far as that is known without shapes."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..._ir.composite import decomposed
 from ..._ir.graph import Graph
 from ..._ir.op import FLOAT32, Spec
 from ..._ir.symbol import Symbol
@@ -44,9 +45,9 @@ def _save(model: "Model", path: Path, shapes: object) -> None:
     inputs = [port.name for port in patterns]
 
     def finish(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
-        if not is_quantized:
-            return outputs
-        return model._runner.lower_precision(fold(Graph((), tuple(outputs))).outputs)
+        if is_quantized:
+            outputs = model._runner.lower_precision(fold(Graph((), tuple(outputs))).outputs)
+        return decomposed(outputs)
 
     def translated(general: General) -> Translation:
         return Translation(general, inputs, network.outputs, network.params, is_quantized)

@@ -9,18 +9,16 @@ import numpy as np
 from ..._ir import dtypes
 from ..._ir.op import FLOAT32
 from ..._native.errors import UnsupportedError
-from ..._ops.activation import Activation
 from ..._ops.add_n import AddN
 from ..._ops.arguments import all_but, along
-from ..._ops.arithmetic import Arithmetic
 from ..._ops.batch_norm import BatchNorm, BatchNormTraining
+from ..._ops.elementwise import Elementwise
 from ..._ops.instance_norm import InstanceNorm
 from ..._ops.lrn import Lrn
 from ..._ops.matmul import FullyConnected, MatMul
-from ..._ops.pointwise import ArgExtreme, Pointwise, Product
 from ..._ops.prelu import PRelu
 from ..._ops.quantize import Dequantize, Quantize
-from ..._ops.reduce import Reduce
+from ..._ops.reduce import ArgExtreme, Product, Reduce
 from ..._ops.softmax import Softmax
 from .elementwise import POINTWISE
 from .writer_graph import Graph, Operand, Tensor, fixed
@@ -86,13 +84,13 @@ _COMPOSED: dict[str, Callable[..., str]] = {
 }
 
 
-def _activation(graph: Graph, op: Activation, x: Tensor) -> str:
-    if op.act_type in _COMPOSED:
-        return _COMPOSED[op.act_type](graph, x, *op.parameters)
-    if op.act_type not in _FUNCTIONS:
-        raise UnsupportedError(f"act_type={op.act_type!r} cannot be written as ONNX")
+def _activation(graph: Graph, op: Elementwise, x: Tensor) -> str:
+    if op.kind in _COMPOSED:
+        return _COMPOSED[op.kind](graph, x, *op.parameters)
+    if op.kind not in _FUNCTIONS:
+        raise UnsupportedError(f"act_type={op.kind!r} cannot be written as ONNX")
     attributes = dict(zip(("alpha", "beta"), map(float, fixed(op.parameters))))
-    return graph.add(_FUNCTIONS[op.act_type], x, **attributes)
+    return graph.add(_FUNCTIONS[op.kind], x, **attributes)
 
 
 def _prelu(graph: Graph, op: PRelu, x: Tensor, slope: Tensor) -> str:
@@ -100,11 +98,11 @@ def _prelu(graph: Graph, op: PRelu, x: Tensor, slope: Tensor) -> str:
     return graph.add("PRelu", x, graph.reshape(slope, along(0, x.ndim - 1) if x.ndim > 1 else ()))
 
 
-def _arithmetic(graph: Graph, op: Arithmetic, a: Tensor, b: Tensor) -> str:
+def _arithmetic(graph: Graph, op: Elementwise, a: Tensor, b: Tensor) -> str:
     return graph.add(_ARITHMETIC[op.kind], a, b)
 
 
-def _pointwise(graph: Graph, op: Pointwise, *inputs: Tensor) -> str:
+def _pointwise(graph: Graph, op: Elementwise, *inputs: Tensor) -> str:
     dtype = graph.result.dtype
     if dtype.kind == "b" and not op.kind.startswith("logical_"):
         dtype = np.result_type(*(x.dtype for x in inputs))
@@ -116,6 +114,16 @@ def _pointwise(graph: Graph, op: Pointwise, *inputs: Tensor) -> str:
         is_opposite = graph.add("Less", signed, graph.constant(0))
         return graph.add("Where", is_opposite, graph.add("Add", rest, divisor), rest)
     return graph.add(_POINTWISE[op.kind], *operands, **({"fmod": 1} if op.kind == "fmod" else {}))
+
+
+def _elementwise(graph: Graph, op: Elementwise, *inputs: Tensor) -> str:
+    if op.function.is_activation:
+        return _activation(graph, op, *inputs)
+    if op.kind in _ARITHMETIC:
+        return _arithmetic(graph, op, *inputs)
+    if op.kind not in _POINTWISE:
+        raise UnsupportedError(f"{op.name} cannot be written as ONNX")
+    return _pointwise(graph, op, *inputs)
 
 
 def _add_n(graph: Graph, op: AddN, *arrays: Tensor) -> Operand:
@@ -213,10 +221,9 @@ def _requantize(graph: Graph, op: Quantize | Dequantize, x: Tensor) -> str:
 
 
 TRANSLATIONS = {
-    Activation: _activation,
+    Elementwise: _elementwise,
     AddN: _add_n,
     ArgExtreme: _arg_extreme,
-    Arithmetic: _arithmetic,
     BatchNorm: _batch_norm,
     BatchNormTraining: _batch_norm_training,
     Dequantize: _requantize,
@@ -224,7 +231,6 @@ TRANSLATIONS = {
     InstanceNorm: _instance_norm,
     Lrn: _lrn,
     MatMul: _matmul,
-    Pointwise: _pointwise,
     PRelu: _prelu,
     Product: _product,
     Quantize: _requantize,

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._ir.op import FLOAT32, Shape
-from ..._ops.interpolate import Interpolate, Nearest, Sampling
-from ..._ops.resize import ResizeLinear, ResizeNearest, Target
+from ..._ir.op import FLOAT32
+from ..._ops.resize import Resize
 from ..._ops.window import spread
 from ..._tracing.sizes import Integer, Size, combined
 from .writer_graph import Graph, Tensor, fixed
@@ -16,11 +15,12 @@ from .writer_graph import Graph, Tensor, fixed
 _COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
 
 
-def _target_sizes(target: Target, x: Tensor) -> list[Integer]:
+def _target_sizes(op: Resize, x: Tensor) -> list[Integer]:
     shape: Any = x.shape
-    if target.size is not None:
-        return list(spread("size", target.size, shape))
-    factors = fixed(spread("scale", target.scale, shape))
+    if op.sizes is not None:
+        sizes: Any = op.sizes
+        return list(spread("size", sizes, shape))
+    factors = fixed(spread("scale", op.scales, shape))
     return [
         size * int(factor) if factor == math.floor(factor) else combined("scale", size, factor)
         for size, factor in zip(shape[2:], factors)
@@ -35,11 +35,11 @@ def _whole_factor(size: Integer, target: Integer) -> int | None:
     return 1 if target == size else None
 
 
-def _resize(graph: Graph, op: ResizeNearest | ResizeLinear, x: Tensor) -> str:
-    sizes = _target_sizes(op.target, x)
+def _spatial(graph: Graph, op: Resize, x: Tensor) -> str:
+    sizes = _target_sizes(op, x)
     factors = list(map(_whole_factor, x.shape[2:], sizes))
     options = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
-    if isinstance(op, ResizeNearest):
+    if op.mode == "nearest":
         if None in factors:
             return _nearest_cells(graph, x, sizes)
         options |= {"mode": "nearest", "nearest_mode": "round_prefer_ceil"}
@@ -62,63 +62,49 @@ def _nearest_cells(graph: Graph, x: Tensor, targets: list[Integer]) -> str:
     return y
 
 
-def _standard(graph: Graph, sampling: Sampling, x: Tensor, **options: Any) -> str | None:
+def _standard(graph: Graph, op: Resize, x: Tensor) -> str | None:
     """A Resize, if this opset has one for it."""
-    sizes, scales = (
-        any(entry is not None for entry in entries) for entries in (sampling.sizes, sampling.scales)
-    )
-    if sampling.coordinates not in _COORDINATES or (sizes and scales):
+    sizes, scales = zip(*op.targets(x.shape))  # type: ignore[arg-type]
+    has_sizes, has_scales = (set(entries) != {None} for entries in (sizes, scales))
+    coordinates = op.coordinates
+    if coordinates == "half_pixel_symmetric" and all(n is None or n % 1 == 0 for n in scales):
+        coordinates = "half_pixel"
+    if coordinates not in _COORDINATES or (has_sizes and has_scales) or op.antialias:
         return None
-    options["coordinate_transformation_mode"] = sampling.coordinates
-    if sizes:
-        shape = (n if size is None else size for n, size in zip(x.shape, sampling.sizes))
+    options: dict[str, Any] = {"mode": op.mode, "coordinate_transformation_mode": coordinates}
+    if op.mode == "nearest":
+        options["nearest_mode"] = op.rounding
+    elif op.mode == "cubic":
+        options["cubic_coeff_a"] = float(op.cubic_coefficient)
+        options["exclude_outside"] = int(op.exclude_outside)
+    if has_sizes:
+        shape = (n if size is None else size for n, size in zip(x.shape, sizes))
         return graph.add("Resize", x, "", "", graph.integers(shape), **options)
-    factors = graph.constant([scale or 1 for scale in fixed(sampling.scales)], FLOAT32)
+    factors = graph.constant([scale or 1 for scale in fixed(scales)], FLOAT32)
     return graph.add("Resize", x, "", factors, **options)
 
 
-def _resized_axes(sampling: Sampling, x: Tensor) -> tuple[list[int], Shape]:
-    """The axes that may change, and a shape that has their sizes and is 1 elsewhere."""
-    wishes = enumerate(zip(fixed(sampling.sizes), fixed(sampling.scales)))
-    axes = [axis for axis, (size, scale) in wishes if size is not None or scale not in (None, 1)]
-    return axes, tuple(fixed([n if axis in axes else 1 for axis, n in enumerate(x.shape)]))
-
-
-def _nearest(graph: Graph, op: Nearest, x: Tensor) -> str:
-    if y := _standard(graph, op.sampling, x, mode="nearest", nearest_mode=op.rounding):
+def _resize(graph: Graph, op: Resize, x: Tensor) -> str:
+    if op.is_spatial:
+        return _spatial(graph, op, x)
+    if y := _standard(graph, op, x):
         return y
-    (axes, shape), y = _resized_axes(op.sampling, x), x.name
-    for axis in axes:
-        y = graph.add(
-            "Gather", y, graph.integers(op.index_maps(shape)[axis].positions()), axis=axis
-        )
-    return y
-
-
-def _interpolate(graph: Graph, op: Interpolate, x: Tensor) -> str:
-    options: dict[str, Any] = {"mode": "linear"}
-    if op.cubic is not None:
-        options = {"mode": "cubic", "cubic_coeff_a": float(op.cubic)}
-        options["exclude_outside"] = int(op.exclude_outside)
-    if not op.antialias and (y := _standard(graph, op.sampling, x, **options)):
-        return y
-    (axes, shape), y = _resized_axes(op.sampling, x), x.name
-    for axis in axes:
-        size, scale = op.sampling.sizes[axis], op.sampling.scales[axis]
-        by_rows = replace(
-            op, sampling=replace(op.sampling, sizes=(None, size), scales=(None, scale))
-        )
+    y = x.name
+    for axis, (size, scale) in enumerate(op.targets(x.shape)):  # type: ignore[arg-type]
+        if size is None and scale in (None, 1):
+            continue
+        (length,) = fixed([x.shape[axis]])
+        by_rows = replace(op, sizes=(None, *fixed([size])), scales=(None, scale))
+        if op.mode == "nearest":
+            cells = by_rows.reference(np.arange(length)[None])[0]
+            y = graph.add("Gather", y, graph.integers(cells), axis=axis)
+            continue
         order = [*range(x.ndim)]
         order[axis], order[-1] = order[-1], axis
-        matrix = graph.constant(by_rows.reference(np.eye(shape[axis])))
+        matrix = graph.constant(by_rows.reference(np.eye(length)))
         y = graph.add("MatMul", graph.add("Transpose", y, perm=order), matrix)
         y = graph.add("Transpose", y, perm=order)
     return y
 
 
-TRANSLATIONS = {
-    Interpolate: _interpolate,
-    Nearest: _nearest,
-    ResizeLinear: _resize,
-    ResizeNearest: _resize,
-}
+TRANSLATIONS: dict[type, Any] = {Resize: _resize}

@@ -1,0 +1,24 @@
+"""A composite that no kernel takes whole runs as its parts."""
+
+from .._ir.composite import Composite
+from .._ir.symbol import outputs_of
+from .._native.array import as_array
+from .._plan.builder import Builder
+from .._plan.steps import Value
+from .registry import kernel
+
+_LAST_RESORT = 100
+
+
+@kernel(Composite, cost=lambda *_: _LAST_RESORT)
+def _parts(plan: Builder, op: Composite, *inputs: Value) -> tuple[Value, ...]:
+    graph = op.expansion(*(x.spec for x in inputs))
+    values = dict(zip(graph.inputs, inputs))
+    for node in graph.nodes:
+        if node.op is not None:
+            results = plan.apply_all(node.op, [values[x] for x in node.inputs])
+            values.update(zip(outputs_of(node), results))
+        elif not node.is_variable:
+            array = as_array(node.data)
+            values[outputs_of(node)[0]] = plan.literal(array, array.dtype)
+    return tuple(values[y] for y in graph.outputs)

@@ -1,0 +1,105 @@
+"""Functions of one array as oneDNN's eltwise algorithms, on their own or as post-ops."""
+
+import math
+from collections.abc import Callable
+
+from ..._native import primitives
+from ..._native.errors import Declined
+from ..._native.kernel import Role
+from ..._native.post_ops import Eltwise, PostOp
+from ..._native.routines import LayoutRoutine
+from ..._ops.elementwise import Elementwise, ElementwiseGradient
+from ..._ops.functions import SELU_ALPHA, SELU_SCALE
+from ..._plan.builder import Builder
+from ..._plan.emitter import Task, alias, dense_desc, first_accepted, layouts
+from ..._plan.steps import Value
+from ..registry import kernel
+
+_ALGORITHMS = {
+    **{name: [Eltwise(name)] for name in ("relu", "elu", "tanh", "gelu_tanh", "swish", "mish")},
+    **{name: [Eltwise(name)] for name in ("clip", "abs", "exp", "log", "sqrt", "square")},
+    "leaky_relu": [Eltwise("relu")],
+    "relu6": [Eltwise("clip", 0, 6)],
+    "selu": [Eltwise("elu", SELU_ALPHA), Eltwise("linear", SELU_SCALE)],
+    "sigmoid": [Eltwise("logistic")],
+    "log_sigmoid": [Eltwise("soft_relu", -1)],
+    "softrelu": [Eltwise("soft_relu", 1)],
+    "gelu": [Eltwise("gelu_erf")],
+    "hard_sigmoid": [Eltwise("hardsigmoid")],
+    "hard_swish": [Eltwise("hardswish", 1 / 6, 0.5)],
+}
+"""An operator's own parameters are the algorithm's alpha and beta."""
+
+
+def post_ops_of(op: Elementwise) -> list[Eltwise]:
+    if op.kind not in _ALGORITHMS:
+        raise Declined(f"oneDNN has no {op.kind}")
+    steps = _ALGORITHMS[op.kind]
+    return [Eltwise(steps[0].algorithm, *op.parameters)] if op.parameters else steps
+
+
+def limits_of(op: PostOp) -> tuple[float, float] | None:
+    """The lowest and the highest result, if all that it does is to clip."""
+    if isinstance(op, Eltwise) and op.algorithm == "clip":
+        return op.alpha, op.beta
+    return (0, math.inf) if op == Eltwise("relu") else None
+
+
+def _cost(plan: Builder, op: Elementwise, *inputs: Value, **_: object) -> float:
+    return 1 if op.function.is_activation else math.inf
+
+
+@kernel(Elementwise, cost=_cost)
+def _forward(plan: Builder, op: Elementwise, x: Value) -> Value:
+    if op.kind == "softsign":
+        return _padding_and_all(plan, x, lambda y: _divide(plan, y, _one_plus_magnitude(plan, y)))
+    return eltwise(plan, x, *post_ops_of(op))
+
+
+@kernel(ElementwiseGradient)
+def _backward(plan: Builder, op: ElementwiseGradient, x: Value, dy: Value) -> Value:
+    if op.forward.kind == "softsign":
+        return _divide(plan, dy, eltwise(plan, _one_plus_magnitude(plan, x), Eltwise("square")))
+    function, *scaling = post_ops_of(op.forward)
+    primitive = first_accepted(
+        layouts(x), lambda data: plan.primitive(primitives.eltwise_backward, function, data)
+    )
+    reads = {Role.SRC: x, Role.DIFF_DST: dy}
+    (dx,) = plan.emit_all(primitive, reads, [Role.DIFF_SRC], in_place=(Role.DIFF_DST,))
+    return eltwise(plan, dx, *scaling)
+
+
+def eltwise(plan: Builder, x: Value, *functions: Eltwise) -> Value:
+    def chain(y: Value) -> Value:
+        for function in functions:
+            primitive = plan.primitive(primitives.eltwise, function, dense_desc(y))
+            y = plan.emit(primitive, {Role.SRC: y}, in_place=(Role.SRC,))
+        return y
+
+    return _padding_and_all(plan, x, chain) if functions else x
+
+
+def _padding_and_all(plan: Builder, x: Value, lower: Callable[[Value], Value]) -> Value:
+    """oneDNN's fast kernels refuse padding that they would not keep zero, so they get a vector."""
+    return as_vectors(plan, lower, x) if x.desc.has_padding else lower(x)
+
+
+def as_vectors(plan: Builder, lower: Callable[..., Value], *arrays: Value) -> Value:
+    """Lowers an element-wise function on the memory of arrays, all in the first one's layout."""
+    desc = dense_desc(arrays[0])
+    shape = (desc.nbytes // desc.dtype.itemsize,)
+    y = lower(*(alias(plan.convert(x, desc), shape) for x in arrays))._replace(desc=desc)
+    if desc.has_padding:
+        plan.add(LayoutRoutine("zero_padding", desc), [], [y], Task(""))
+    return y
+
+
+def _one_plus_magnitude(plan: Builder, x: Value) -> Value:
+    return eltwise(plan, x, Eltwise("abs"), Eltwise("linear", 1, 1))
+
+
+def _divide(plan: Builder, a: Value, b: Value) -> Value:
+    primitive = first_accepted(
+        layouts(b), lambda data: plan.primitive(primitives.binary, "divide", data, data, data, ())
+    )
+    return plan.emit(primitive, {Role.SRC: plan.reshape(a, b.shape), Role.SRC_1: b})
