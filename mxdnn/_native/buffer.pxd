@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 from .csrc cimport mx_pool
 
 cdef mx_pool pool  # guarded by the GIL
+cdef size_t planned_bytes  # the sum of all footprints
 
 
 @cython.final
@@ -30,6 +31,12 @@ cdef class Buffer:
     cdef bint is_steady(self) noexcept
     cdef void touch(self) noexcept
     cdef int remember(self, key, Derived entry) except -1
+
+
+@cython.final
+@cython.no_gc
+cdef class Footprint:
+    cdef size_t nbytes
 
 
 cdef Buffer allocate(size_t nbytes)

@@ -81,6 +81,21 @@ cdef class Derived:
 
 
 @cython.final
+@cython.no_gc
+cdef class Footprint:
+    """Counts, for as long as it lives, memory that would be freed if plans were dropped."""
+
+    def __cinit__(self, size_t nbytes):
+        global planned_bytes
+        self.nbytes = nbytes
+        planned_bytes += nbytes
+
+    def __dealloc__(self):
+        global planned_bytes
+        planned_bytes -= self.nbytes
+
+
+@cython.final
 cdef class Reads:
     """Notes which of the buffers that exist already are read within a `with` block."""
 
@@ -151,6 +166,10 @@ def release_memory():
         (<Buffer>buffer).touch()
     holders_of_derived.clear()
     mx_pool_clear(&pool)
+
+
+def footprints():
+    return planned_bytes
 
 
 def held_bytes():

@@ -1,3 +1,4 @@
+from .buffer cimport Footprint
 from .csrc cimport mx_routine
 from .dnnl cimport attr_t, dnnl_post_ops_t, dnnl_primitive_t, dnnl_status_t, pd_t
 
@@ -19,7 +20,10 @@ cdef class Primitive(Kernel):
     cdef int threads
     cdef bint is_huge
     cdef dict descs
+    cdef Footprint footprint
+    cdef object __weakref__
 
+    cdef int generate(self) except -1
     cdef Primitive described(self, dnnl_status_t status)
 
 

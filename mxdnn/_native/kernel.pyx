@@ -1,18 +1,36 @@
 """Kernels, which do a step's work: a oneDNN primitive, a routine from csrc/, or Python."""
 
 from . cimport csrc, dnnl
-from .buffer cimport require_headroom
+from .buffer cimport Footprint, require_headroom
 from .layout cimport Desc, desc_of_md
 from .runtime cimport check
 
+import os
 from enum import IntEnum
+from threading import RLock
+from weakref import WeakValueDictionary
 
 from .errors import Declined, Error
 from .post_ops import Accumulate, Eltwise, Scaled
 
+cdef extern from "dnnl.h":
+    ctypedef void *const_pd_t "const_dnnl_primitive_desc_t"
+    dnnl_status_t dnnl_primitive_get_primitive_desc(dnnl_primitive_t, const_pd_t *)
+
 OFFSET_LIMIT = 2**31  # an x86 instruction holds a signed offset of 32 bits
 
 cdef bint has_failed = False  # on a caller's own thread, which can then generate no more code
+cdef object primitives = WeakValueDictionary()
+
+# Held while oneDNN describes or generates a kernel, which it does without the GIL. A child that was
+# forked meanwhile would find oneDNN's own locks taken for ever.
+cdef object creating = RLock()
+os.register_at_fork(
+    before=creating.acquire, after_in_parent=creating.release, after_in_child=creating.release)
+
+# What oneDNN keeps for a primitive: its code and its description. That of a brgemm matrix product
+# has room for every kernel that it might need.
+cdef size_t PRIMITIVE_BYTES = 64 << 10, BRGEMM_MATMUL_BYTES = 320 << 10
 
 
 class Role(IntEnum):
@@ -120,8 +138,9 @@ cdef class Primitive(Kernel):
         check(dnnl.dnnl_primitive_attr_set_post_ops(self.attr, self.post_ops))
 
     def __dealloc__(self):
+        if self.primitive == NULL:
+            dnnl.dnnl_primitive_desc_destroy(self.pd)
         dnnl.dnnl_primitive_destroy(self.primitive)
-        dnnl.dnnl_primitive_desc_destroy(self.pd)
         dnnl.dnnl_primitive_attr_destroy(self.attr)
         dnnl.dnnl_post_ops_destroy(self.post_ops)
 
@@ -133,13 +152,30 @@ cdef class Primitive(Kernel):
         return self
 
     cdef int compile(self) except -1:
+        if self.primitive == NULL:
+            with creating:
+                if self.primitive == NULL:
+                    self.generate()
+        return 0
+
+    cdef int generate(self) except -1:
         global has_failed
-        if self.primitive != NULL:
-            return 0
-        cdef dnnl_status_t status = csrc.mx_create_primitive(
-            &self.primitive, self.pd, self.threads, self.is_huge or has_failed)
+        cdef dnnl_primitive_t primitive = NULL
+        cdef const_pd_t own
+        cdef dnnl_status_t status
+        cdef bint is_isolated = self.is_huge or has_failed
+        require_headroom()
+        self.footprint = Footprint(
+            BRGEMM_MATMUL_BYTES if "brg_matmul" in self.impl else PRIMITIVE_BYTES)
+        with nogil:
+            status = csrc.mx_create_primitive(&primitive, self.pd, self.threads, is_isolated)
         has_failed |= status != dnnl.dnnl_success and not self.is_huge
-        return check(status)
+        check(status)
+        # The primitive has its own copy of the description, so ours would double the memory.
+        check(dnnl_primitive_get_primitive_desc(primitive, &own))
+        dnnl.dnnl_primitive_desc_destroy(self.pd)
+        self.primitive, self.pd = primitive, <pd_t>own
+        return 0
 
     def desc(self, int role):
         """The descriptor that the primitive wants for a role, or None if it needs no memory."""
@@ -152,21 +188,35 @@ cdef class Primitive(Kernel):
 
 
 def create(int threads, describe, *arguments):
-    """`describe(*arguments)`, for a primitive that will always run on `threads` threads."""
-    cdef Primitive primitive
+    """`describe(*arguments)`, for a primitive that will always run on `threads` threads.
+
+    All steps and plans that ask for the same primitive share one.
+    """
+    key = describe, exact(arguments)
+    cdef Primitive primitive = primitives.get((threads, key))
+    if primitive is not None:
+        return primitive
     cdef int callers_threads = csrc.omp_get_max_threads()
     csrc.omp_set_num_threads(threads)
     try:
-        primitive = describe(*arguments)
+        with creating:
+            primitive = describe(*arguments)
     finally:
         csrc.omp_set_num_threads(callers_threads)
-    primitive.threads, primitive.key = threads, (describe, arguments)
+    primitive.threads, primitive.key = threads, key
     primitive.is_huge = any([isinstance(x, Desc) and x.nbytes >= OFFSET_LIMIT for x in arguments])
     if primitive.is_huge:
         # Only generating the code shows whether it fails, and later there would be no other path.
-        require_headroom()
         try:
             primitive.compile()
         except Error as error:
             raise Declined(f"{primitive.impl} does not take arrays this large") from error
+    primitives[threads, key] = primitive
     return primitive
+
+
+cdef object exact(argument):
+    """A key that tells apart what Python calls equal: two kinds of named tuple, or 0.0 and -0.0."""
+    if isinstance(argument, (tuple, list)):
+        return type(argument), *[exact(item) for item in argument]
+    return argument.hex() if isinstance(argument, float) else argument

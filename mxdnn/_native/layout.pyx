@@ -27,6 +27,7 @@ cdef dict NUMPY_TYPES = {
     code: BFLOAT16 if name == "bfloat16" else np.dtype(name) for name, code in ONEDNN_TYPES.items()
 }
 cdef dict onednn_tags = {}
+cdef dict type_names = {}  # NumPy takes microseconds to spell one
 
 # Equal descriptors are nearly always one object, which makes comparing plan keys quick.
 cdef dict interned = {}
@@ -92,7 +93,7 @@ cpdef Desc packed(shape, dtype, order=None, blocks=()):
     """A dense descriptor, row-major unless `order` and `blocks` say otherwise."""
     cdef mx_layout layout
     cdef int axes[csrc.MX_MAX_AXES]
-    cdef cnp.dtype element = np.dtype(dtype)
+    cdef cnp.dtype element = dtype if isinstance(dtype, cnp.dtype) else np.dtype(dtype)
     set_shape(&layout, shape, element)
     for i, axis in enumerate(range(layout.ndim) if order is None else order):
         axes[i] = axis
@@ -131,7 +132,9 @@ def unspecified(shape, dtype):
 
 
 cdef str type_name(cnp.dtype dtype):
-    return "bfloat16" if dtype.type_num == cnp.NPY_VOID else dtype.name
+    if dtype not in type_names:
+        type_names[dtype] = "bfloat16" if dtype.type_num == cnp.NPY_VOID else dtype.name
+    return type_names[dtype]
 
 
 cdef int set_shape(mx_layout *layout, shape, cnp.dtype dtype) except -1:

@@ -3,9 +3,11 @@ from typing import Any, TypeVar, final
 
 from .array import Array
 from .layout import Desc
+from .steps import Block, Step
 
 _Value = TypeVar("_Value")
 
+MEMORY_LIMIT: int
 OVERLAP_NEVER: int
 OVERLAP_EXACTLY: int
 OVERLAP_FREELY: int
@@ -20,7 +22,9 @@ class Plan:
     arena_bytes: int
     def __init__(
         self,
-        steps: Sequence[object],
+        steps: list[Step],
+        slots: dict[Block, int],
+        offsets: dict[Block, int],
         inputs: Sequence[Desc],
         constants: Sequence[Constant],
         outputs: Sequence[Desc],

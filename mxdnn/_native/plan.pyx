@@ -18,6 +18,7 @@ from time import perf_counter
 from weakref import ref
 
 from . import context
+from .buffer import footprints
 from .temporaries import call_with_pool
 
 cdef extern from *:
@@ -32,6 +33,12 @@ cdef double WORTH_RELEASING_THE_GIL = 10_000
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
 cdef Py_ssize_t IDLE_RUNNERS = 16
 cdef size_t ARENA_WORTH_KEEPING = 16 << 10  # the pool costs as much as a kernel this small
+
+cdef size_t OPERAND_BYTES = 1 << 10  # mostly oneDNN's memory object
+
+MEMORY_LIMIT = 1536 << 20  # for the footprints of all plans
+cdef Py_ssize_t ALWAYS_KEPT = 32  # entries of a cache, whatever they hold
+cdef size_t footprints_kept = 0  # when plans were last dropped for their memory
 
 # How an input may overlap `out` without being copied first.
 cdef enum:
@@ -93,9 +100,13 @@ cdef class Constant:
     cdef Plan plan
     cdef Array literal
     cdef object latest  # a weak reference, so that a plan never keeps a dead weight's copy alive
+    cdef Footprint footprint
+    cdef object __weakref__
 
     def __init__(self, recipe, tuple sources, Plan plan not None):
         self.recipe, self.sources, self.plan = recipe, sources, plan
+        if not sources:  # its values are in its step, in the recipe and in `literal`
+            self.footprint = Footprint(3 * plan.outputs[0].nbytes)
 
     cdef Array fetch(self, list inputs):
         if not self.sources:
@@ -138,15 +149,26 @@ cdef class Constant:
 
 
 @cython.final
+cdef class Label:
+    """What a plan keeps of a step, besides its place in the program."""
+
+    cdef Kernel kernel
+    cdef object op, reason, node
+    cdef int read_count
+
+
+@cython.final
 cdef class Plan:
     """Its slots are the inputs, then the constants, then the outputs, then the arena.
 
-    An operand is (role, slot, offset, descriptor). See `_compile.assembly` for the rest.
+    `slots` numbers the blocks of all but the arena, and `offsets` places the other blocks in that.
+    See `_plan.assembly` for the rest.
     """
 
-    def __init__(self, steps, inputs, constants, outputs, size_t arena_bytes, overlap_rules,
-                 bint accumulates, bint flushes_denormals):
-        self.steps, self.inputs, self.outputs = tuple(steps), tuple(inputs), tuple(outputs)
+    def __init__(self, list steps, dict slots, dict offsets, inputs, constants, outputs,
+                 size_t arena_bytes, overlap_rules, bint accumulates, bint flushes_denormals):
+        cdef Step step
+        self.steps, self.descs, self.inputs, self.outputs = [], [], tuple(inputs), tuple(outputs)
         self.constants, self.overlap_rules = tuple(constants), tuple(overlap_rules)
         self.arena_bytes, self.accumulates = arena_bytes, accumulates
         self.nanoseconds = sum([step.nanoseconds for step in steps])
@@ -159,8 +181,38 @@ cdef class Plan:
         operand_count = sum([len(step.reads) + len(step.writes) for step in steps])
         self.program.steps = <csrc.mx_step *>zeroed(len(steps), sizeof(csrc.mx_step))
         self.program.operands = <csrc.mx_operand *>zeroed(operand_count, sizeof(csrc.mx_operand))
+        self.footprint = Footprint(operand_count * OPERAND_BYTES)
         for step in steps:
-            append_step(&self.program, step, sizes)
+            self.append(step, slots, offsets, sizes)
+
+    cdef int append(self, Step step, dict slots, dict offsets, list slot_sizes) except -1:
+        cdef Kernel kernel = step.kernel
+        cdef Desc desc
+        kernel.compile()
+        cdef Label label = Label.__new__(Label)
+        label.kernel, label.op, label.reason, label.node = kernel, step.op, step.reason, step.node
+        label.read_count = len(step.reads)
+        self.steps.append(label)
+
+        cdef csrc.mx_program *program = &self.program
+        cdef csrc.mx_step *compiled = &program.steps[program.step_count]
+        program.step_count += 1
+        compiled.primitive, compiled.routine = kernel.primitive, kernel.routine
+        compiled.parameters, compiled.threads = kernel.parameters, step.threads
+        compiled.first_operand = program.operand_count
+        for role, value in (*step.reads.items(), *step.writes.items()):
+            block, desc = value[0], <Desc?>value[2]
+            slot, offset = slots.get(block, len(slots)), offsets.get(block, 0) + value[1]
+            # No sanitizer can see into a JIT kernel, so its bounds are proved here.
+            if not 0 <= offset <= slot_sizes[slot] - desc.nbytes:
+                raise SystemError(f"{step.op} would reach outside its memory with {desc}")
+            self.descs.append(desc)
+            program.operands[program.operand_count] = csrc.mx_operand(role, slot, offset, NULL)
+            if kernel.primitive != NULL:
+                program.operands[program.operand_count].desc = desc.md
+            program.operand_count += 1
+            compiled.operand_count += 1
+        return 0
 
     def __dealloc__(self):
         PyMem_Free(self.program.steps)
@@ -235,6 +287,7 @@ cdef class Plan:
         cdef dnnl_status_t status = 0
         cdef double *seconds = runner.seconds if profiles else NULL
         cdef const csrc.mx_step *step
+        cdef Label done
         while position < self.program.step_count:
             step = &self.program.steps[position]
             if step.primitive == NULL and step.routine == NULL:
@@ -261,10 +314,14 @@ cdef class Plan:
         return 0
 
     cdef int call_host(self, int index, list slots) except -1:
-        step = self.steps[index]
-        reads = [as_ndarray(operand, slots, False) for operand in step.reads]
-        writes = [as_ndarray(operand, slots, True) for operand in step.writes]
-        call_with_pool(step.kernel.function, reads, writes)
+        cdef Label label = self.steps[index]
+        cdef const csrc.mx_step *step = &self.program.steps[index]
+        cdef int first = step.first_operand, count = label.read_count, n
+        cdef list arrays = [
+            as_ndarray(&self.program.operands[n], self.descs[n], slots, n >= first + count)
+            for n in range(first, first + step.operand_count)
+        ]
+        call_with_pool(label.kernel.function, arrays[:count], arrays[count:])
         return 0
 
 
@@ -274,28 +331,6 @@ cdef int make_room_for_team(int team) except -1:
     if team > largest_team:
         require_headroom()
         largest_team = team
-    return 0
-
-
-cdef int append_step(csrc.mx_program *program, step, list slot_sizes) except -1:
-    cdef Kernel kernel = <Kernel?>step.kernel
-    cdef Desc desc
-    require_headroom()
-    kernel.compile()
-    cdef csrc.mx_step *compiled = &program.steps[program.step_count]
-    program.step_count += 1
-    compiled.primitive, compiled.routine = kernel.primitive, kernel.routine
-    compiled.parameters, compiled.threads = kernel.parameters, step.threads
-    compiled.first_operand = program.operand_count
-    for role, slot, offset, desc in (*step.reads, *step.writes):
-        # No sanitizer can see into a JIT kernel, so its bounds are proved here.
-        if not 0 <= offset <= slot_sizes[slot] - desc.nbytes:
-            raise SystemError(f"{step.op} would reach outside its memory with {desc}")
-        program.operands[program.operand_count] = csrc.mx_operand(role, slot, offset, NULL)
-        if kernel.primitive != NULL:
-            program.operands[program.operand_count].desc = desc.md
-        program.operand_count += 1
-        compiled.operand_count += 1
     return 0
 
 
@@ -314,12 +349,11 @@ cdef Array as_operand(Array array, Desc expected, tuple profiles):
     return array
 
 
-cdef object as_ndarray(operand, list slots, bint writable):
+cdef object as_ndarray(const csrc.mx_operand *operand, Desc desc, list slots, bint writable):
     """Its base keeps the memory alive, since a traceback may hold the array for long."""
-    _, slot, offset, desc = operand
-    owner = slots[slot]
+    owner = slots[operand.slot]
     cdef char *data = (<Array>owner).data if isinstance(owner, Array) else (<Buffer>owner).data
-    return expose(&(<Desc>desc).layout, (<Desc>desc).dtype, data + <size_t>offset, owner, writable)
+    return expose(&desc.layout, desc.dtype, data + operand.offset, owner, writable)
 
 
 @cython.final
@@ -330,7 +364,10 @@ cdef class Entry:
 
 @cython.final
 cdef class Cache:
-    """At most `limit` plans, or things that hold plans. When full, it drops the older half."""
+    """At most `limit` plans, or things that hold plans. When full, it drops the older half.
+
+    So do all caches when the plans of the process hold more than `MEMORY_LIMIT`.
+    """
 
     def __init__(self, Py_ssize_t limit):
         self.entries, self.limit = {}, limit
@@ -353,22 +390,43 @@ cdef class Cache:
         cdef Entry entry = Entry()
         self.clock += 1
         entry.value, entry.last_used = value, self.clock
-        cdef dict entries = self.entries
-        if len(entries) >= self.limit:
-            by_age = sorted(list(entries.copy().items()), key=last_use)
-            entries = dict(by_age[(self.limit + 1) // 2:])
-            self.entries = entries
-            del by_age
+        if len(self.entries) >= self.limit:
+            self.keep_latest(self.limit // 2)
             csrc.mx_trim_heap()  # or every thread's heap would stay at its largest size
+        # What no cache can drop must not make every new plan drop the others.
+        if footprints() > max(MEMORY_LIMIT, footprints_kept + MEMORY_LIMIT // 4):
+            halve_caches()
+        cdef dict entries = self.entries
         entries[key] = entry
         return value
+
+    cdef int keep_latest(self, Py_ssize_t count) except -1:
+        by_age = sorted(list(self.entries.copy().items()), key=last_use, reverse=True)
+        self.entries = dict(by_age[:count])
+        return 0
 
 
 def last_use(item):
     return (<Entry>item[1]).last_used
 
 
+cdef list caches():
+    return [cache for weak in list(all_caches) if (cache := weak()) is not None]
+
+
+cdef int halve_caches() except -1:
+    global footprints_kept
+    cdef Cache cache
+    for cache in caches():
+        if len(cache.entries) > ALWAYS_KEPT:
+            cache.keep_latest(max(len(cache.entries) // 2, ALWAYS_KEPT))
+    footprints_kept = footprints()
+    csrc.mx_trim_heap()
+    return 0
+
+
 def clear_plans():
-    for weak in list(all_caches):
-        if (cache := weak()) is not None:
-            (<Cache>cache).entries = {}
+    global footprints_kept
+    for cache in caches():
+        (<Cache>cache).entries = {}
+    footprints_kept = 0

@@ -1,9 +1,12 @@
-"""Descriptions of oneDNN's primitives. Each raises Declined where oneDNN has no kernel."""
+"""Descriptions of oneDNN's primitives. Each raises Declined where oneDNN has no kernel.
+
+Those that take oneDNN long to describe, the convolutions and matrix products, release the GIL.
+"""
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from . cimport dnnl
-from .dnnl cimport const_md_t, dnnl_dims_t, md_t
+from .dnnl cimport const_md_t, dnnl_dims_t, dnnl_status_t, md_t
 from .kernel cimport Primitive, algorithm
 from .layout cimport Desc
 from .runtime cimport engine
@@ -95,17 +98,25 @@ def reorder(Desc src, Desc dst, post_ops):
 def convolution(Desc src, Desc weights, Desc bias, Desc dst, window, post_ops):
     cdef Primitive p = Primitive(post_ops)
     cdef Slide s = Slide(window)
-    return p.described(dnnl.dnnl_convolution_forward_primitive_desc_create(
-        &p.pd, engine, INFERENCE, dnnl.dnnl_convolution_direct, md(src), md(weights), md(bias),
-        md(dst), s.strides, s.gaps, s.before, s.after, p.attr))
+    cdef md_t x = md(src), w = md(weights), b = md(bias), y = md(dst)
+    cdef dnnl_status_t status
+    with nogil:
+        status = dnnl.dnnl_convolution_forward_primitive_desc_create(
+            &p.pd, engine, INFERENCE, dnnl.dnnl_convolution_direct, x, w, b, y,
+            s.strides, s.gaps, s.before, s.after, p.attr)
+    return p.described(status)
 
 
 def deconvolution(Desc src, Desc weights, Desc bias, Desc dst, window, post_ops):
     cdef Primitive p = Primitive(post_ops)
     cdef Slide s = Slide(window)
-    return p.described(dnnl.dnnl_deconvolution_forward_primitive_desc_create(
-        &p.pd, engine, INFERENCE, dnnl.dnnl_deconvolution_direct, md(src), md(weights), md(bias),
-        md(dst), s.strides, s.gaps, s.before, s.after, p.attr))
+    cdef md_t x = md(src), w = md(weights), b = md(bias), y = md(dst)
+    cdef dnnl_status_t status
+    with nogil:
+        status = dnnl.dnnl_deconvolution_forward_primitive_desc_create(
+            &p.pd, engine, INFERENCE, dnnl.dnnl_deconvolution_direct, x, w, b, y,
+            s.strides, s.gaps, s.before, s.after, p.attr)
+    return p.described(status)
 
 
 def pooling(str name, Desc src, Desc dst, window, post_ops, bint training):
@@ -147,8 +158,11 @@ def binary(str name, Desc first, Desc second, Desc dst, post_ops):
 
 def matmul(Desc src, Desc weights, Desc bias, Desc dst, post_ops):
     cdef Primitive p = Primitive(post_ops)
-    return p.described(dnnl.dnnl_matmul_primitive_desc_create(
-        &p.pd, engine, md(src), md(weights), md(bias), md(dst), p.attr))
+    cdef md_t x = md(src), w = md(weights), b = md(bias), y = md(dst)
+    cdef dnnl_status_t status
+    with nogil:
+        status = dnnl.dnnl_matmul_primitive_desc_create(&p.pd, engine, x, w, b, y, p.attr)
+    return p.described(status)
 
 
 def prelu(Desc data, Desc slope):

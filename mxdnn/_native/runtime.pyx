@@ -79,6 +79,5 @@ def dismiss_workers():
     csrc.omp_pause_resource_all(csrc.MX_OMP_PAUSE_SOFT)
 
 
-# A child would wait for ever on workers that the fork did not copy. oneDNN's own locks are safe:
-# primitives are created with the GIL held, and so is the fork.
+# A child would wait for ever on workers that the fork did not copy.
 os.register_at_fork(before=dismiss_workers)

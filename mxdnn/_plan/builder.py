@@ -1,8 +1,9 @@
 """The plan builder: for each operator it validates, then chooses a path, then adds the steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from .._native.buffer import require_headroom
 from .._native.errors import Declined, UnsupportedError
 from .._native.kernel import HostKernel
 from .._native.layout import MAX_ONEDNN_AXES, Desc, packed
-from .._native.plan import Plan
+from .._native.plan import Constant, Plan
 from .._native.post_ops import Accumulate
 from . import fallback
 from .assembly import assemble
@@ -39,6 +40,23 @@ class Builder(Emitter):
         self.settings = context.settings.get()
         self.precision = Precision(self)
         self._inputs: list[Value] = []
+        self._constants: WeakValueDictionary[Hashable, Constant] | None = None
+
+    def fork(self) -> "Builder":
+        """A builder that goes on from here. The plans of all forks share their constants."""
+        if self._constants is None:
+            self._constants = WeakValueDictionary()
+        fork = Builder(self._select, flushes_denormals=self._flushes_denormals)
+        fork.steps, fork.conversions = self.steps.copy(), self.conversions.copy()
+        fork._inputs, fork._constants = self._inputs.copy(), self._constants
+        fork.precision.sources = self.precision.sources.copy()
+        return fork
+
+    def branch(self, values: Sequence[Value]) -> "Builder":
+        """A builder with no steps, which knows of `values` what this one does."""
+        branch = Builder(self._select, flushes_denormals=self._flushes_denormals)
+        branch.precision.sources = {x: known for x in values if (known := self.precision.source(x))}
+        return branch
 
     def input(self, desc: Desc, *, is_constant: bool = False) -> Value:
         self._inputs.append(Value(Block(desc.nbytes, is_constant, is_given=True), 0, desc))
@@ -172,7 +190,10 @@ class Builder(Emitter):
                 value = target
             outputs[value.block] = value
         values = list(outputs.values())
-        return assemble(self.steps, self._inputs, values, accumulate, self._flushes_denormals)
+        known = {} if self._constants is None else self._constants
+        return assemble(
+            self.steps, self._inputs, values, known, accumulate, self._flushes_denormals
+        )
 
     def _add_onto(self, value: Value, target: Value) -> None:
         if not value.size:

@@ -6,7 +6,7 @@ that, and then the widening, which nothing reads, is dropped. So an operator tha
 precision is always right, and no operator has a second definition.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,14 +31,21 @@ class Quantized(NamedTuple):
 class Precision:
     def __init__(self, plan: Emitter) -> None:
         self._plan = plan
-        self._sources: dict[Value, Quantized] = {}
+        self.sources: dict[Value, Quantized] = {}
 
     def source(self, x: Value) -> Quantized | None:
         """The narrow value that `x` was widened from, if any."""
-        return self._sources.get(x)
+        return self.sources.get(x)
+
+    def traced(self, values: Sequence[Value]) -> tuple[Sequence[Value], Hashable]:
+        """The values and then their sources, and how each is quantised, if it is."""
+        if not self.sources or not any(found := list(map(self.sources.get, values))):
+            return values, None
+        stored = [known.value for known in found if known]
+        return [*values, *stored], tuple(known and known.qparams for known in found)
 
     def note(self, wide: Value, narrow: Value, qparams: QuantParams) -> Value:
-        self._sources[wide] = Quantized(narrow, qparams)
+        self.sources[wide] = Quantized(narrow, qparams)
         return wide
 
     def as_float32(self, x: Value) -> Value:

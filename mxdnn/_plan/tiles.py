@@ -11,8 +11,8 @@ from .._native.array import phantom
 from .._native.errors import Declined
 from .._native.kernel import HostKernel
 from .._native.layout import Desc, channels_last, packed
+from .._native.liveness import live_steps
 from .._native.tiles import TileLoop
-from . import memory
 from .assembly import link
 from .builder import Builder
 from .steps import Block, Step, Value
@@ -133,7 +133,7 @@ def _lower_tile(
         y = plan.convert(y, tile.result.of(channels_last(shape, y.dtype))[0])
     made = plan.steps[first:]
     plan.steps[first:] = [step for step in made if step.is_constant]
-    steps = memory.live_steps([step for step in made if not step.is_constant], [y.block])
+    steps = live_steps([step for step in made if not step.is_constant], [y.block])
     is_own = y.desc.nbytes == y.block.nbytes
     if not is_own or any(isinstance(step.kernel, HostKernel) for step in steps):
         raise Declined("a tile does not run natively")

@@ -12,7 +12,7 @@ from .._ir.guards import Guards, guarding
 from .._ir.op import Spec
 from .._ir.symbol import Symbol, lift, placeholder, spec_of
 from .._native import context
-from .._native.buffer import Reads
+from .._native.buffer import Footprint, Reads
 from .._native.errors import Error, ShapeError, UnsupportedError
 from .._native.plan import Cache
 from .._native.runtime import conditions
@@ -32,6 +32,12 @@ class _Variant(NamedTuple):
     program: Program | None
     reads: Reads
     """A function or a pass may compute on the weights eagerly, out of the program's sight."""
+
+
+class _Entry(NamedTuple):
+    run: Executable
+    reads: Reads
+    footprint: Footprint | None = None
 
 
 class Runner:
@@ -58,13 +64,13 @@ class Runner:
                 for port, array in arrays.items()
             ],
         )
-        known: tuple[Executable, Reads] | None = self._plans.get(key)
-        if known is None or known[1].changed():
+        known: _Entry | None = self._plans.get(key)
+        if known is None or known.reads.changed():
             known = self._plans.put(key, self._bind(arrays))
             self._note(tuple((port, spec_of(array)) for port, array in arrays.items()))
-        return known[0]([array for port, array in arrays.items() if not port.is_static])
+        return known.run([array for port, array in arrays.items() if not port.is_static])
 
-    def _bind(self, arrays: dict[Port, Any]) -> tuple[Executable, Reads]:
+    def _bind(self, arrays: dict[Port, Any]) -> _Entry:
         """Sizes that the general program does not take are traced as they are."""
         descs = [array._operand_desc() for port, array in arrays.items() if not port.is_static]
         if self.network.takes_free_sizes:
@@ -73,10 +79,18 @@ class Runner:
             guards, program, reads = self._variant(arrays, specs, sizes)
             if program is not None and guards.assumptions_hold(sizes):
                 with suppress(Error):  # which the trace below will put better
-                    return program.bind(descs), reads
+                    return _Entry(program.bind(descs), reads)
         symbols = _symbols(arrays, {port: spec_of(array) for port, array in arrays.items()})
         with Reads() as reads:
-            return self._program(self._traced(symbols)).bind(descs), reads
+            graph = self._traced(symbols)
+            return _Entry(self._program(graph).bind(descs), reads, self._footprint(graph))
+
+    def _footprint(self, graph: Graph) -> Footprint:
+        """The arrays that a trace made for its sizes, such as masks, live as long as its plan."""
+        shared = set(map(id, self.network.params.values()))
+        leaves = [node for node in graph.nodes if node.data is not None]
+        specs = [Symbol(leaf)._known_spec for leaf in leaves if id(leaf.data) not in shared]
+        return Footprint(sum(spec.size * spec.dtype.itemsize for spec in specs))
 
     def _variant(self, arrays: dict[Port, Any], specs: dict[Port, Spec], sizes: Sizes) -> _Variant:
         values = [array.to_numpy().tobytes() for port, array in arrays.items() if port.is_static]

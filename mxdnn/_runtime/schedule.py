@@ -17,7 +17,7 @@ from .._native.plan import Cache
 from .._native.runtime import conditions
 from .stages import Bound, Stage
 
-_PLAN_LIMIT = 256
+_PLAN_LIMIT = 1024
 
 
 class Schedule:

@@ -1,9 +1,9 @@
 """A stage is a stretch of a graph that runs as one plan, which is made when its sizes are known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,18 +11,22 @@ from .._ir.dim import Atom, Dim, Sizes, evaluate
 from .._ir.fields import substitute
 from .._ir.graph import sizes_used
 from .._ir.node import Node, blame_node
+from .._ir.op import Op
 from .._ir.symbol import Symbol, outputs_of
 from .._ir.walk import ordered
 from .._kernels.registry import select
 from .._native.array import Array, as_array
 from .._native.errors import Error, ParameterError, UnsupportedError
 from .._native.layout import Desc
-from .._native.plan import Plan
+from .._native.plan import Cache, Plan
+from .._native.runtime import conditions
 from .._plan.builder import Builder
+from .._plan.fragments import Fragments
 from .._plan.steps import Value
 from .arrays import held
 
 _LARGEST_LITERAL = 4096
+_CONDITIONS_KEPT = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +37,17 @@ class Bound:
     weights: list[Any]
 
     def __call__(self, arrays: list[Any]) -> list[Any]:
-        return self.plan.run(arrays + self.weights)
+        return self.plan.run(self.weights + arrays)
+
+
+class _Instruction(NamedTuple):
+    """A node, with the numbers of the values that it reads and writes."""
+
+    node: Node
+    op: Op | None
+    """One object for all equal operators."""
+    inputs: list[int]
+    outputs: list[int]
 
 
 class Stage:
@@ -41,38 +55,90 @@ class Stage:
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
         nodes = ordered(outputs, until=set(inputs).__contains__)
         leaves = {node: _kept_array(node) for node in nodes if node.op is None}
-        self._weights = {node: array for node, array in leaves.items() if array is not None}
-        self._nodes = [node for node in nodes if node not in self._weights]
-        self._sized = {node: names for node in nodes if (names := sizes_used(node.op))}
-        self.names = sorted(frozenset().union(*self._sized.values()))
+        weights = {node: array for node, array in leaves.items() if array is not None}
+        self._weights, self._leaves = list(weights.values()), list(weights)
+        symbols = [*map(Symbol, weights), *inputs]
+        symbols += [y for node in nodes if node not in weights for y in outputs_of(node)]
+        numbers = {x: number for number, x in enumerate(symbols)}
+        self._outputs = [numbers[y] for y in outputs]
+
+        ops = _interned([node.op for node in nodes if node.op])
+        self._sized = {id(op): op for op in ops.values() if sizes_used(op)}
+        self.names = sorted(frozenset().union(*map(sizes_used, self._sized.values())))
         """The named sizes that its plans depend on, besides their inputs' descriptors."""
+
+        # What follows from parameters alone is lowered once, and each plan goes on from there.
+        self._once: list[_Instruction] = []
+        self._each_time: list[_Instruction] = []
+        self._starts = Cache(_CONDITIONS_KEPT)
+        constants = {node for node in weights if node.is_parameter}
+        for node in nodes:
+            if node not in weights:
+                op = ops.get(id(node.op))
+                is_fixed = op is None or (op.is_pure and id(op) not in self._sized)
+                if is_fixed and all(x._node in constants for x in node.inputs):
+                    constants.add(node)
+                reads, writes = ([numbers[x] for x in xs] for xs in (node.inputs, outputs_of(node)))
+                part = self._once if node in constants else self._each_time
+                part.append(_Instruction(node, op, reads, writes))
 
     def bind(self, descs: Sequence[Desc], sizes: Sizes) -> Bound:
         if unknown := [name for name in self.names if name not in sizes]:
             raise UnsupportedError(f"the graph needs the sizes {unknown}, which nothing reveals")
-        plan = Builder(select, flushes_denormals=True)
-        given = [*zip(self.inputs, descs)]
-        given += [(Symbol(leaf), array._operand_desc()) for leaf, array in self._weights.items()]
-        values = {x: plan.input(desc, is_constant=x._node.is_parameter) for x, desc in given}
+        key = conditions()
+        start, constants = self._starts.get(key) or self._starts.put(key, self._start())
+        plan, values = start.fork(), constants.copy()
+        for number, (x, desc) in enumerate(zip(self.inputs, descs), len(self._weights)):
+            values[number] = plan.input(desc, is_constant=x._node.is_parameter)
         size_of = partial(evaluate, sizes=sizes, known=dict[Atom, int]())
-        for node in self._nodes:
-            inputs = [values[x] for x in node.inputs]
-            values.update(zip(outputs_of(node), self._lower(plan, node, inputs, size_of)))
-        return Bound(plan.finish([values[y] for y in self.outputs]), [*self._weights.values()])
+        _lower(plan, self._each_time, values, self._sized, size_of)
+        return Bound(plan.finish([values[y] for y in self._outputs]), self._weights)
 
-    def _lower(
-        self, plan: Builder, node: Node, inputs: list[Value], size_of: Callable[[Dim], int]
-    ) -> list[Value]:
-        if node.op is None:
+    def _start(self) -> tuple[Builder, dict[int, Value]]:
+        plan = Builder(select, flushes_denormals=True)
+        values = {
+            number: plan.input(array._operand_desc(), is_constant=leaf.is_parameter)
+            for number, (leaf, array) in enumerate(zip(self._leaves, self._weights))
+        }
+        _lower(plan, self._once, values, {}, int)
+        return plan, values
+
+
+def _lower(
+    plan: Builder,
+    instructions: list[_Instruction],
+    values: dict[int, Value],
+    sized: Collection[int],
+    size_of: Callable[[Dim], int],
+) -> None:
+    """Adds the results to `values`. `sized` has the id of each operator that holds sizes."""
+    fragments, bound = Fragments(plan), dict[int, Op]()
+    for node, op, inputs, outputs in instructions:
+        if op is None:
             # A literal is known by its contents, so plans share whatever it is folded into.
             array = as_array(node.data)
-            return [plan.literal(array, array.dtype)]
+            values[outputs[0]] = plan.literal(array, array.dtype)
+            continue
         try:
-            op = substitute(Dim, node.op, size_of) if node in self._sized else node.op
-            return plan.apply_all(op, inputs, node.name)
+            if id(op) in sized and id(op) not in bound:
+                bound[id(op)] = substitute(Dim, op, size_of)
+            operands = [values[x] for x in inputs]
+            results = fragments.apply_all(bound.get(id(op), op), operands, node.name)
         except Error as error:
-            blame_node(error, node.op, node.name)
+            blame_node(error, op, node.name)
             raise
+        values.update(zip(outputs, results))
+
+
+def _interned(ops: Iterable[Op]) -> dict[int, Op]:
+    """For each operator's id, the first that is the same. `==` alone would take -0.0 for 0.0."""
+    first: dict[Op, Op] = {}
+
+    def intern(op: Op) -> Op:
+        known = first.setdefault(op, op) if op.is_pure else op
+        return known if known is op or repr(known) == repr(op) else op
+
+    return {id(op): intern(op) for op in ops}
 
 
 def _kept_array(leaf: Node) -> Any:

@@ -1,0 +1,58 @@
+"""Constant folding. Packing a weight, folding a batch norm and making a table are all this."""
+
+cimport cython
+
+from .steps cimport Block, Step
+
+from operator import attrgetter
+from weakref import WeakValueDictionary
+
+
+@cython.final
+cdef class Recipe:
+    """Stands for a computation. Plans that compute the same get one, and share the result."""
+
+    cdef object __weakref__
+
+
+cdef object recipes = WeakValueDictionary()
+cdef object by_size = attrgetter("nbytes")
+
+
+def fold(list steps):
+    """The steps that must run on every call, and how to make each constant block that they read:
+    the block, its steps, the plan's inputs that those read, and their recipe.
+    """
+    cdef dict writers = {}
+    cdef list running = []
+    cdef Step step
+    for position, step in enumerate(steps):
+        if step.runs_once():
+            for value in step.writes.values():
+                writers.setdefault(value[0], []).append(position)
+        else:
+            running.append(step)
+    read = {value[0]: None for step in running for value in step.reads.values()}
+    return running, [extract(block, steps, writers) for block in read if block in writers]
+
+
+cdef tuple extract(Block block, list steps, dict writers):
+    cdef set positions = set()
+    cdef list pending = [block]
+    while pending:
+        for position in writers.get(pending.pop(), ()):
+            if position not in positions:
+                positions.add(position)
+                pending += [value[0] for value in (<Step>steps[position]).reads.values()]
+    cdef list needed = [steps[position] for position in sorted(positions)], structure = []
+
+    cdef dict numbers = {block: 0}
+    cdef Step step
+    for step in needed:
+        structure += step.kernel.key, len(step.reads), len(step.writes)
+        for value in (*step.reads.values(), *step.writes.values()):
+            structure += numbers.setdefault(value[0], len(numbers)), value[1], value[2]
+    # The result is kept with the first source, in room that follows that source's size.
+    sources = [each for each in numbers if (<Block>each).is_given]
+    sources.sort(key=by_size, reverse=True)
+    return block, needed, sources, recipes.setdefault(tuple(structure), Recipe())
