@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ._native import buffer, context, layout, plan, runtime
+from ._native.cpu_info import CPU
 from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice, flag, integer
 from ._plan import fallback
@@ -104,7 +105,7 @@ def show_config() -> None:
         "oneDNN": runtime.onednn_version(),
         "NumPy": np.__version__,
         "Python": platform.python_version(),
-        "CPU": f"{platform.machine()}, {runtime.instruction_set()}",
+        "CPU": f"{platform.machine()}, {CPU.isa}",
         "threads": get_num_threads(),
         **settings._asdict(),
     }

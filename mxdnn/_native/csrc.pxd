@@ -71,6 +71,12 @@ cdef extern from "core/replay.h" nogil:
     void mx_runner_destroy(mx_runner *)
     dnnl_status_t mx_replay(mx_runner *, char **slots, int *next, double patience, double *seconds)
 
+cdef extern from "core/cpu.h" nogil:
+    enum:
+        MX_PORTABLE, MX_AVX2, MX_AVX512
+
+    int64_t mx_cache_bytes(int level)
+
 cdef extern from "core/epilogue.h" nogil:
     ctypedef struct mx_clamp:
         bint applies

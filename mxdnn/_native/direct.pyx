@@ -8,7 +8,7 @@ from .kernel cimport Kernel
 from .layout cimport Desc, packed
 
 from .layout import BFLOAT16
-from .runtime import has_instructions, instruction_set
+from .cpu_info import CPU
 
 cdef extern from "kernels/direct/direct.h" nogil:
     ctypedef struct mx_direct_weights:
@@ -39,11 +39,11 @@ cdef extern from "kernels/direct/direct.h" nogil:
 
 def supports(dtype):
     """Whether this CPU has the instructions for an input of that type."""
-    if not instruction_set().startswith(("avx512_core", "avx10")):
+    if CPU.kernel_variant != "avx512":
         return False
     if dtype == BFLOAT16:
-        return has_instructions("bfloat16")
-    return dtype in ("uint8", "int8") and has_instructions("vnni")
+        return CPU.multiplies_bfloat16
+    return dtype in ("uint8", "int8") and not CPU.int8_products_saturate
 
 
 cdef class Packing(Kernel):

@@ -56,16 +56,13 @@ def onednn_version():
     return f"{version.major}.{version.minor}.{version.patch}"
 
 
-def instruction_set():
+def effective_isa():
     name = dnnl.dnnl_cpu_isa2str(dnnl.dnnl_get_effective_cpu_isa()).decode()
     return name.removeprefix("cpu_isa_")
 
 
-def has_instructions(str kind):
-    """For "vnni", "bfloat16" or "amx", whether oneDNN may use them."""
-    marks = {"vnni": ("vnni", "bf16", "fp16", "amx", "avx10"), "amx": ("amx",)}
-    marks["bfloat16"] = marks["vnni"][1:]
-    return any([mark in instruction_set() for mark in marks[kind]])
+def cache_bytes(int level):
+    return csrc.mx_cache_bytes(level) if 1 <= level <= 3 else 0
 
 
 def clear_kernel_cache():

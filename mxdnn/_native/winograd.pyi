@@ -4,7 +4,6 @@ from .post_ops import KernelEpilogue
 
 SLICE: int
 MOST_INT8_CHANNELS: int
-INSTRUCTIONS: str
 
 class FilterTransform(Kernel):
     result: Desc

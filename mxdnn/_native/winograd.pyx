@@ -2,16 +2,16 @@
 
 from libc.stdint cimport int64_t
 
-from .csrc cimport mx_epilogue, mx_routine
+from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_epilogue, mx_routine
 from .epilogue cimport as_epilogue
 from .kernel cimport Kernel
 from .layout cimport Desc, packed
 
-from .runtime import has_instructions, instruction_set
+from .cpu_info import CPU
 
 cdef extern from "kernels/winograd/winograd.h" nogil:
     enum:
-        MX_WINOGRAD_SLICE, MX_WINOGRAD_INT8_CHANNELS, MX_PORTABLE, MX_AVX2, MX_AVX512
+        MX_WINOGRAD_SLICE, MX_WINOGRAD_INT8_CHANNELS
 
     ctypedef struct mx_tiling:
         int side
@@ -39,13 +39,6 @@ cdef extern from "kernels/winograd/winograd.h" nogil:
 SLICE, MOST_INT8_CHANNELS = MX_WINOGRAD_SLICE, MX_WINOGRAD_INT8_CHANNELS
 cdef dict CODES = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}
 
-# Asking oneDNN, and not the CPU, makes ONEDNN_MAX_CPU_ISA hold here too.
-INSTRUCTIONS = "portable"
-if instruction_set().startswith(("avx512_core", "avx10")):
-    INSTRUCTIONS = "avx512"
-elif instruction_set().startswith("avx2"):
-    INSTRUCTIONS = "avx2"
-
 
 cdef class FilterTransform(Kernel):
     """From (filters, channels, 3, 3) floats or int8 with any plain strides.
@@ -59,11 +52,12 @@ cdef class FilterTransform(Kernel):
 
     def __init__(self, Desc source not None, int tile, bint rotates):
         cdef mx_winograd_filters *form = &self.form
-        form.is_int8, form.tile, self.instructions = source.dtype == "int8", tile, INSTRUCTIONS
+        form.is_int8, form.tile = source.dtype == "int8", tile
+        self.instructions = CPU.kernel_variant
         fits = source.dtype == "float32" and tile in (2, 4)
         if form.is_int8:
             fits = tile == 4 and source.shape[1] <= MOST_INT8_CHANNELS
-            if INSTRUCTIONS == "avx512" and not has_instructions("vnni"):
+            if CPU.kernel_variant == "avx512" and CPU.int8_products_saturate:
                 self.instructions = "avx2"
         if source.is_blocked or source.shape[2:] != (3, 3) or not fits:
             raise SystemError(f"cannot transform {source} for tiles of {tile}")

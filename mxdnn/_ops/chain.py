@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from .._ir.op import Data, Op, Shape, Spec
+from .._native.cpu_info import CPU
 from .._native.errors import Declined
 from .._plan.builder import Builder
 from .._plan.steps import Value
@@ -17,9 +18,11 @@ from .fused import Fused
 from .window import Axes, Window
 
 _Array = TypeVar("_Array")
-_BYTES_IN_A_TILE = 600_000  # of the widest value, so that two of them about fill a core's cache
+# Of the widest value, so that two of them about fill a core's cache. Below the floor, tiles lose
+# more than they save: with 512 KB of L2, tiles of half that size slow MobileNetV2 by 5%.
+_BYTES_IN_A_TILE = max(CPU.share_of_l2(0.572), 600_000)
 # Elements of a value in between. Quantized ones are cheaper to move, so they must be many more.
-_WORTH_CHAINING, _QUANTIZED_FACTOR = 64_000, 24
+_WORTH_TILING, _QUANTIZED_FACTOR = CPU.share_of_l2(0.244) // 4, 24
 _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 
 
@@ -76,7 +79,7 @@ class Chain(Op):
             return y
 
         with suppress(Declined):
-            least = _WORTH_CHAINING * (_QUANTIZED_FACTOR if self.links[0].result_qparams else 1)
+            least = _WORTH_TILING * (_QUANTIZED_FACTOR if self.links[0].result_qparams else 1)
             if all(math.prod(shape) < least for shape in shapes[1:-1]):
                 raise Declined("the values in between fit the cache as they are")
             last = convolution_of(self.links[-1]).geometry(

@@ -5,18 +5,18 @@ import math
 import numpy as np
 
 from .._ir.op import Shape
+from .._native.cpu_info import CPU
 from .._native.direct import Direct, Packing, supports
 from .._native.errors import Declined
 from .._native.layout import channels_last
 from .._native.post_ops import KernelEpilogue
-from .._native.runtime import has_instructions
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .products import Operands
 from .window import Axes
 
 _FEW_CHANNELS = 8
-_BYTES_IN_A_TASK, _BYTES_OF_CACHED_WEIGHTS = 24_000, 300_000
+_BYTES_IN_A_TASK, _BYTES_OF_CACHED_WEIGHTS = CPU.share_of_l1(0.73), CPU.share_of_l2(0.286)
 _PIXELS_WITH_CACHED_WEIGHTS, _PIXELS_WITH_STREAMED_WEIGHTS = 56, 200  # at least, and at most
 
 
@@ -32,7 +32,7 @@ def suits(operands: Operands, groups: int, axes: Axes, shape: Shape) -> bool:
     # Both cost int8 half as much.
     seldom_overlap = all(a.kernel < 2 * a.stride if is_int8 else a.kernel == 1 for a in axes)
     repays_copying = seldom_overlap or channels <= _FEW_CHANNELS
-    return repays_copying and (is_int8 or shape[1] > 16) and not has_instructions("amx")
+    return repays_copying and (is_int8 or shape[1] > 16) and not CPU.has_matrix_unit
 
 
 def lower(plan: Builder, operands: Operands, groups: int, axes: Axes, shape: Shape) -> Value:

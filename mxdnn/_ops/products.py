@@ -8,11 +8,11 @@ import numpy as np
 from .._ir.op import FLOAT32, DType
 from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._kernels.onednn.eltwise import limits_of
+from .._native.cpu_info import CPU
 from .._native.errors import Declined
 from .._native.kernel import Kernel, Primitive, Role
 from .._native.layout import Desc, channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp, Scaled, Shifted
-from .._native.runtime import has_instructions
 from .._plan.builder import Builder
 from .._plan.precision import Quantized
 from .._plan.steps import Value
@@ -101,7 +101,7 @@ def candidates(
             scales = scales * data.qparams.scales[0]
             narrow = narrow._replace(
                 zero=data.qparams.zero_points[0],
-                may_saturate=not weights.qparams.in_seven_bits and not has_instructions("vnni"),
+                may_saturate=not weights.qparams.in_seven_bits and CPU.int8_products_saturate,
             )
             if stored := _into_bytes(plan, narrow, scales, epilogue.qparams):
                 yield stored

@@ -1,4 +1,4 @@
-"""When Winograd's method wins. Costs are fitted to `ci/bench/run winograd`.
+"""When Winograd's method wins. Costs are fitted to `ci/bench/run winograd` on a Zen 4.
 
 The rule looks at shapes alone, never at a clock, so the same call gives the same bits each time.
 """
@@ -7,21 +7,21 @@ import math
 
 from .._ir.op import Shape
 from .._native import context
-from .._native.runtime import has_instructions
-from .._native.winograd import INSTRUCTIONS, MOST_INT8_CHANNELS, SLICE
+from .._native.cpu_info import CPU
+from .._native.winograd import MOST_INT8_CHANNELS, SLICE
 from .window import Axes
 
-WORDS_IN_CACHE = 200_000
-_LANES = {"avx512": 16, "avx2": 8, "portable": 4}[INSTRUCTIONS]
+WORDS_IN_CACHE = CPU.share_of_l2(0.763) // 4
+_LANES = CPU.vector_bytes // 4
 
 # In multiply-adds of floats.
-_PER_TRANSFORMED_VALUE = {"avx512": 14, "avx2": 20, "portable": 20}[INSTRUCTIONS]
+_PER_TRANSFORMED_VALUE = 14 if _LANES == 16 else 20
 _PER_WEIGHT_FROM_CACHE, _PER_WEIGHT_FROM_MEMORY = 3, 9
 _PER_WEIGHT_TRANSFORMED = 60
 _PER_CALL = 500_000
 _WORTH_THE_RISK = 0.85
 
-# In VNNI's products of bytes.
+# In int8 products, by a dot product instruction.
 _PER_PRODUCT, _PER_CHANNEL, _PER_FILTER, _PER_RAGGED_TILE = 2, 650, 1150, 32_000
 _PER_SHORT_FROM_CACHE, _PER_SHORT_FROM_MEMORY = 4, 20
 
@@ -68,12 +68,12 @@ def for_int8(channels: int, shape: Shape) -> int | None:
 
 
 def _per_direct_product() -> float:
-    """oneDNN's cost on bytes, or 0 where it has instructions that Winograd's kernel lacks."""
-    if has_instructions("amx"):
+    """oneDNN's cost on int8, or 0 where it has instructions that Winograd's kernel lacks."""
+    if CPU.has_matrix_unit:
         return 0
-    if has_instructions("vnni"):
-        return 0.95 if INSTRUCTIONS == "avx512" else 0
-    return {"avx512": 1.1, "avx2": 1.6, "portable": 0}[INSTRUCTIONS]
+    if not CPU.int8_products_saturate:
+        return 0.95 if _LANES == 16 else 0
+    return {16: 1.1, 8: 1.6, 4: 0}[_LANES]
 
 
 def applies(axes: Axes) -> bool:

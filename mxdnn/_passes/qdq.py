@@ -11,8 +11,8 @@ from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, trace
 from .._ir.walk import ordered, rewrite
 from .._native.array import as_array
+from .._native.cpu_info import CPU
 from .._native.indexing import permutation
-from .._native.runtime import has_instructions
 from .._ops.concat import Concat
 from .._ops.on_quantized import OnQuantized
 from .._ops.quantize import Dequantize, Quantize, Round
@@ -57,7 +57,7 @@ def canonicalize_qdq(outputs: Sequence[Symbol]) -> list[Symbol]:
             return _transposed(op, source.op.qparams, source.inputs[0])
         if OnQuantized.takes(op, [x.shape for x in inputs]) and all(map(qparams_of, inputs)):
             return trace(OnQuantized(op), inputs)
-        if op.weights and len(inputs) > 1 and not has_instructions("vnni"):
+        if op.weights and len(inputs) > 1 and CPU.int8_products_saturate:
             return trace(op, [inputs[0], _in_seven_bits(inputs[1]), *inputs[2:]])
         if isinstance(op, Dequantize) and _is_worth_marking(op.qparams, inputs[0]):
             return trace(Dequantize(replace(op.qparams, in_seven_bits=True)), inputs)
@@ -117,7 +117,12 @@ def _in_seven_bits(weight: Symbol) -> Symbol:
 
 def _is_worth_marking(qparams: QuantParams, q: Symbol) -> bool:
     """Whether these are stored weights of 7 bits, which alone multiply as bytes without VNNI."""
-    if has_instructions("vnni") or qparams.dtype != np.int8 or not _is_weight(q) or q.ndim < 2:
+    if (
+        not CPU.int8_products_saturate
+        or qparams.dtype != np.int8
+        or not _is_weight(q)
+        or q.ndim < 2
+    ):
         return False
     values = as_array(q._node.data).to_numpy()
     lowest, highest = replace(qparams, in_seven_bits=True).limits

@@ -7,8 +7,8 @@ from .._ir.dim import opaque
 from .._ir.node import Node
 from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._ir.symbol import Symbol, trace
+from .._native.cpu_info import CPU
 from .._native.errors import FallbackWarning
-from .._native.runtime import has_instructions, instruction_set
 from .._ops import winograd_rule
 from .._ops.convolution import Convolution
 from .._ops.quantize import Round
@@ -21,7 +21,7 @@ class BFloat16:
     def takes(self, layer: Node) -> bool:
         """Without AMX, Winograd's method in float32 is often faster still, and more accurate."""
         op, (x, weight, *_) = head(layer), layer.inputs
-        if not isinstance(op, Convolution) or op.groups > 1 or has_instructions("amx"):
+        if not isinstance(op, Convolution) or op.groups > 1 or CPU.has_matrix_unit:
             return True
         axes, shape = op.geometry(x.shape, weight.shape)
         if not winograd_rule.applies(axes):
@@ -44,15 +44,15 @@ def _suits_winograd(channels: int, *shape: int) -> int:
 
 
 def in_bfloat16(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
-    return narrow(outputs, BFloat16()) if has_instructions("bfloat16") else outputs
+    return narrow(outputs, BFloat16()) if CPU.multiplies_bfloat16 else outputs
 
 
 def warn_if_unsupported() -> None:
     global _has_warned
-    if not has_instructions("bfloat16") and not _has_warned:
+    if not CPU.multiplies_bfloat16 and not _has_warned:
         _has_warned = True
         warnings.warn(
-            f"precision='bfloat16': this CPU ({instruction_set()}) has no bfloat16 instructions, "
+            f"precision='bfloat16': this CPU ({CPU.isa}) has no bfloat16 instructions, "
             "so the model runs in float32. For more speed, try mxdnn.quantize.",
             FallbackWarning,
             stacklevel=4,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mxdnn
-from mxdnn._native.runtime import has_instructions
+from mxdnn._native.cpu_info import CPU
 from mxdnn._ops import chain
 
 
@@ -20,7 +20,7 @@ def two_threads():
 
 @pytest.fixture
 def small_caches(monkeypatch):
-    monkeypatch.setattr(chain, "_WORTH_CHAINING", 0)
+    monkeypatch.setattr(chain, "_WORTH_TILING", 0)
     monkeypatch.setattr(chain, "_BYTES_IN_A_TILE", 20_000)
 
 
@@ -82,7 +82,7 @@ def test_only_large_values_are_worth_it_and_writes_are_followed(rng, normal):
 
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
 def test_low_precision_stays_narrow(small_caches, monkeypatch, rng, normal, precision):
-    if precision == "bfloat16" and not has_instructions("bfloat16"):
+    if precision == "bfloat16" and not CPU.multiplies_bfloat16:
         pytest.skip("the CPU lacks bfloat16")
     first, second = (inverted_residual(rng, 16, pad=1, adds=True) for _ in range(2))
     x = normal(2, 16, 21, 17)
@@ -94,5 +94,5 @@ def test_low_precision_stays_narrow(small_caches, monkeypatch, rng, normal, prec
 
     y, tiles = run(made(), x)
     assert len(tiles) == 2
-    monkeypatch.setattr(chain, "_WORTH_CHAINING", 2**62)
+    monkeypatch.setattr(chain, "_WORTH_TILING", 2**62)
     assert np.linalg.norm(y - made()(x)) < 1e-3 * np.linalg.norm(y)

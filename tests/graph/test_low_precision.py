@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 
 import mxdnn
-from mxdnn._native.runtime import has_instructions
+from mxdnn._native.cpu_info import CPU
 from mxdnn._quantize.histogram import Histogram
 
-needs_bfloat16 = pytest.mark.skipif(
-    not has_instructions("bfloat16"), reason="the CPU lacks bfloat16"
-)
+needs_bfloat16 = pytest.mark.skipif(not CPU.multiplies_bfloat16, reason="the CPU lacks bfloat16")
 SHAPE = (4, 3, 16, 16)
 
 
@@ -258,7 +256,7 @@ def conversions(model, x):
 
 
 # Without VNNI the weights lose a bit, so two runtimes agree only as well as int8 and float32 do.
-AGREEMENT = 0.01 if has_instructions("vnni") else 0.05
+AGREEMENT = 0.05 if CPU.int8_products_saturate else 0.01
 
 
 def test_saves_as_qdq_and_loads_back_in_int8(network, batches, tmp_path):
@@ -291,6 +289,6 @@ def test_runs_onnx_runtimes_qdq_files_in_int8(network, batches, tmp_path, per_ch
     assert error(model(x), run_in_onnx_runtime(path, x)) < AGREEMENT
     ran = steps(model, x)
     assert not any(step.reason for step in ran)
-    if has_instructions("vnni"):
+    if not CPU.int8_products_saturate:
         kernels = [step.impl for step in ran if step.op in ("convolution", "fully_connected")]
         assert sum("vnni" in kernel or "amx" in kernel for kernel in kernels) >= 5

@@ -5,13 +5,13 @@ import pytest
 
 import mxdnn
 from mxdnn import convolution
-from mxdnn._native import direct, winograd
-from mxdnn._native.runtime import has_instructions
+from mxdnn._native import direct
+from mxdnn._native.cpu_info import CPU
 from mxdnn._ops import winograd_rule
 
-needs_avx2 = pytest.mark.skipif(winograd.INSTRUCTIONS == "portable", reason="the CPU lacks AVX2")
+needs_avx2 = pytest.mark.skipif(CPU.kernel_variant == "portable", reason="the CPU lacks AVX2")
 needs_vnni = pytest.mark.skipif(
-    not direct.supports(np.dtype("u1")) or has_instructions("amx"),
+    not direct.supports(np.dtype("u1")) or CPU.has_matrix_unit,
     reason="oneDNN's kernels run on this CPU",
 )
 
@@ -115,7 +115,7 @@ def test_winograd_deconvolves_at_stride_one(forced, normal, pad):
 
 
 @needs_vnni
-@pytest.mark.skipif(not has_instructions("bfloat16"), reason="the CPU lacks bfloat16")
+@pytest.mark.skipif(not CPU.multiplies_bfloat16, reason="the CPU lacks bfloat16")
 @pytest.mark.parametrize("seed", range(32))
 def test_dense_in_bfloat16(seed):
     rng = np.random.default_rng(seed)

@@ -146,7 +146,7 @@ def test_a_nan_spreads_no_further_than_its_tiles(forced, normal):
 
 @pytest.mark.parametrize(("limit", "name"), [("AVX2", "avx2"), ("SSE41", "portable")])
 def test_narrower_instruction_sets(run_python, limit, name):
-    script = "from mxdnn._native import winograd; print(winograd.INSTRUCTIONS)"
+    script = "from mxdnn._native.cpu_info import CPU; print(CPU.kernel_variant)"
     assert run_python("-c", script, ONEDNN_MAX_CPU_ISA=limit).stdout.strip() in (name, "portable")
     chosen = "any_size or stride_one or both_sides"
     done = run_python("-m", "pytest", "-q", __file__, "-k", chosen, ONEDNN_MAX_CPU_ISA=limit)

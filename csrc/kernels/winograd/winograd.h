@@ -9,6 +9,7 @@
 #ifndef MX_WINOGRAD_H
 #define MX_WINOGRAD_H
 
+#include "core/cpu.h"
 #include "core/epilogue.h"
 #include "tiling.h"
 
@@ -18,12 +19,9 @@ enum {
     MX_WINOGRAD_INT8_CHANNELS = INT32_MAX / (4 * 9 * 255 * 128),
 };
 
-/* Int8 needs AVX2, and with AVX-512 also VNNI. */
-typedef enum { MX_PORTABLE, MX_AVX2, MX_AVX512 } mx_instructions;
-
 /* Transformed filters are (slices, cells, words, MX_WINOGRAD_SLICE) words, padded with zeros. */
 typedef struct {
-    mx_instructions instructions;
+    mx_instructions instructions; /* int8 needs AVX2, and with AVX-512 also VNNI */
     bool is_int8; /* signed filters, and unsigned data */
     int tile;     /* 4, or for floats also 2 */
     int64_t channels, filters;
