@@ -18,6 +18,7 @@ from unittest import mock
 import numpy as np
 from corpus import TOLERANCE
 from large_draws import TYPES, LargeDraws, assert_none_wrong, assert_same, follow
+from large_graphs import GRAPHS, loaded_and_expected
 from random_calls import FAMILIES, on_fallback
 
 import mxdnn
@@ -215,10 +216,15 @@ def view_gradient(draws):
     assert_same(pullback(draws.held(dy).array)[0], expected.reshape(values.shape))
 
 
+def loaded(graph, draws):
+    assert_close(*loaded_and_expected(graph, draws))
+
+
 JOBS = [
     *(functools.partial(job, family) for job in (operator, gradient) for family in FAMILIES),
     *(functools.partial(operator, family) for family in FAMILIES),
     *[reading, assignment, assignment, update, joining, view_gradient] * 4,
+    *(functools.partial(loaded, graph) for graph in GRAPHS),
 ]
 ROUND = len(ISAS) * len(THREADS) * len(JOBS)
 """So many seeds in a row run every job with every instruction set and thread count."""
