@@ -177,10 +177,11 @@ def _listed(out_grads: Any, specs: Sequence[Spec]) -> Sequence[Any]:
 
 def _with_copies(outputs: Sequence[Symbol]) -> list[Symbol]:
     """The graph with one copy of each NumPy array that it holds."""
-    arrays = {
-        id(node.data): node.data for node in ordered(outputs) if not (node.op or node.is_variable)
+    leaves = {id(node.data): node for node in ordered(outputs) if not (node.op or node.is_variable)}
+    copies = {  # a number stays a literal
+        key: np.array(leaf.data) if leaf.is_literal and not np.ndim(leaf.data) else held(leaf.data)
+        for key, leaf in leaves.items()
     }
-    copies = {key: held(array) for key, array in arrays.items()}
     return with_arrays(outputs, lambda leaf: copies[id(leaf.data)])
 
 

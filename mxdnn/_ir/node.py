@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._native.errors import blame
 from .op import Op, Spec
@@ -31,8 +31,26 @@ class Node:
     is_variable: bool = False
     is_parameter: bool = False
     """Whether it is a leaf that seldom changes, so that what follows from it alone is kept."""
+    is_literal: bool = False
+    """Whether it is a leaf that nothing can write to, so that a pass may rely on its values."""
+    is_half: bool = False
+    """Whether it is a literal that has only the digits of a float16, whatever its type here."""
+    origin: "Origin | None" = None
+    """Which of the imported graph's values it gives. `rewrite` hands it to a node's replacement."""
     serial: int = field(default_factory=_serials.__next__)
     """Sorting by it gives the order in which the program ran."""
+
+
+class Origin(NamedTuple):
+    ids: tuple[str, ...]
+    """For each output, what it is known by at every size and in every release, or else ""."""
+    node: Node | None = None
+    """The node as it was imported."""
+
+
+def next_serial() -> int:
+    """It lies between those of the nodes made so far and those of the nodes to come."""
+    return next(_serials)
 
 
 @dataclass(frozen=True)

@@ -262,7 +262,9 @@ def spec_of(array: Any) -> Spec:
 def lift(item: Any, name: str | None = None) -> Symbol:
     """A symbol as it is, or a leaf that holds an array."""
     if not isinstance(item, Symbol):
-        return Symbol(Node(None, (), (spec_of(as_array(item)),), name, item, is_parameter=True))
+        # A graph copies any array but mxdnn's own, whose later writes it follows.
+        specs, is_literal = (spec_of(as_array(item)),), not isinstance(item, Array)
+        return Symbol(Node(None, (), specs, name, item, is_parameter=True, is_literal=is_literal))
     if item._output is None:
         raise ParameterError(f"this symbol has {len(item)} outputs; choose one with symbol[i]")
     return item

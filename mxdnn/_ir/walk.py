@@ -7,10 +7,10 @@ from operator import attrgetter
 from .._native.errors import Error
 from .dim import Dim
 from .fields import find
-from .node import Node, blame_node, named
+from .node import Node, blame_node, named, next_serial
 from .symbol import Symbol, outputs_of, trace
 
-Rule = Callable[[Node, list[Symbol]], Sequence[Symbol] | None]
+Visitor = Callable[[Node, list[Symbol]], Sequence[Symbol] | None]
 """Given a node and its rebuilt inputs, the symbols that replace it, or None to keep it."""
 
 
@@ -52,42 +52,48 @@ def labels(nodes: Iterable[Node]) -> dict[Node, str]:
 
 def rewrite(
     outputs: Sequence[Symbol],
-    rule: Rule = lambda node, inputs: None,
+    rule: Visitor = lambda node, inputs: None,
     names: Mapping[Node, str] | None = None,
     given: Mapping[Symbol, Symbol] | None = None,
 ) -> list[Symbol]:
-    """Rebuilds every operator's node, so that their order survives. Leaves stay as they are.
+    """Rebuilds every operator's node from the first that changes, so that their order survives.
 
     `given` replaces some values, and so cuts off what leads to them.
     """
     rebuilt: dict[Node, Sequence[Symbol]] = {}
+    has_changed = False
 
     def current(symbol: Symbol) -> Symbol:
         if given and symbol in given:
             return given[symbol]
-        return rebuilt[symbol._node][symbol._output or 0]
+        results = rebuilt.get(symbol._node)
+        return symbol if results is None else results[symbol._output or 0]
 
     for node in ordered(outputs, given.__contains__ if given else None):
         inputs = list(map(current, node.inputs))
-        name = names.get(node) if names else node.name
+        name, start = names.get(node) if names else node.name, next_serial()
         try:
             with named(name):
                 results = rule(node, inputs)
                 if results is None:
+                    is_same = not has_changed and name == node.name and inputs == [*node.inputs]
+                    if node.op is None or is_same:
+                        continue
                     results = _kept(node, inputs)
         except (Error, IndexError) as error:
             if node.op is not None and not node.op.names_its_errors:
                 blame_node(error, node.op, name)
             raise
-        rebuilt[node] = results
+        rebuilt[node], has_changed = results, has_changed or node.op is not None
+        if node.origin and (heir := results[0]._node).serial > start and not heir.origin:
+            heir.origin = node.origin if list(results) == outputs_of(heir) else None
     return list(map(current, outputs))
 
 
 def _kept(node: Node, inputs: list[Symbol]) -> list[Symbol]:
-    if node.op is None:
-        return outputs_of(node)
+    assert node.op is not None
     if node.specs and all(new._spec == old._spec for new, old in zip(inputs, node.inputs)):
-        return outputs_of(Node(node.op, tuple(inputs), node.specs))
+        return outputs_of(Node(node.op, tuple(inputs), node.specs, origin=node.origin))
     return trace(node.op, inputs)
 
 
@@ -98,6 +104,8 @@ class Constants:
         self._known: dict[Node, bool] = {}
 
     def __contains__(self, symbol: Symbol) -> bool:
+        if symbol._node in self._known:
+            return self._known[symbol._node]
         for node in ordered([symbol], until=lambda x: x._node in self._known):
             if node.op is None:
                 self._known[node] = node.is_parameter

@@ -8,54 +8,60 @@ from collections.abc import Sequence
 
 from .._ir.guards import may_equal
 from .._ir.node import Node, named
-from .._ir.op import FLOAT32
+from .._ir.op import FLOAT32, Op
+from .._ir.patterns import Rule, Rules, either, operator, wildcard
 from .._ir.symbol import Symbol, trace
-from .._ir.walk import count_uses, rewrite
+from .._ir.walk import rewrite
 from .._ops.add_n import AddN
 from .._ops.elementwise import Elementwise
-from .._ops.fused import Fused
+from .._ops.fused import SUM, Fused
 from .._ops.quantize import Round
 
-_SUMS = (Elementwise("add"), AddN())
 _MOST_STAGES = 4
 
 
-def fuse(outputs: Sequence[Symbol]) -> list[Symbol]:
-    uses = count_uses(outputs)
+def _has_room(op: Op) -> bool:
+    if isinstance(op, Fused):
+        return op.result_qparams is None and len(op.stages) < _MOST_STAGES
+    return op.takes_epilogue
 
-    def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
-        adds = node.op in _SUMS and len(inputs) == 2 and _are_alike(*inputs)
-        activates = isinstance(node.op, Elementwise) and node.op.function.is_activation
-        if not (adds or activates or isinstance(node.op, Round)):
-            return None
-        stage = _SUMS[0] if adds else node.op
-        assert stage is not None
-        # Of two candidates take the later, whose input is still in the cache.
-        for position in sorted(range(len(inputs)), key=lambda n: -inputs[n]._node.serial):
-            y = inputs[position]
-            op = y._node.op
-            fused = Fused(op, ()) if op and op.takes_epilogue else op
-            if not isinstance(fused, Fused) or uses[node.inputs[position]] > 1:
-                continue
-            if fused.result_qparams is not None:
-                continue
-            takes = not adds or (fused.head.takes_addend and not fused.has_addend)
-            if takes and y.dtype == FLOAT32 and len(fused.stages) < _MOST_STAGES:
-                addend = inputs[:position] + inputs[position + 1 :]
-                with named(y._node.name):
-                    return trace(
-                        Fused(fused.head, (*fused.stages, stage)), [*y._node.inputs, *addend]
-                    )
-        if adds and node.op != stage:
-            return trace(stage, inputs)
-        return None
 
-    return rewrite(outputs, rule)
+def _takes_addend(op: Op) -> bool:
+    return op.head.takes_addend and not op.has_addend if isinstance(op, Fused) else op.takes_addend
 
 
 def _are_alike(a: Symbol, b: Symbol) -> bool:
     """Where free sizes turn out to broadcast after all, the sum is lowered on its own."""
     return a.dtype == b.dtype and may_equal(a.shape, b.shape)
+
+
+def _followed_by(producer: Node, stage: Op | None, *addend: Symbol) -> Symbol | None:
+    op, y = producer.op, Symbol(producer)
+    assert op is not None
+    assert stage is not None
+    if y.dtype != FLOAT32 or not all(_are_alike(y, x) for x in addend):
+        return None
+    fused = Fused(op.head, (*op.stages, stage)) if isinstance(op, Fused) else Fused(op, (stage,))
+    with named(producer.name):
+        return trace(fused, [*producer.inputs, *addend])[0]
+
+
+a, b = wildcard("a"), wildcard("b")
+producer = operator("producer", Op, ..., where=_has_room)
+accumulator = operator("producer", Op, ..., where=lambda op: _has_room(op) and _takes_addend(op))
+stage = either(
+    operator("stage", Elementwise, producer, where=lambda op: op.function.is_activation),
+    operator("stage", Round, producer),
+)
+
+SUM_OF_TWO = Rule(
+    operator("sum", AddN, a, b, where=AddN().__eq__), lambda a, b: a + b, when=_are_alike
+)
+fuse_epilogues = Rules(
+    Rule(stage, lambda producer, stage: _followed_by(producer, stage.op)),
+    # Of two candidates it takes the later, whose input is still in the cache.
+    Rule(accumulator + b, lambda producer, b: _followed_by(producer, SUM, b)),
+)
 
 
 def unfuse(outputs: Sequence[Symbol]) -> list[Symbol]:

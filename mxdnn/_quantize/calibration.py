@@ -14,7 +14,7 @@ from .._ir.symbol import Symbol, outputs_of, trace
 from .._ir.walk import ordered, rewrite
 from .._native.errors import Error, ParameterError, blame
 from .._ops import reduce
-from .._passes.fusion import fuse, unfuse
+from .._passes.fusion import fuse_epilogues, unfuse
 from .._runtime.network import Network, Port
 from .._runtime.runner import Runner
 from .histogram import Histogram
@@ -71,7 +71,7 @@ def calibrate(
     histograms: dict[str, Histogram] = {}
 
     def observed(outputs: Sequence[Symbol]) -> list[Symbol]:
-        outputs = fuse(outputs)
+        outputs = fuse_epilogues(outputs)
         _require_layers(outputs, exclude)
         watched, probes = Survey(outputs, Int8({}, exclude)).groups, []
 
@@ -140,7 +140,7 @@ def _report(network: Network, scheme: Int8, arrays: dict[Port, Any]) -> list[Lay
     rows: list[tuple[str, str]] = []
 
     def compared(outputs: Sequence[Symbol]) -> list[Symbol]:
-        quantised = fuse(scheme(outputs))
+        quantised = fuse_epilogues(scheme(outputs))
         # Rounding steps carry their layer's name too, but only the layer has weights.
         twins = {
             node.name: outputs_of(node)[0]
@@ -149,7 +149,7 @@ def _report(network: Network, scheme: Int8, arrays: dict[Port, Any]) -> list[Lay
         }
         rows.clear()
         powers = []
-        for layer in Survey(fuse(outputs), Int8({})).layers:
+        for layer in Survey(fuse_epilogues(outputs), Int8({})).layers:
             assert layer.op is not None
             (y,), (x, _, *rest) = outputs_of(layer), layer.inputs
             qparams = scheme.qparams([name_of(x)]) if scheme.takes(layer) else None

@@ -18,7 +18,7 @@ from .._ops.copy import Cast
 from .._ops.fused import Fused
 from .._ops.matmul import FullyConnected
 from .._ops.on_quantized import OnQuantized
-from .._passes.fusion import fuse, unfuse
+from .._passes.fusion import fuse_epilogues, unfuse
 
 _ANY_QPARAMS = QuantParams(np.dtype(np.uint8))
 
@@ -110,7 +110,7 @@ class Survey:
 
 
 def narrow(outputs: Sequence[Symbol], scheme: Scheme) -> list[Symbol]:
-    outputs = fuse(outputs)
+    outputs = fuse_epilogues(outputs)
     survey = Survey(outputs, scheme)
     shared = {id(group): group for group in survey.groups.values()}
     all_qparams = {

@@ -20,6 +20,7 @@ from .._ir.op import FLOAT32, DType, Spec
 from .._ir.symbol import Symbol, lift, placeholder, trace, variable
 from .._native.array import as_array
 from .._native.errors import Error, ParameterError, blame
+from .._passes.idioms import fuse_idioms
 from .arrays import held
 from .batches import refuse_merged_batch
 from .program import canonical, with_arrays
@@ -201,7 +202,9 @@ class _Whole(Macro):
 
     def results(self, inputs: Sequence[Symbol]) -> Sequence[Symbol]:
         values = {port.name: x.astype(port.accepts(x.dtype)) for port, x in zip(self.ports, inputs)}
-        return self.network.outputs_for(values | dict(zip(self.params, inputs[len(self.ports) :])))
+        values |= dict(zip(self.params, inputs[len(self.ports) :]))
+        # In the graph around it, gradients would read an idiom's inner values.
+        return fuse_idioms(self.network.outputs_for(values), [*values.values()])
 
 
 class Function(Network):

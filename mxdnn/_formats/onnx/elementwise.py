@@ -17,7 +17,6 @@ from ..._ops.arithmetic import add, maximum, minimum
 from ..._ops.broadcast import Broadcast
 from ..._ops.elementwise import Elementwise
 from ..._ops.reduce import ArgExtreme, Product, Reduce
-from .idioms import as_activation
 from .translation import Constant, element_type, holding, one_of, positive_axes, scalar, translates
 
 _ACTIVATIONS = {
@@ -66,7 +65,7 @@ translates("Neg")(lambda x: -x)
 translates("Reciprocal")(lambda x: 1 / x)
 translates("Add")(lambda a, b: a + b)
 translates("Sub")(lambda a, b: a - b)
-translates("Mul")(lambda a, b: as_activation(a * b))
+translates("Mul")(lambda a, b: a * b)
 translates("Sum")(lambda x, *others: functools.reduce(add, others, x))
 translates("Max")(lambda x, *others: functools.reduce(maximum, others, x))
 translates("Min")(lambda x, *others: functools.reduce(minimum, others, x))
@@ -118,7 +117,7 @@ def _clip(x: Symbol, min: Any = None, max: Any = None) -> Tensor:
 @translates("Div")
 def _div(a: Symbol, b: Symbol) -> Tensor:
     if dtypes.is_floating(a.dtype):
-        return as_activation(a / b)
+        return a / b
     return _pointwise("truncated_divide", a, b)
 
 

@@ -7,6 +7,7 @@ attribute that it does not name is refused.
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -99,13 +100,14 @@ def translation_of(kind: str, opset: int) -> Translation | None:
 class Constant(Symbol):
     """A leaf that is no parameter, so that a translation may rely on its value."""
 
-    __slots__ = ("is_half", "value")
+    __slots__ = ("value",)
 
     def __init__(self, value: Data, name: str | None = None, *, is_half: bool = False) -> None:
         """`is_half` tells that it has only the digits of a float16, whatever its type here."""
         # mxdnn caches what it derives from an array only if it owns that array.
-        super().__init__(lift(array(value), name)._node)
-        self.value, self.is_half = value, is_half
+        leaf = lift(array(value), name)._node
+        super().__init__(replace(leaf, is_literal=True, is_half=is_half))
+        self.value = value
 
 
 def holding(values: ArrayLike, dtype: DTypeLike = np.int64, *, is_half: bool = False) -> Symbol:
