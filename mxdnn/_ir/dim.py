@@ -354,20 +354,26 @@ class Scale:
 def evaluate(size: int, sizes: Sizes, known: dict[Atom, int] | None = None) -> int:
     """The size's value. `known` keeps the atoms' values for further calls with the same `sizes`."""
     known = {} if known is None else known
-
-    def value(size: int) -> int:
-        terms = terms_of(size).items()
-        return sum(k * math.prod(known[atom] for atom in monomial) for monomial, k in terms)
-
     for atom in atoms_in(size, known):
         if isinstance(atom.function, str):
             known[atom] = sizes[atom.function]
         else:
             try:
-                known[atom] = atom.function(*map(value, atom.operands))
+                known[atom] = atom.function(*[_value(n, known) for n in atom.operands])
             except ZeroDivisionError:
                 raise ShapeError("a size is divided by zero") from None
-    return value(size)
+    return _value(size, known)
+
+
+def _value(size: int, known: Mapping[Atom, int]) -> int:
+    if not isinstance(size, Dim):
+        return size
+    total = 0
+    for monomial, term in size.terms.items():
+        for atom in monomial:
+            term *= known[atom]
+        total += term
+    return total
 
 
 def atoms_in(size: int, known: Mapping[Atom, object]) -> list[Atom]:

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from .steps cimport Block, Step
+from .steps cimport Block, Step, Value
 
 from operator import attrgetter
 from weakref import WeakValueDictionary
@@ -26,24 +26,26 @@ def fold(list steps):
     cdef dict writers = {}
     cdef list running = []
     cdef Step step
+    cdef Value value
     for position, step in enumerate(steps):
         if step.runs_once():
             for value in step.writes.values():
-                writers.setdefault(value[0], []).append(position)
+                writers.setdefault(value.block, []).append(position)
         else:
             running.append(step)
-    read = {value[0]: None for step in running for value in step.reads.values()}
+    read = {value.block: None for step in running for value in step.reads.values()}
     return running, [extract(block, steps, writers) for block in read if block in writers]
 
 
 cdef tuple extract(Block block, list steps, dict writers):
     cdef set positions = set()
     cdef list pending = [block]
+    cdef Value value
     while pending:
         for position in writers.get(pending.pop(), ()):
             if position not in positions:
                 positions.add(position)
-                pending += [value[0] for value in (<Step>steps[position]).reads.values()]
+                pending += [value.block for value in (<Step>steps[position]).reads.values()]
     cdef list needed = [steps[position] for position in sorted(positions)], structure = []
 
     cdef dict numbers = {block: 0}
@@ -51,7 +53,7 @@ cdef tuple extract(Block block, list steps, dict writers):
     for step in needed:
         structure += step.kernel.key, len(step.reads), len(step.writes)
         for value in (*step.reads.values(), *step.writes.values()):
-            structure += numbers.setdefault(value[0], len(numbers)), value[1], value[2]
+            structure += numbers.setdefault(value.block, len(numbers)), value.offset, value.desc
     # The result is kept with the first source, in room that follows that source's size.
     sources = [each for each in numbers if (<Block>each).is_given]
     sources.sort(key=by_size, reverse=True)

@@ -38,7 +38,6 @@ class Kernel:
     key: Hashable
 
 class HostKernel(Kernel):
-    function: Callable[[_Arrays, _Arrays], None]
     def __init__(
         self, function: Callable[[_Arrays, _Arrays], None], key: Hashable, impl: str
     ) -> None: ...

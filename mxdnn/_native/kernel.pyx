@@ -2,6 +2,7 @@
 
 from . cimport csrc, dnnl
 from .buffer cimport Footprint, require_headroom
+from .keys cimport exact
 from .layout cimport Desc, desc_of_md
 from .runtime cimport check
 
@@ -213,10 +214,3 @@ def create(int threads, describe, *arguments):
             raise Declined(f"{primitive.impl} does not take arrays this large") from error
     primitives[threads, key] = primitive
     return primitive
-
-
-cdef object exact(argument):
-    """A key that tells apart what Python calls equal: two kinds of named tuple, or 0.0 and -0.0."""
-    if isinstance(argument, (tuple, list)):
-        return type(argument), *[exact(item) for item in argument]
-    return argument.hex() if isinstance(argument, float) else argument

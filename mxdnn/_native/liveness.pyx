@@ -2,8 +2,7 @@
 
 cimport cython
 
-from .layout cimport Desc
-from .steps cimport Block, Step, block_of
+from .steps cimport Block, Step, Value
 
 from bisect import bisect_left
 
@@ -17,17 +16,19 @@ def live_steps(list steps, wanted):
     cdef set needed = set(wanted)
     cdef list kept = []
     cdef Step step
+    cdef Value value
     for step in reversed(steps):
         if step.has_effects or writes_any(step, needed):
             for value in step.reads.values():
-                needed.add(value[0])
+                needed.add(value.block)
             kept.append(step)
     return kept[::-1]
 
 
 cdef bint writes_any(Step step, set blocks) except -1:
+    cdef Value value
     for value in step.writes.values():
-        if value[0] in blocks:
+        if value.block in blocks:
             return True
     return False
 
@@ -37,11 +38,6 @@ cdef dict last_uses(list steps):
     return {block: position for position, step in enumerate(steps) for block in step.blocks()}
 
 
-cdef bint fills_block(value) except -1:
-    cdef Desc desc = <Desc?>value[2]
-    return desc.is_dense and desc.nbytes == block_of(value).nbytes
-
-
 def work_in_place(list steps, outputs):
     """Lets a step overwrite an input that the plan made and that nothing needs afterwards.
 
@@ -49,18 +45,20 @@ def work_in_place(list steps, outputs):
     starts as a copy of its addend, may skip the copy.
     """
     cdef Step step
-    cdef set spare = {value[0] for step in steps for value in step.writes.values()} - set(outputs)
+    cdef Value value, result
+    cdef set made = {value.block for step in steps for value in step.writes.values()}
+    cdef set spare = made.difference(outputs)
     cdef dict last_use = last_uses(steps), heirs = {}
     cdef set seen = set()
     cdef list kept = []
     for position, step in enumerate(steps):
         donor, result = None, step.main_result()
-        if step.in_place and fills_block(result) and result[0] not in seen:
+        if step.in_place and result.fills_block and result.block not in seen:
             for value in step.reads.values():
-                is_spent = value[0] in spare and last_use[value[0]] == position
-                if is_spent and fills_block(value) and step.may_overwrite(value[0]):
-                    donor = value[0]
-                    heirs[donor] = result[0]
+                is_spent = value.block in spare and last_use[value.block] == position
+                if is_spent and value.fills_block and step.may_overwrite(value.block):
+                    donor = value.block
+                    heirs[donor] = result.block
                     break
         seen.update(step.blocks())
         if donor is None or not step.is_copy:
@@ -143,6 +141,7 @@ def overlap_rules(list steps, inputs, Block out):
             rules.append(OVERLAP_FREELY)
             continue
         step = steps[last_read]
-        is_exact = last_read == first_write and step.main_result()[:2] == (out, 0)
+        result = step.main_result()
+        is_exact = last_read == first_write and result.block is out and result.offset == 0
         rules.append(OVERLAP_EXACTLY if is_exact and step.may_overwrite(block) else OVERLAP_NEVER)
     return rules

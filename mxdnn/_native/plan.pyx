@@ -13,6 +13,7 @@ from .dnnl cimport dnnl_status_t
 from .kernel cimport Kernel
 from .layout cimport Desc
 from .runtime cimport check, engine
+from .steps cimport Value
 
 from time import perf_counter
 from weakref import ref
@@ -187,6 +188,7 @@ cdef class Plan:
 
     cdef int append(self, Step step, dict slots, dict offsets, list slot_sizes) except -1:
         cdef Kernel kernel = step.kernel
+        cdef Value value
         cdef Desc desc
         kernel.compile()
         cdef Label label = Label.__new__(Label)
@@ -201,8 +203,8 @@ cdef class Plan:
         compiled.parameters, compiled.threads = kernel.parameters, step.threads
         compiled.first_operand = program.operand_count
         for role, value in (*step.reads.items(), *step.writes.items()):
-            block, desc = value[0], <Desc?>value[2]
-            slot, offset = slots.get(block, len(slots)), offsets.get(block, 0) + value[1]
+            block, desc = value.block, value.desc
+            slot, offset = slots.get(block, len(slots)), offsets.get(block, 0) + value.offset
             # No sanitizer can see into a JIT kernel, so its bounds are proved here.
             if not 0 <= offset <= slot_sizes[slot] - desc.nbytes:
                 raise SystemError(f"{step.op} would reach outside its memory with {desc}")

@@ -1,6 +1,7 @@
 cimport cython
 
 from .kernel cimport Kernel
+from .layout cimport Desc
 
 
 @cython.final
@@ -12,6 +13,17 @@ cdef class Block:
 
 
 @cython.final
+@cython.no_gc
+cdef class Value:
+    cdef readonly Block block
+    cdef readonly object offset
+    cdef readonly Desc desc
+
+    cdef Value renamed(self, dict blocks)
+
+
+@cython.final
+@cython.no_gc
 cdef class Step:
     cdef readonly Kernel kernel
     cdef readonly dict reads, writes
@@ -21,12 +33,8 @@ cdef class Step:
     cdef public object node, reason, in_place
     cdef public bint is_copy, has_effects
 
-    cdef object main_result(self)
+    cdef Value main_result(self)
     cdef bint runs_once(self) except -1
-    cpdef list blocks(self)
-    cpdef bint may_overwrite(self, Block block) except -1
-    cpdef Step renamed(self, dict blocks)
-
-
-cdef inline Block block_of(value):
-    return <Block?>value[0]
+    cdef list blocks(self)
+    cdef bint may_overwrite(self, Block block) except -1
+    cdef Step renamed(self, dict blocks)

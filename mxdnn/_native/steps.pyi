@@ -1,8 +1,10 @@
-from collections.abc import Hashable, Iterable
 from typing import final
 
-from .._plan.steps import Value
+from .._ir import op
 from .kernel import Kernel
+from .layout import Desc
+
+Spec: type[op.Spec]
 
 @final
 class Block:
@@ -10,6 +12,21 @@ class Block:
     is_constant: bool
     is_given: bool
     def __init__(self, nbytes: int, is_constant: bool = False, is_given: bool = False) -> None: ...
+
+@final
+class Value:
+    block: Block
+    offset: int
+    desc: Desc
+    shape: op.Shape
+    dtype: op.DType
+    ndim: int
+    size: int
+    spec: op.Spec
+    is_constant: bool
+    fills_block: bool
+    def __init__(self, block: Block, offset: int, desc: Desc) -> None: ...
+    def _replace(self, *, desc: Desc) -> Value: ...
 
 @final
 class Step:
@@ -35,12 +52,4 @@ class Step:
         node: str | None = None,
     ) -> None: ...
     @property
-    def result(self) -> Value: ...
-    @property
     def is_constant(self) -> bool: ...
-    def blocks(self) -> list[Block]: ...
-    def may_overwrite(self, block: Block) -> bool: ...
-    def renamed(self, blocks: dict[Block, Block]) -> Step: ...
-
-def renamed(value: Value, blocks: dict[Block, Block]) -> Value: ...
-def signature(values: Iterable[Value], numbers: dict[Block, int]) -> Hashable: ...

@@ -1,11 +1,11 @@
 """What a plan is made of before it has any memory: steps that read and write virtual blocks.
 
-An operand is a `Value` of `_plan.steps`, which is the tuple (block, offset, descriptor).
+None of these can be part of a cycle, so they spare the garbage collector thousands of visits.
 """
 
 cimport cython
 
-cdef object new_tuple = tuple.__new__
+Spec = None  # the IR's, which lies above this package, so `_plan.steps` sets it
 
 
 @cython.final
@@ -22,6 +22,63 @@ cdef class Block:
 
 
 @cython.final
+@cython.no_gc
+cdef class Value:
+    """An array within a block. Immutable."""
+
+    def __init__(self, Block block not None, offset, Desc desc not None):
+        self.block, self.offset, self.desc = block, offset, desc
+
+    def __hash__(self):
+        return hash(self.block) ^ hash(self.offset) ^ hash(self.desc.key)
+
+    def __eq__(self, other):
+        if not isinstance(other, Value):
+            return NotImplemented
+        cdef Value that = other
+        return self.block is that.block and self.offset == that.offset and self.desc == that.desc
+
+    def _replace(self, *, Desc desc not None):
+        return Value(self.block, self.offset, desc)
+
+    @property
+    def shape(self):
+        return self.desc.shape
+
+    @property
+    def dtype(self):
+        return self.desc.dtype
+
+    @property
+    def ndim(self):
+        return len(self.desc.shape)
+
+    @property
+    def size(self):
+        return self.desc.size
+
+    @property
+    def spec(self):
+        return tuple.__new__(Spec, (self.desc.shape, self.desc.dtype))
+
+    @property
+    def is_constant(self):
+        return self.block.is_constant
+
+    @property
+    def fills_block(self):
+        return self.desc.is_dense and self.desc.nbytes == self.block.nbytes
+
+    cdef Value renamed(self, dict blocks):
+        """In the block that `blocks` maps its own to, if any."""
+        cdef Value value = Value.__new__(Value)
+        value.block = blocks.get(self.block, self.block)
+        value.offset, value.desc = self.offset, self.desc
+        return value
+
+
+@cython.final
+@cython.no_gc
 cdef class Step:
     """One kernel with its operands, by role. The first of `writes` is its main result.
 
@@ -35,60 +92,43 @@ cdef class Step:
         self.nanoseconds, self.threads, self.node, self.in_place = nanoseconds, threads, node, ()
 
     @property
-    def result(self):
-        return self.main_result()
-
-    @property
     def is_constant(self):
         return self.runs_once()
 
-    cdef object main_result(self):
+    cdef Value main_result(self):
         for value in self.writes.values():
             return value
 
     cdef bint runs_once(self) except -1:
-        return not self.has_effects and block_of(self.main_result()).is_constant
+        return not self.has_effects and self.main_result().block.is_constant
 
-    cpdef list blocks(self):
-        cdef list blocks = [value[0] for value in self.reads.values()]
+    cdef list blocks(self):
+        cdef Value value
+        cdef list blocks = [value.block for value in self.reads.values()]
         for value in self.writes.values():
-            blocks.append(value[0])
+            blocks.append(value.block)
         return blocks
 
-    cpdef bint may_overwrite(self, Block block) except -1:
+    cdef bint may_overwrite(self, Block block) except -1:
         """Whether the main result could take the place of `block`, for all this step cares."""
+        cdef Value value
         cdef bint is_read = False
         for role, value in self.reads.items():
-            if value[0] is block:
-                if role not in self.in_place or value[1] or value[2] != self.main_result()[2]:
+            if value.block is block:
+                is_alike = value.offset == 0 and value.desc == self.main_result().desc
+                if role not in self.in_place or not is_alike:
                     return False
                 is_read = True
         return is_read
 
-    cpdef Step renamed(self, dict blocks):
+    cdef Step renamed(self, dict blocks):
         """A copy, whose operands lie in the blocks that `blocks` maps theirs to."""
         cdef Step step = Step.__new__(Step)
-        step.reads = {role: renamed(value, blocks) for role, value in self.reads.items()}
-        step.writes = {role: renamed(value, blocks) for role, value in self.writes.items()}
+        cdef Value value
+        step.reads = {role: value.renamed(blocks) for role, value in self.reads.items()}
+        step.writes = {role: value.renamed(blocks) for role, value in self.writes.items()}
         step.kernel, step.op, step.node, step.reason = self.kernel, self.op, self.node, self.reason
         step.nanoseconds, step.threads = self.nanoseconds, self.threads
         step.in_place, step.is_copy = self.in_place, self.is_copy
         step.has_effects = self.has_effects
         return step
-
-
-cpdef renamed(value, dict blocks):
-    """The value in the block that `blocks` maps its own to, if any."""
-    block = blocks.get(value[0])
-    return value if block is None else new_tuple(type(value), (block, value[1], value[2]))
-
-
-def signature(values, dict numbers):
-    """All that tells the values apart, but for which blocks they are: `numbers` counts those."""
-    cdef Block block
-    cdef list traits = []
-    for value in values:
-        block = block_of(value)
-        number = numbers.setdefault(block, len(numbers))
-        traits += number, block.nbytes, block.is_constant, block.is_given, value[1], value[2]
-    return tuple(traits)

@@ -1,8 +1,8 @@
 """The plan builder: for each operator it validates, then chooses a path, then adds the steps."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, MutableMapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -12,9 +12,11 @@ from .._ir.op import FLOAT32, Data, Op, Spec, several
 from .._native import context
 from .._native.buffer import require_headroom
 from .._native.errors import Declined, UnsupportedError
+from .._native.fragments import Fragment, signature
 from .._native.kernel import HostKernel
+from .._native.keys import exact
 from .._native.layout import MAX_ONEDNN_AXES, Desc, packed
-from .._native.plan import Constant, Plan
+from .._native.plan import Cache, Constant, Plan
 from .._native.post_ops import Accumulate
 from . import fallback
 from .assembly import assemble
@@ -30,33 +32,48 @@ from .emitter import (
 from .precision import Precision
 from .steps import Block, Value
 
+_FRAGMENT_LIMIT = 4096
+
+
+class Shared(NamedTuple):
+    """What the plans of one graph reuse, which are made under the same conditions."""
+
+    fragments: Cache
+    constants: MutableMapping[Hashable, Constant]
+
+    @classmethod
+    def empty(cls) -> "Shared":
+        return cls(Cache(_FRAGMENT_LIMIT), WeakValueDictionary())
+
 
 class Builder(Emitter):
-    def __init__(self, select: Callable[..., Any], *, flushes_denormals: bool = False) -> None:
+    def __init__(
+        self,
+        select: Callable[..., Any],
+        *,
+        flushes_denormals: bool = False,
+        shared: Shared | None = None,
+    ) -> None:
         """`select(plan, op, *inputs)` adds the steps of the best kernel, or raises Declined."""
         super().__init__()
+        self._shared = shared
         self._select = select
         self._flushes_denormals = flushes_denormals
         self.settings = context.settings.get()
         self.precision = Precision(self)
         self._inputs: list[Value] = []
-        self._constants: WeakValueDictionary[Hashable, Constant] | None = None
 
     def fork(self) -> "Builder":
-        """A builder that goes on from here. The plans of all forks share their constants."""
-        if self._constants is None:
-            self._constants = WeakValueDictionary()
-        fork = Builder(self._select, flushes_denormals=self._flushes_denormals)
-        fork.steps, fork.conversions = self.steps.copy(), self.conversions.copy()
-        fork._inputs, fork._constants = self._inputs.copy(), self._constants
-        fork.precision.sources = self.precision.sources.copy()
+        """A builder that goes on from here, and leaves this one as it is."""
+        fork = self._empty()
+        fork.steps, fork._converted = self.steps.copy(), self._converted.copy()
+        fork._inputs, fork.precision.sources = self._inputs.copy(), self.precision.sources.copy()
         return fork
 
-    def branch(self, values: Sequence[Value]) -> "Builder":
-        """A builder with no steps, which knows of `values` what this one does."""
-        branch = Builder(self._select, flushes_denormals=self._flushes_denormals)
-        branch.precision.sources = {x: known for x in values if (known := self.precision.source(x))}
-        return branch
+    def _empty(self) -> "Builder":
+        plan = Builder(self._select, flushes_denormals=self._flushes_denormals, shared=self._shared)
+        plan._most_threads = self._most_threads
+        return plan
 
     def input(self, desc: Desc, *, is_constant: bool = False) -> Value:
         self._inputs.append(Value(Block(desc.nbytes, is_constant, is_given=True), 0, desc))
@@ -70,6 +87,23 @@ class Builder(Emitter):
         return self.apply_all(op, inputs)[0]
 
     def apply_all(self, op: Op, inputs: Sequence[Value], node: str | None = None) -> list[Value]:
+        node = node or self.task.node
+        if self._shared is None or not op.is_pure:
+            return self._apply(op, inputs, node)
+        operands, all_qparams = self.precision.traced(inputs)
+        blocks: dict[Block, int] = {}
+        key = exact((op, all_qparams)), signature(operands, blocks), self._most_threads
+        fragment: Fragment | None = self._shared.fragments.get(key)
+        if fragment is None:
+            apart, sources = self._empty(), self.precision.sources
+            apart.precision.sources = sources = {x: sources[x] for x in inputs if x in sources}
+            results = apart._apply(op, inputs, node)
+            fragment = Fragment(blocks, apart.steps, apart._converted, sources, results, node)
+            if all(step.kernel.impl != "numpy" for step in apart.steps):  # whose errors name `node`
+                self._shared.fragments.put(key, fragment)
+        return fragment.add_to(blocks, self.steps, self._converted, self.precision.sources, node)
+
+    def _apply(self, op: Op, inputs: Sequence[Value], node: str | None) -> list[Value]:
         given = [value.spec for value in inputs]
         specs: tuple[Spec, ...] = several(op.infer(*given))
         descs = [packed(*spec) for spec in specs]
@@ -81,7 +115,7 @@ class Builder(Emitter):
         nbytes = sum(spec.size * spec.dtype.itemsize for spec in (*given, *specs))
         work = nbytes / BYTES_PER_NANOSECOND + specs[0].size * terms / TERMS_PER_NANOSECOND
         outer, first_step = self.task, len(self.steps)
-        self.task = Task(op.name, node or outer.node, work)
+        self.task = Task(op.name, node, work)
         try:
             results = self._take_a_path(op, inputs, descs)
             if self.settings.check and self.settings.backend != "numpy":
@@ -190,7 +224,7 @@ class Builder(Emitter):
                 value = target
             outputs[value.block] = value
         values = list(outputs.values())
-        known = {} if self._constants is None else self._constants
+        known = {} if self._shared is None else self._shared.constants
         return assemble(
             self.steps, self._inputs, values, known, accumulate, self._flushes_denormals
         )

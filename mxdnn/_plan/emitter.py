@@ -52,7 +52,7 @@ class Emitter:
         self.steps: list[Step] = []
         self.task = Task("reorder")
         self._most_threads = thread_count()
-        self.conversions: dict[tuple[Value, Desc], Value] = {}
+        self._converted: dict[tuple[Value, Desc], Value] = {}
 
     def threads(self, task: Task | None = None) -> int:
         return self._most_threads if (task or self.task).nanoseconds > _WORTH_MORE_THREADS else 1
@@ -60,14 +60,14 @@ class Emitter:
     @contextmanager
     def in_a_tile(self) -> Iterator[None]:
         """A tile runs on one thread, and what it converts is not there for other steps."""
-        outer = self._most_threads, self.conversions
-        self._most_threads, self.conversions = 1, dict(self.conversions)
+        outer = self._most_threads, self._converted
+        self._most_threads, self._converted = 1, dict(self._converted)
         try:
             yield
         finally:
-            constants = {key: y for key, y in self.conversions.items() if y.is_constant}
-            self._most_threads, self.conversions = outer
-            self.conversions |= constants
+            constants = {key: y for key, y in self._converted.items() if y.is_constant}
+            self._most_threads, self._converted = outer
+            self._converted |= constants
 
     def new(self, desc: Desc) -> Value:
         # Constant until a step writes it from something that is not.
@@ -168,10 +168,10 @@ class Emitter:
         both_bfloat16 = dtypes.is_bfloat16(x.dtype) and dtypes.is_bfloat16(desc.dtype)
         if both_bfloat16 and x.desc.is_dense and x.desc.like(dtype=desc.dtype) == desc:
             return x._replace(desc=desc)
-        if (x, desc) not in self.conversions:
-            self.conversions[x, desc] = self.new(desc)
-            self.copy(x, self.conversions[x, desc])
-        return self.conversions[x, desc]
+        if (x, desc) not in self._converted:
+            self._converted[x, desc] = self.new(desc)
+            self.copy(x, self._converted[x, desc])
+        return self._converted[x, desc]
 
     def default(self, x: Value) -> Value:
         return self.convert(x, packed(x.shape, x.dtype))

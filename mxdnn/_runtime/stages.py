@@ -1,6 +1,6 @@
 """A stage is a stretch of a graph that runs as one plan, which is made when its sizes are known."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,11 +17,11 @@ from .._ir.walk import ordered
 from .._kernels.registry import select
 from .._native.array import Array, as_array
 from .._native.errors import Error, ParameterError, UnsupportedError
+from .._native.keys import exact
 from .._native.layout import Desc
 from .._native.plan import Cache, Plan
 from .._native.runtime import conditions
-from .._plan.builder import Builder
-from .._plan.fragments import Fragments
+from .._plan.builder import Builder, Shared
 from .._plan.steps import Value
 from .arrays import held
 
@@ -44,8 +44,6 @@ class _Instruction(NamedTuple):
     """A node, with the numbers of the values that it reads and writes."""
 
     node: Node
-    op: Op | None
-    """One object for all equal operators."""
     inputs: list[int]
     outputs: list[int]
 
@@ -62,9 +60,12 @@ class Stage:
         numbers = {x: number for number, x in enumerate(symbols)}
         self._outputs = [numbers[y] for y in outputs]
 
-        ops = _interned([node.op for node in nodes if node.op])
-        self._sized = {id(op): op for op in ops.values() if sizes_used(op)}
-        self.names = sorted(frozenset().union(*map(sizes_used, self._sized.values())))
+        self._sized: dict[Hashable, list[Node]] = {}  # the nodes of each operator that holds sizes
+        for node in nodes:
+            if sizes_used(node.op):
+                self._sized.setdefault(exact(node.op), []).append(node)
+        sized = {node for equal in self._sized.values() for node in equal}
+        self.names = sorted(frozenset().union(*(sizes_used(n[0].op) for n in self._sized.values())))
         """The named sizes that its plans depend on, besides their inputs' descriptors."""
 
         # What follows from parameters alone is lowered once, and each plan goes on from there.
@@ -74,13 +75,12 @@ class Stage:
         constants = {node for node in weights if node.is_parameter}
         for node in nodes:
             if node not in weights:
-                op = ops.get(id(node.op))
-                is_fixed = op is None or (op.is_pure and id(op) not in self._sized)
+                is_fixed = node.op is None or (node.op.is_pure and node not in sized)
                 if is_fixed and all(x._node in constants for x in node.inputs):
                     constants.add(node)
                 reads, writes = ([numbers[x] for x in xs] for xs in (node.inputs, outputs_of(node)))
                 part = self._once if node in constants else self._each_time
-                part.append(_Instruction(node, op, reads, writes))
+                part.append(_Instruction(node, reads, writes))
 
     def bind(self, descs: Sequence[Desc], sizes: Sizes) -> Bound:
         if unknown := [name for name in self.names if name not in sizes]:
@@ -91,16 +91,19 @@ class Stage:
         for number, (x, desc) in enumerate(zip(self.inputs, descs), len(self._weights)):
             values[number] = plan.input(desc, is_constant=x._node.is_parameter)
         size_of = partial(evaluate, sizes=sizes, known=dict[Atom, int]())
-        _lower(plan, self._each_time, values, self._sized, size_of)
+        ops: dict[Node, Op | None] = {}
+        for equal in self._sized.values():
+            ops |= dict.fromkeys(equal, substitute(Dim, equal[0].op, size_of))
+        _lower(plan, self._each_time, values, ops)
         return Bound(plan.finish([values[y] for y in self._outputs]), self._weights)
 
     def _start(self) -> tuple[Builder, dict[int, Value]]:
-        plan = Builder(select, flushes_denormals=True)
+        plan = Builder(select, flushes_denormals=True, shared=Shared.empty())
         values = {
             number: plan.input(array._operand_desc(), is_constant=leaf.is_parameter)
             for number, (leaf, array) in enumerate(zip(self._leaves, self._weights))
         }
-        _lower(plan, self._once, values, {}, int)
+        _lower(plan, self._once, values, {})
         return plan, values
 
 
@@ -108,37 +111,20 @@ def _lower(
     plan: Builder,
     instructions: list[_Instruction],
     values: dict[int, Value],
-    sized: Collection[int],
-    size_of: Callable[[Dim], int],
+    ops: Mapping[Node, Op | None],
 ) -> None:
-    """Adds the results to `values`. `sized` has the id of each operator that holds sizes."""
-    fragments, bound = Fragments(plan), dict[int, Op]()
-    for node, op, inputs, outputs in instructions:
-        if op is None:
+    """Adds the results to `values`. `ops` stand in for the nodes' own."""
+    for node, inputs, outputs in instructions:
+        if (op := ops.get(node, node.op)) is None:
             # A literal is known by its contents, so plans share whatever it is folded into.
             array = as_array(node.data)
             values[outputs[0]] = plan.literal(array, array.dtype)
             continue
         try:
-            if id(op) in sized and id(op) not in bound:
-                bound[id(op)] = substitute(Dim, op, size_of)
-            operands = [values[x] for x in inputs]
-            results = fragments.apply_all(bound.get(id(op), op), operands, node.name)
+            values.update(zip(outputs, plan.apply_all(op, [values[x] for x in inputs], node.name)))
         except Error as error:
             blame_node(error, op, node.name)
             raise
-        values.update(zip(outputs, results))
-
-
-def _interned(ops: Iterable[Op]) -> dict[int, Op]:
-    """For each operator's id, the first that is the same. `==` alone would take -0.0 for 0.0."""
-    first: dict[Op, Op] = {}
-
-    def intern(op: Op) -> Op:
-        known = first.setdefault(op, op) if op.is_pure else op
-        return known if known is op or repr(known) == repr(op) else op
-
-    return {id(op): intern(op) for op in ops}
 
 
 def _kept_array(leaf: Node) -> Any:

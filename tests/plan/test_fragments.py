@@ -11,13 +11,13 @@ from mxdnn._plan.builder import Builder
 @pytest.fixture
 def lowered(monkeypatch):
     """The names of the operators that are lowered."""
-    names, apply_all = [], Builder.apply_all
+    names, apply = [], Builder._apply
 
     def counted(plan, op, *arguments):
         names.append(op.name)
-        return apply_all(plan, op, *arguments)
+        return apply(plan, op, *arguments)
 
-    monkeypatch.setattr(Builder, "apply_all", counted)
+    monkeypatch.setattr(Builder, "_apply", counted)
     return names
 
 
@@ -75,3 +75,17 @@ def test_an_error_names_the_one_of_two_equal_nodes_that_failed(normal):
     model = mxdnn.compile(lambda x, first, second: x[first] + x[second])
     with pytest.raises(IndexError, match=r"'[a-z]+1': index 5"):
         model(normal(3, 2), np.array([0]), np.array([5]))
+
+
+def test_copies_of_a_layer_read_their_own_quantised_inputs(normal):
+    weights, x = normal(4, 32, 32, 3, 3) / 17, normal(2, 32, 12, 12)
+
+    def network(x):
+        for weight in weights:
+            x = mxdnn.convolution(x, weight, pad=1, activation="relu")
+        return x
+
+    model = mxdnn.compile(network)
+    expected = np.asarray(model(x))
+    got = np.asarray(mxdnn.quantize(model, [x])(x))
+    assert np.linalg.norm(got - expected) < 0.05 * np.linalg.norm(expected)

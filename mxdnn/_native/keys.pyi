@@ -1,0 +1,3 @@
+from collections.abc import Hashable
+
+def exact(value: object) -> Hashable: ...
