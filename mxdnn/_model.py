@@ -31,7 +31,7 @@ class Model:
         if _calibration is not None:
             from ._quantize.int8 import Int8
 
-            finish = Int8(_calibration["ranges"], _calibration["exclude"])
+            finish = Int8.of(_calibration)
         elif isinstance(_precision, str) and _precision == "int8":
             raise ParameterError("precision='int8' needs sample inputs: use mxdnn.quantize")
         elif choice("precision", _precision, ("float32", "bfloat16")) == "bfloat16":
@@ -72,7 +72,7 @@ class Model:
 
         Each row has `.name`, `.precision`, `.own_error` and `.total_error`.
         """
-        from ._quantize.calibration import LayerReport, Report
+        from ._quantize.report import LayerReport, Report
 
         rows = self._calibration and self._calibration["report"]
         return None if rows is None else Report(LayerReport(*row) for row in rows)

@@ -17,6 +17,10 @@ def model(version: int, state: dict[str, Any]) -> dict[str, Any]:
         variants = state["graph"]["variants"]
         variants = [each | {"template": template(version, each["template"])} for each in variants]
         state = state | {"graph": state["graph"] | {"variants": variants}}
+    if version < 2 and (calibration := state["calibration"]):
+        # Which value a name stood for shows only in a graph, which a model has once it is called.
+        by_name = {"ranges": {}, "ranges_by_name": calibration["ranges"]}
+        state = state | {"calibration": calibration | by_name}
     return state
 
 

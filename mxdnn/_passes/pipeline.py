@@ -1,5 +1,8 @@
 """The passes that every graph goes through, once, before any size is known."""
 
+import functools
+from collections.abc import Sequence
+
 from .._ir.graph import Graph, Pass
 from .._ir.patterns import Rules
 from .affine import fold_affine
@@ -8,6 +11,7 @@ from .idioms import ACTIVATIONS, LAYER_NORM
 from .padding import PADDING
 from .qdq import canonicalize_qdq
 from .tiling import chain
+from .value_ids import identify_values
 
 simplify = Rules(*ACTIVATIONS, *LAYER_NORM, *PADDING, SUM_OF_TWO)
 
@@ -17,12 +21,15 @@ FUSION: tuple[Pass, ...] = (canonicalize_qdq, fuse_epilogues, chain)
 
 
 def fold(graph: Graph) -> Graph:
-    for each in FOLDING:
-        graph = graph.transformed(each)
-    return graph
+    """The graph that the pass to a lower precision takes."""
+    return _through(FOLDING, identify_values(graph))
 
 
 def optimize(graph: Graph, lower_precision: Pass = tuple) -> Graph:
-    for each in (*FOLDING, lower_precision, *FUSION):
-        graph = graph.transformed(each)
-    return graph
+    if lower_precision is tuple:
+        return _through((*FOLDING, *FUSION), graph)
+    return _through((lower_precision, *FUSION), fold(graph))
+
+
+def _through(passes: Sequence[Pass], graph: Graph) -> Graph:
+    return functools.reduce(Graph.transformed, passes, graph)

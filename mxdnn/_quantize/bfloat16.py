@@ -12,7 +12,7 @@ from .._native.errors import FallbackWarning
 from .._ops import winograd_rule
 from .._ops.convolution import Convolution
 from .._ops.quantize import Round
-from .low_precision import head, narrow
+from .low_precision import head, lower_precision
 
 _has_warned = False
 
@@ -29,7 +29,7 @@ class BFloat16:
         # The graph serves all the sizes that give the same answer.
         return not opaque(_suits_winograd, weight.shape[1], *shape, within=(0, 1))
 
-    def qparams(self, names: Sequence[str]) -> QuantParams:
+    def qparams(self, values: Sequence[Symbol]) -> QuantParams:
         return BFLOAT16_QPARAMS
 
     def rounded(self, x: Symbol, qparams: QuantParams) -> Symbol:
@@ -44,7 +44,7 @@ def _suits_winograd(channels: int, *shape: int) -> int:
 
 
 def in_bfloat16(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
-    return narrow(outputs, BFloat16()) if CPU.multiplies_bfloat16 else outputs
+    return lower_precision(outputs, BFloat16()) if CPU.multiplies_bfloat16 else outputs
 
 
 def warn_if_unsupported() -> None:

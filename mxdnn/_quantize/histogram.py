@@ -20,8 +20,10 @@ class Histogram:
     def __init__(self) -> None:
         self._counts = np.zeros(2 * _HALF, np.int64)
         self._extremes = 0.0, 0.0
+        self.has_values = False
 
     def add(self, values: Data) -> None:
+        self.has_values |= values.size > 0
         flat = values.reshape(-1)
         for start in range(0, flat.size, _CHUNK):
             bins = flat[start : start + _CHUNK].view(np.uint32) >> _DROPPED_BITS
@@ -38,7 +40,7 @@ class Histogram:
         edges = (
             (np.arange(1, _FINITE, dtype=np.uint32) << _DROPPED_BITS).view(FLOAT32).astype(float)
         )
-        # Zero is on every grid, so its bins do not count.
+        # Zero is exact in every range, so its bins do not count.
         above, below = self._counts.reshape(2, _HALF)[:, 1 : _FINITE - 1]
         cumulative = np.cumsum(above + below)
         if not cumulative[-1]:

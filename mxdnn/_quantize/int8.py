@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from .._ops.activation import activation
 from .._ops.arguments import all_but
 from .._ops.convolution import Deconvolution
 from .._ops.quantize import Dequantize, Quantize
+from .._passes.value_ids import id_of, wholes_of
 from .._runtime.program import Program
-from .low_precision import head, narrow
+from .low_precision import head, lower_precision
+from .numbered_names import name_among
 
 _SMALLEST_SCALE = 1e-20  # so that the product of two scales is a normal float
 
@@ -32,19 +35,32 @@ def aliases(layer: Node) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class Int8:
     ranges: Mapping[str, Sequence[float]]
-    """The lowest and highest value to keep, by the value's name."""
+    """The lowest and highest value to keep, by the value's id."""
     exclude: Collection[str] = ()
+    ranges_by_name: Mapping[str, Sequence[float]] | None = None
+    """What a pickle of version 1 has instead."""
+
+    @classmethod
+    def of(cls, calibration: Mapping[str, Any]) -> Self:
+        return cls(calibration["ranges"], calibration["exclude"], calibration.get("ranges_by_name"))
 
     def __call__(self, outputs: Sequence[Symbol]) -> list[Symbol]:
-        return narrow(outputs, self)
+        return lower_precision(outputs, self)
 
     def takes(self, layer: Node) -> bool:
         return not any(name in self.exclude for name in aliases(layer))
 
-    def qparams(self, names: Sequence[str]) -> QuantParams | None:
-        known = [bound for name in names for bound in self.ranges.get(name, ())]
-        if not known:
+    def _range(self, x: Symbol) -> Sequence[float]:
+        """It is empty if calibration never met the value."""
+        if self.ranges_by_name is not None:
+            return self.ranges_by_name.get(name_among(self.ranges_by_name, x) or "", ())
+        return next((self.ranges[key] for key in wholes_of(id_of(x)) if key in self.ranges), ())
+
+    def qparams(self, values: Sequence[Symbol]) -> QuantParams | None:
+        ranges = list(map(self._range, values))
+        if not all(ranges):
             return None
+        known = [bound for bounds in ranges for bound in bounds]
         low, high = min(*known, 0), max(*known, 0)
         scale = float(FLOAT32.type(max((high - low) / 255, _SMALLEST_SCALE) if high > low else 1))
         return QuantParams(np.dtype(np.uint8), (scale,), (min(round(-low / scale), 255),))

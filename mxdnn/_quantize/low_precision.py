@@ -14,7 +14,6 @@ from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, outputs_of, trace
 from .._ir.walk import Constants, ordered, rewrite
 from .._ops.convolution import Convolution, Deconvolution
-from .._ops.copy import Cast
 from .._ops.fused import Fused
 from .._ops.matmul import FullyConnected
 from .._ops.on_quantized import OnQuantized
@@ -27,10 +26,10 @@ class Scheme(Protocol):
     """What one precision decides."""
 
     def takes(self, layer: Node) -> bool:
-        """Whether this convolution, deconvolution or fully connected layer is to be narrow."""
+        """Whether this layer is to run in low precision."""
 
-    def qparams(self, names: Sequence[str]) -> QuantParams | None:
-        """One grid for all these values, or None to leave them as they are."""
+    def qparams(self, values: Sequence[Symbol]) -> QuantParams | None:
+        """Those that all these values share, or None to leave them in float32."""
 
     def rounded(self, x: Symbol, qparams: QuantParams) -> Symbol: ...
 
@@ -42,15 +41,21 @@ def head(node: Node) -> Op | None:
     return node.op.head if isinstance(node.op, Fused) else node.op
 
 
-def name_of(x: Symbol) -> str:
-    """A value's name, which is the same for every shape and type of input."""
-    while isinstance(x._node.op, Cast):
-        (x,) = x._node.inputs
-    return f"{x._node.name}:{x._output}" if x._output else str(x._node.name)
+def layers_of(outputs: Sequence[Symbol], constants: Constants | None = None) -> list[Node]:
+    """The convolutions, deconvolutions and fully connected layers of a fused graph."""
+    constants = constants or Constants()
+    return [
+        node
+        for node in ordered(outputs)
+        if isinstance(head(node), Convolution | Deconvolution | FullyConnected)
+        and all(x.dtype == FLOAT32 and x.size != 0 for x in node.inputs)
+        and node.inputs[1] in constants
+        and Symbol(node) not in constants
+    ]
 
 
 class Survey:
-    """Which of a fused graph's values are stored narrow, and which operators read them so."""
+    """Which of a fused graph's values are stored rounded, and which operators read them so."""
 
     def __init__(self, outputs: Sequence[Symbol], scheme: Scheme) -> None:
         self.constants = Constants()
@@ -59,18 +64,18 @@ class Survey:
             for node in ordered(outputs)
             if node.op and outputs_of(node)[0] not in self.constants
         ]
-        self.layers = [node for node in nodes if self._is_layer(node) and scheme.takes(node)]
+        self.layers = list(filter(scheme.takes, layers_of(outputs, self.constants)))
         self.readers: dict[Node, list[int]] = {}
-        """The positions at which each operator takes a narrow value, if there is one."""
+        """The positions at which each operator takes a rounded value, if there is one."""
         self.groups: dict[Symbol, list[Symbol]] = {}
-        """The values that are rounded, each with those that must share its grid."""
-        layers, needed_wide = set(self.layers), set(outputs)
+        """The values that are rounded, each with those that must share its scale."""
+        layers, needed_exact = set(self.layers), set(outputs)
         for node in reversed(nodes):
             results = outputs_of(node)
-            stays_narrow = all(y in self.groups and y not in needed_wide for y in results)
-            demanded, accepted = self._inputs(node, node in layers, stays_narrow)
+            stays_rounded = all(y in self.groups and y not in needed_exact for y in results)
+            demanded, accepted = self._inputs(node, node in layers, stays_rounded)
             self.readers[node] = [*demanded, *accepted]
-            needed_wide.update(x for n, x in enumerate(node.inputs) if n not in self.readers[node])
+            needed_exact.update(x for n, x in enumerate(node.inputs) if n not in self.readers[node])
             for position in demanded:
                 x = node.inputs[position]
                 self.groups.setdefault(x, [x])
@@ -78,28 +83,22 @@ class Survey:
                     for y in results:
                         self._merge(x, y)
 
-    def _is_layer(self, node: Node) -> bool:
-        if not isinstance(head(node), Convolution | Deconvolution | FullyConnected):
-            return False
-        is_float32 = all(x.dtype == FLOAT32 and x.size != 0 for x in node.inputs)
-        return is_float32 and node.inputs[1] in self.constants
-
     def _inputs(
-        self, node: Node, is_layer: bool, stays_narrow: bool
+        self, node: Node, is_layer: bool, stays_rounded: bool
     ) -> tuple[list[int], list[int]]:
-        """The inputs that must be narrow, and those that may be."""
+        """The inputs that must be rounded, and those that may be."""
         op, every = head(node), list(range(len(node.inputs)))
         if is_layer:
             addend = every[-1:] if isinstance(node.op, Fused) and node.op.has_addend else []
-            return ([0, *addend], []) if stays_narrow else ([0], addend)
+            return ([0, *addend], []) if stays_rounded else ([0], addend)
         data = [
             n
             for n in every
             if node.inputs[n].dtype == FLOAT32 and node.inputs[n] not in self.constants
         ]
-        combines = OnQuantized.takes(op, [x.shape for x in node.inputs])
-        if data == every and op is not None and (combines or op.keeps(_ANY_QPARAMS)):
-            return (every, []) if stays_narrow else ([], every)
+        takes_rounded = OnQuantized.takes(op, [x.shape for x in node.inputs])
+        if data == every and op is not None and (takes_rounded or op.keeps(_ANY_QPARAMS)):
+            return (every, []) if stays_rounded else ([], every)
         return [], []
 
     def _merge(self, x: Symbol, y: Symbol) -> None:
@@ -109,13 +108,11 @@ class Survey:
             self.groups.update(dict.fromkeys(smaller, larger))
 
 
-def narrow(outputs: Sequence[Symbol], scheme: Scheme) -> list[Symbol]:
+def lower_precision(outputs: Sequence[Symbol], scheme: Scheme) -> list[Symbol]:
     outputs = fuse_epilogues(outputs)
     survey = Survey(outputs, scheme)
     shared = {id(group): group for group in survey.groups.values()}
-    all_qparams = {
-        key: scheme.qparams([name_of(x) for x in group]) for key, group in shared.items()
-    }
+    all_qparams = {key: scheme.qparams(group) for key, group in shared.items()}
     layers = [node for node in survey.layers if all_qparams[id(survey.groups[node.inputs[0]])]]
     weights = dict(zip(layers, scheme.weights(layers)))
     rounded: dict[Symbol, Symbol] = {}

@@ -21,6 +21,7 @@ from .._ir.symbol import Symbol, lift, placeholder, trace, variable
 from .._native.array import as_array
 from .._native.errors import Error, ParameterError, blame
 from .._passes.idioms import fuse_idioms
+from .._passes.value_ids import forget_names
 from .arrays import held
 from .batches import refuse_merged_batch
 from .program import canonical, with_arrays
@@ -204,7 +205,9 @@ class _Whole(Macro):
         values = {port.name: x.astype(port.accepts(x.dtype)) for port, x in zip(self.ports, inputs)}
         values |= dict(zip(self.params, inputs[len(self.ports) :]))
         # In the graph around it, gradients would read an idiom's inner values.
-        return fuse_idioms(self.network.outputs_for(values), [*values.values()])
+        outputs = fuse_idioms(self.network.outputs_for(values), [*values.values()])
+        forget_names(outputs, [*values.values()])
+        return outputs
 
 
 class Function(Network):

@@ -14,6 +14,7 @@ from ..._ir.op import FLOAT32
 from ..._ir.symbol import Symbol
 from ..._native.errors import Error, ModelError, blame, printable
 from ..._ops.custom import CustomOps
+from ..._passes.value_ids import name_values
 from ..._runtime.arrays import held
 from ..._runtime.network import Network, Port
 from ..files import reading
@@ -55,7 +56,7 @@ class Checkpoint(Network):
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
         results = {at: [values[node.name]] for at, node in self.translation.variables.items()}
-        allowance = Allowance(values.values())
+        allowance, given = Allowance(values.values()), set(values.values())
 
         def value(edge: Edge) -> Symbol:
             at, output = edge
@@ -70,6 +71,7 @@ class Checkpoint(Network):
                     result = layer.run(*map(value, inputs))
                 results[at] = [result] if isinstance(result, Symbol) else result
                 allowance.check(results[at])
+                name_values(results[at], (f"{at}:{n}" for n in range(len(results[at]))), given)
             except Error as error:
                 blame(error, f"node {name!r}")
                 raise

@@ -16,6 +16,7 @@ from ..._native.errors import Error, ModelError, ShapeError, UnsupportedError, b
 from ..._ops.control import if_else, keeping_size_sources
 from ..._ops.custom import CustomOp
 from ..._passes.size_folding import as_sizes
+from ..._passes.value_ids import name_values
 from ..limits import Allowance
 from . import elementwise, layers  # noqa: F401 (they fill the table of translations)
 from .graph import Condition, Operation
@@ -35,7 +36,7 @@ class Interpreter:
 
     def __init__(self, given: Mapping[str, Symbol], halves: Collection[str]) -> None:
         self._values, self._halves = dict(given), halves
-        self._stored = set(given)
+        self._stored, self._given = set(given), set(given.values())
         self._allowance = Allowance(given.values())
         self._fixed: set[Symbol] = {x for x in given.values() if isinstance(x, Constant)}
         """The values that depend on neither an input's elements nor a parameter."""
@@ -63,6 +64,7 @@ class Interpreter:
             self._failures[branch] = error
             return
         self._values.update(zip(operation.outputs, results))
+        name_values(results, operation.outputs, self._given)
         for y in results:
             if y not in self._depths and isinstance(y._node.op, Dynamic) and not y._output:
                 self._size_sources[branch].append(y._node)
