@@ -10,6 +10,7 @@ from ._ir.symbol import Symbol
 from ._native.dispatch import Traced
 from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice
+from ._runtime import specs
 from ._runtime.arrays import NamedArrays
 from ._runtime.network import Function, Network
 from ._runtime.runner import Runner
@@ -52,6 +53,24 @@ class Model:
         return list(self._network.outputs)
 
     @property
+    def input_specs(self) -> dict[str, specs.TensorSpec]:
+        """Each input's `.dtype` and `.shape`, by name, as far as the model's file declares them.
+
+        An axis is an integer, or a name where it is free. Either field is None where it is unknown.
+        """
+        return specs.input_specs(self._network)
+
+    @property
+    def output_specs(self) -> dict[str, specs.TensorSpec]:
+        """Like `input_specs`. What the file leaves out is inferred from those, where it can be."""
+        return specs.output_specs(self._network)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """An ONNX file's `metadata_props`, and else an empty dict. `save` writes what it holds."""
+        return self._network.metadata
+
+    @property
     def internals(self) -> list[str]:
         """The names of the inner values, which `load` takes as `outputs`."""
         return list(self._network.internals)
@@ -80,10 +99,11 @@ class Model:
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """One LayoutArray, or a tuple of them. Inputs are cast to the model's types."""
         if any(isinstance(item, Traced) for item in (*inputs, *named.values())):
-            results = self._network.inline(self._network.arrange(inputs, named))
+            results = self._network.inline(arguments := self._network.arrange(inputs, named))
         else:
-            results = self._runner.run(self._runner.arrange(inputs, named))
-        return tuple(results) if self._network.returns_tuple else results[0]
+            results = self._runner.run(arguments := self._runner.arrange(inputs, named))
+        is_tuple = len(results) != 1 or self._network.returns_tuple(arguments)
+        return tuple(results) if is_tuple else results[0]
 
     def save(
         self,
@@ -94,7 +114,7 @@ class Model:
         """Writes the model as standard ONNX, replacing any file at `path` only once that is done.
 
         `shapes` maps input names to shapes, with None for a free axis. For an input that it leaves
-        out, the batch and image axes are free wherever the graph allows.
+        out, the file's free axes, the batch and the image axes are free wherever the graph allows.
         """
         from ._formats.onnx.writer import save
 

@@ -3,6 +3,8 @@
 import numpy as np
 import onnx
 import onnxruntime
+from corpus import TOLERANCE, assert_close
+from onnx_graphs import session
 
 import mxdnn
 
@@ -23,6 +25,32 @@ def declared(path):
     """The shape of each input, with None for a free axis."""
     shapes = (x.type.tensor_type.shape.dim for x in onnx.load(path).graph.input)
     return [tuple(None if n.dim_param else n.dim_value for n in shape) for shape in shapes]
+
+
+def interface(path):
+    """The shape of each input and output, with its name for a free axis."""
+    graph = onnx.load(path).graph
+    stored = {tensor.name for tensor in graph.initializer}
+    return {
+        x.name: tuple(n.dim_param or n.dim_value for n in x.type.tensor_type.shape.dim)
+        for x in (*graph.input, *graph.output)
+        if x.name not in stored
+    }
+
+
+def assert_saves(source, *calls, tolerance=TOLERANCE):
+    """Saved before any call, the model keeps its inputs' axes and gives what `source` gives."""
+    path, model = source.with_name("saved.onnx"), mxdnn.load(source)
+    model.save(path)
+    assert all(interface(path)[name] == interface(source)[name] for name in model.inputs)
+    saved, judge, loaded = session_of(path), session(source), mxdnn.load(path)
+    for call in calls:
+        feed = dict(zip(model.inputs, listed(call), strict=True))
+        for results in (saved.run(None, feed), listed(loaded(**feed))):
+            for got, expected in zip(results, judge.run(None, feed), strict=True):
+                assert got.dtype == expected.dtype
+                assert_close(np.asarray(got, np.float64), expected.astype(np.float64), tolerance)
+    return onnx.load(path).graph
 
 
 def listed(results):

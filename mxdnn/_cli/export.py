@@ -34,7 +34,7 @@ def convert(options: Namespace) -> None:
         expected = results_of(model, inputs)
         model.save(scratch, shapes=shapes)
         written = load(scratch)
-        _refuse_fixed_guesses(with_shapes(model._network.inputs, options), written)
+        _refuse_fixed_guesses(with_shapes(model._network.inputs, options), written, options.fixed)
         report = _check(written, inputs, expected, _TOLERANCE)
     show(f"wrote {options.out}", *report)
 
@@ -64,13 +64,15 @@ def _batches(
         progress.show(samples.files_read)
 
 
-def _refuse_fixed_guesses(ports: list[Port], written: Model) -> None:
-    """Several image sizes may fit a graph that takes only one, so a guess must not be kept."""
-    given = {port.name: port.shape for port in ports}
+def _refuse_fixed_guesses(ports: list[Port], written: Model, is_fixed: bool) -> None:
+    """Several sizes may fit a graph that takes only one, so a guess must not be kept."""
+    declared = {port.name: port.shape for port in ports}
     for port in written._network.inputs:
         name, shape = port.name, port.shape
-        sizes = zip(given[name] or repeat(None), shape or ())
-        if any(told is None and kept is not None for told, kept in list(sizes)[2:]):
+        sizes = list(zip(declared[name] or repeat(None), shape or ()))
+        # The batch may be guessed, and so may the channels of an input whose file has no shape.
+        guessed = sizes[2:] if declared[name] is None or is_fixed else sizes[1:]
+        if any(told is None and kept is not None for told, kept in guessed):
             raise ParameterError(
                 f"the size of input {name!r} cannot be left free, and the file does not store it; "
                 f"give the trained size with --shape. One that fits is {shape_text(shape)}"

@@ -1,13 +1,16 @@
 """`mxdnn info`."""
 
 from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
 
 from .._control import set_num_threads, show_config
-from .._ir.op import FLOAT32, Spec
-from .._ir.symbol import placeholder
+from .._ir.op import Spec
+from .._ir.symbol import spec_of
 from .._loading import survey
-from .._native.errors import printable
+from .._native.errors import Error, UnsupportedError, printable
 from .._runtime.network import Port
+from .._runtime.specs import TensorSpec, declared_specs
 from .console import show
 from .models import open_model, shape_text, with_shapes
 
@@ -24,26 +27,30 @@ def info(options: Namespace) -> None:
         show(*found.internals)
         return
     ports = with_shapes(found.inputs, options)
-    kinds = _output_kinds(options, ports) if options.shape and not found.unsupported else {}
-    _section("inputs", [(p.name, f"{p.dtype} {shape_text(p.shape)}") for p in ports])
-    _section("outputs", [(name, kinds.get(name, "")) for name in found.outputs])
+    inferred = {} if found.unsupported else _inferred(options, ports, found.outputs)
+    inputs, outputs = declared_specs(ports, found.outputs, inferred)
+    _section("inputs", [(name, f"{x.dtype} {shape_text(x.shape)}") for name, x in inputs.items()])
+    _section("outputs", [(name, _description(y)) for name, y in outputs.items()])
     _section("operators", [(kind, str(count)) for kind, count in found.operators.most_common()])
     _section("unsupported", [(kind, "") for kind in found.unsupported])
     if found.unsupported:
         print("Stop before them with --outputs; --internals lists the names that it takes.")
 
 
-def _output_kinds(options: Namespace, ports: list[Port]) -> dict[str, str]:
-    """Each output's type and shape, if those of all the inputs are known."""
-    inputs = {}
-    for port in ports:
-        if port.shape is None or None in port.shape or port.is_static:
-            return {}
-        spec = Spec(tuple(size or 0 for size in port.shape), port.accepts(FLOAT32))
-        inputs[port] = placeholder(spec, port.name)
-    model = open_model(options)
-    results = model._network.graph(inputs).outputs
-    return {name: f"{y.dtype} {shape_text(y.shape)}" for name, y in zip(model.outputs, results)}
+def _inferred(options: Namespace, inputs: list[Port], outputs: Sequence[Port]) -> dict[str, Spec]:
+    """The outputs that `--shape` decides, or that the file leaves out."""
+    wanted = [port.name for port in outputs if options.shape or port.shape is None]
+    if not wanted or any(port.shape is None or port.is_static for port in inputs):
+        return {}
+    # Without `--shape`, even a model that does not load is described.
+    with suppress(UnsupportedError if options.shape else Error):
+        results = zip(outputs, open_model(options)._network.declared_graph(inputs).outputs)
+        return {port.name: spec_of(y) for port, y in results if port.name in wanted}
+    return {}
+
+
+def _description(spec: TensorSpec) -> str:
+    return "" if spec.dtype is None else f"{spec.dtype} {shape_text(spec.shape)}"
 
 
 def _section(title: str, rows: list[tuple[str, str]]) -> None:

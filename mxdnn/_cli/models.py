@@ -97,7 +97,7 @@ def results_of(model: Model, inputs: dict[str, Data]) -> list[Data]:
     return [y.to_numpy() for y in (results if isinstance(results, tuple) else [results])]
 
 
-def shape_text(shape: Pattern | None) -> str:
+def shape_text(shape: Sequence[int | str | None] | None) -> str:
     if shape is None:
         return "(no shape stored)"
-    return f"({', '.join('?' if size is None else str(size) for size in shape)})"
+    return printable(f"({', '.join('?' if size is None else str(size) for size in shape)})")

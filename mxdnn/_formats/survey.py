@@ -10,7 +10,7 @@ from .._runtime.network import Port
 
 class Survey(NamedTuple):
     inputs: tuple[Port, ...]
-    outputs: tuple[str, ...]
+    outputs: tuple[Port, ...]
     operators: Counter[str]
     """How many nodes there are of each type."""
     unsupported: tuple[str, ...]

@@ -13,8 +13,8 @@ from .network import Function, Network, Port
 Pattern: TypeAlias = Sequence[int | None]
 """A shape with None for each size that is to be found."""
 
-_BATCHES = (2, 1)  # an axis of 1 would broadcast, and so hide what it must agree with
-_LIKELY_SIDES = (224, 256, 112, 128, 96, 64, 32, 28, 299, 227, 100, 48, 512)
+BATCHES = (2, 1)  # an axis of 1 would broadcast, and so hide what it must agree with
+LIKELY_SIDES = (224, 256, 112, 128, 96, 64, 32, 28, 299, 227, 100, 48, 512)
 _LIKELY_CHANNELS = (3, 1, 4, 2, 8, 16, 32, 64)
 _LARGEST_SIDE = 640
 _MOST_NODES = 300_000  # a few seconds of tracing
@@ -52,18 +52,18 @@ def workable(
         return False
 
     is_told = all(pattern is not None or port in known for port, pattern in patterns.items())
-    if is_told and works(specs := filled((_BATCHES[0], 3, _LIKELY_SIDES[0]), known)):
+    if is_told and works(specs := filled((BATCHES[0], 3, LIKELY_SIDES[0]), known)):
         return specs
 
     reached: dict[tuple[int, int, int], int] = {}
-    for (ndim, channels), batch in itertools.product(_beginnings(network), _BATCHES):
-        if works(specs := filled((batch, channels, *_LIKELY_SIDES[:1] * (ndim - 2)), {})):
+    for (ndim, channels), batch in itertools.product(beginnings(network), BATCHES):
+        if works(specs := filled((batch, channels, *LIKELY_SIDES[:1] * (ndim - 2)), {})):
             return specs
         reached[batch, channels, ndim] = progress[tuple(specs.values())]
     # What got furthest has the right number of axes and channels, and the wrong image size.
     _, channels, ndim = max(reached, key=reached.__getitem__)
     budget = Node(None).serial + _MOST_NODES
-    for sides, batch in itertools.product(_images(ndim - 2), _BATCHES):
+    for sides, batch in itertools.product(_images(ndim - 2), BATCHES):
         if works(specs := filled((batch, channels, *sides), {})):
             return specs
         if Node(None).serial > budget:
@@ -73,13 +73,13 @@ def workable(
 
 def _images(count: int) -> Iterator[Shape]:
     """Sizes of `count` spatial axes, with the round ones first."""
-    yield from ((side,) * count for side in _LIKELY_SIDES)
+    yield from ((side,) * count for side in LIKELY_SIDES)
     for step in (32, 16, 8, 4, 2, 1):
         yield from ((side,) * count for side in range(step, _LARGEST_SIDE + 1, step))
         yield from itertools.product(range(step, 17 * step, step), repeat=count)
 
 
-def _beginnings(network: Network) -> Iterator[tuple[int, int]]:
+def beginnings(network: Network) -> Iterator[tuple[int, int]]:
     """Numbers of axes and of channels, with those that the weights suggest first."""
     if isinstance(network, Function) and not network.params:
         with suppress(Exception):  # this finds its parameters, unless it asks for a shape

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from .program import canonical, with_arrays
 
 
 class Port(NamedTuple):
-    """An input of a network."""
+    """An input of a network, or what its file declares of an output."""
 
     name: str
     dtype: DType | None = FLOAT32
@@ -42,6 +43,13 @@ class Port(NamedTuple):
 
     def size_name(self, axis: int) -> str:
         return f"{self.name}.shape[{axis}]"
+
+    def declared_spec(self) -> Spec | None:
+        """With a named size for each free axis."""
+        if self.shape is None:
+            return None
+        sizes = (dim(self.size_name(a)) if n is None else n for a, n in enumerate(self.shape))
+        return Spec(tuple(sizes), self.accepts(FLOAT32))
 
     def freed(self, spec: Spec) -> Spec:
         """With a named size for each axis, but for those that have the size that the file fixes."""
@@ -92,8 +100,20 @@ class Network:
     internals: tuple[str, ...] = ()
     """The names that `load` takes as `outputs`."""
     params: dict[str, LayoutArray]
+    metadata: dict[str, str]
+    properties: Mapping[str, Any] = MappingProxyType({})
+    """What else an ONNX file says of itself, such as its `doc_string`."""
     takes_free_sizes: ClassVar[bool] = True
     """Whether `trace` takes symbols whose sizes are Dims, so that one graph serves all sizes."""
+
+    @property
+    def declared_inputs(self) -> tuple[Port, ...]:
+        """With the file's own types, where those are not the ones that it computes in."""
+        return self.inputs
+
+    @property
+    def declared_outputs(self) -> tuple[Port, ...]:
+        return tuple(Port(name, None) for name in self.outputs)
 
     def graph(self, inputs: Mapping[Port, Symbol]) -> Graph:
         """Plain, named operators on `inputs` and on the network's own parameters."""
@@ -102,14 +122,13 @@ class Network:
         variables = tuple(x for x in inputs.values() if x._node.is_variable)
         return Graph(variables, tuple(canonical(self.outputs_for(values))))
 
-    def declared_graph(self) -> Graph:
+    def declared_graph(self, ports: Sequence[Port] | None = None) -> Graph:
         """The graph for the shapes that the file declares, unless it needs to know a free size."""
         inputs = {}
-        for port in self.inputs:
-            if port.shape is None:
+        for port in self.inputs if ports is None else ports:
+            if (spec := port.declared_spec()) is None:
                 raise UnknownSize(f"the file does not say how many axes input {port.name!r} has")
-            sizes = (dim(port.size_name(a)) if n is None else n for a, n in enumerate(port.shape))
-            inputs[port] = placeholder(Spec(tuple(sizes), port.accepts(FLOAT32)), port.name)
+            inputs[port] = placeholder(spec, port.name)
         with guarding(Guards()):
             return self.graph(inputs)
 
@@ -141,21 +160,21 @@ class Network:
 
     def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[Port, Any]:
         """A call's arguments by port."""
-        given = dict(zip(self.inputs, inputs))
+        arguments = dict(zip(self.inputs, inputs))
         if named:
-            given |= {
+            arguments |= {
                 port: named[port.name] for port in self.inputs[len(inputs) :] if port.name in named
             }
-        if not len(given) == len(self.inputs) == len(inputs) + len(named):
+        if not len(arguments) == len(self.inputs) == len(inputs) + len(named):
             raise ParameterError(
                 f"the model's inputs are {[port.name for port in self.inputs]}, "
                 f"but it was given {len(inputs)} by position and {list(named)} by name"
             )
-        return given
+        return arguments
 
-    @property
-    def returns_tuple(self) -> bool:
-        return len(self.outputs) != 1
+    def returns_tuple(self, inputs: Mapping[Port, Any]) -> bool:
+        """Whether the call that has just arguments one result for `inputs` wraps it in a tuple."""
+        return False
 
     def inline(self, inputs: Mapping[Port, Any]) -> list[Symbol]:
         """The outputs as part of another graph."""
@@ -216,7 +235,7 @@ class Function(Network):
     takes_free_sizes = False
 
     def __init__(self, fn: Callable[..., Any]) -> None:
-        self.fn, self.params, self.outputs = fn, {}, ("output",)
+        self.fn, self.params, self.metadata, self.outputs = fn, {}, {}, ("output",)
         try:
             self._signature = inspect.signature(fn)
         except ValueError:  # a built-in
@@ -228,12 +247,25 @@ class Function(Network):
             and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         )
         self.inputs = tuple(Port(name, None) for name in required)
-        self._returns_tuple = False
+        self._wraps: bool | None = None
+        """Whether the first trace that gave one result gave it in a tuple."""
+        self._exceptions: set[Hashable] = set()
+        """The inputs for which that is the other way round."""
         self._copies: dict[Hashable, tuple[Any, LayoutArray]] = {}
 
-    @property
-    def returns_tuple(self) -> bool:
-        return self._returns_tuple
+    def returns_tuple(self, inputs: Mapping[Port, Any]) -> bool:
+        if not self._exceptions:
+            return bool(self._wraps)
+        key = _call_key({port.name: x for port, x in inputs.items()})
+        return bool(self._wraps) != (key in self._exceptions)
+
+    def _note_outputs(self, inputs: Mapping[str, Symbol], count: int, is_tuple: bool) -> None:
+        """A plan that is used again cannot tell in which form the function gave its result."""
+        self.outputs = tuple(f"output{n}" for n in range(count)) if is_tuple else ("output",)
+        if count == 1 and self._wraps is None:
+            self._wraps = is_tuple
+        elif count == 1 and is_tuple != self._wraps:
+            self._exceptions.add(_call_key(inputs))
 
     def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[Port, Any]:
         if not named and len(inputs) == len(self.inputs):
@@ -242,18 +274,18 @@ class Function(Network):
             bound = self._signature.bind(*inputs, **named)
         except TypeError as error:
             raise ParameterError(f"the model's inputs are {self._signature}: {error}") from None
-        given: dict[str, Any] = {}
+        arguments: dict[str, Any] = {}
         for name, value in bound.arguments.items():
             kind = self._signature.parameters[name].kind
             if kind is inspect.Parameter.VAR_POSITIONAL:
-                given |= {f"{name}.{position}": item for position, item in enumerate(value)}
+                arguments |= {f"{name}.{position}": item for position, item in enumerate(value)}
             else:
-                given |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-        return {Port(name, None): value for name, value in given.items()}
+                arguments |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+        return {Port(name, None): value for name, value in arguments.items()}
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
-        named = {name: value for name, value in values.items() if name not in self.params}
-        positional = []
+        inputs = {name: value for name, value in values.items() if name not in self.params}
+        positional, named = [], dict(inputs)
         for name, parameter in self._signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 positional += [named.pop(key) for key in list(named) if key.startswith(f"{name}.")]
@@ -262,10 +294,9 @@ class Function(Network):
             else:
                 break
         returned = self.fn(*positional, **named)
-        self._returns_tuple = isinstance(returned, list | tuple)
-        results = [lift(item) for item in (returned if self._returns_tuple else [returned])]
-        numbers = range(len(results)) if self._returns_tuple else [""]
-        self.outputs = tuple(f"output{number}" for number in numbers)
+        is_tuple = isinstance(returned, list | tuple)
+        results = [lift(item) for item in (returned if is_tuple else [returned])]
+        self._note_outputs(inputs, len(results), is_tuple)
         return self._over_parameters(results, values)
 
     def _over_parameters(self, outputs: list[Symbol], values: Mapping[str, Symbol]) -> list[Symbol]:
@@ -300,3 +331,12 @@ class Function(Network):
 
             self._copies[key] = weakref.ref(owner, forget), held(value)
         return self._copies[key][1]
+
+
+def _call_key(inputs: Mapping[str, Any]) -> Hashable:
+    """The names, shapes and types that a function sees."""
+    specs = {name: lift(x)._spec for name, x in inputs.items()}
+    return frozenset(
+        (name, spec and (spec.shape, Port(name, None).accepts(spec.dtype)))
+        for name, spec in specs.items()
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from .._ir.dim import is_static
 from .._ir.fields import parts, with_parts
 from .._ir.op import Op, Spec
 from .._native.errors import UnsupportedError
@@ -51,10 +52,10 @@ def merge(recordings: Sequence[Recording], input_count: int) -> Template:
         return {
             trials: Size("axis", (step, output, axis))
             for axis, trials in enumerate(zip(*shapes))
-            if len(set(trials)) > 1
+            if len(set(trials)) > 1 and is_static(trials)
         }
 
-    given: dict[tuple[int, ...], Size] = {}
+    of_inputs: dict[tuple[int, ...], Size] = {}
     earlier: dict[tuple[int, ...], Size] = {}
     merged = []
     for number, versions in enumerate(zip(*(recording.template.steps for recording in alike))):
@@ -62,7 +63,7 @@ def merge(recordings: Sequence[Recording], input_count: int) -> Template:
         if not all(_same(step.what, what) for what in whats):
             own = {k: size for ref in step.inputs[::-1] for k, size in axes_of(*ref).items()}
             # The nearest arrays are tried first, but an input's axis stands for all that equal it.
-            axes = own | earlier | own | given
+            axes = own | earlier | own | of_inputs
             try:
                 step = step._replace(what=_merged_step(whats, axes))
             except Mismatch:
@@ -71,7 +72,7 @@ def merge(recordings: Sequence[Recording], input_count: int) -> Template:
         merged.append(step)
         for output in range(len(alike[0].specs[number])):
             latest = axes_of(number, output)
-            given = latest | given if number < input_count else given
+            of_inputs = latest | of_inputs if number < input_count else of_inputs
             earlier = latest | earlier | latest
     return Template(tuple(merged), alike[0].template.outputs)
 

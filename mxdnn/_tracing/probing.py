@@ -1,25 +1,28 @@
-"""Frees a graph from the sizes that it was traced at, by tracing it at many others.
+"""Frees a function's graph from the sizes that it was traced at, by tracing it at many others.
 
 Tracing only infers shapes, so it is cheap at any size. A template is fitted to some traces, and is
-believed once it has foretold further ones. Those that it gets wrong join the next fit.
+believed once it has predicted further ones. Those that it gets wrong join the next fit.
 """
 
 import math
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._ir.fields import find
-from .._ir.graph import Pass
-from .._ir.op import DType, Spec
-from .._ir.symbol import Symbol, lift, placeholder, spec_of
+from .._ir.dim import Dim, Sizes, UnknownSize, dim, evaluate, names_in
+from .._ir.fields import find, substitute
+from .._ir.graph import Graph, named_sizes
+from .._ir.guards import Guards, guarding
+from .._ir.op import Op, Shape, Spec
+from .._ir.symbol import Symbol, lift, outputs_of, placeholder, spec_of, trace
 from .._native.errors import Error, ShapeError
 from .._runtime.network import Network, Port
 from .merging import Mismatch, agree, merge, outline
-from .sizes import Integer, Size
+from .sizes import Size
 from .template import Constant, Recording, Template, record
 
 Signature: TypeAlias = Mapping[Port, Spec]
@@ -35,19 +38,49 @@ _ROUNDS = 6
 _LONGEST_SWEEP = 256
 
 
-class Outline(NamedTuple):
-    """A Spec in which each size that varies is a Size."""
-
-    shape: tuple[Integer, ...]
-    dtype: DType
-
-
 class General(NamedTuple):
     """A template that holds at every size of the inputs' free axes."""
 
     template: Template
-    results: list[list[Outline]]
-    """Those of each step. An axis that always equals one of an input is given as that one."""
+    params: Mapping[str, Any]
+    inputs: dict[Port, Spec]
+    """A free axis has a named size, which it shares with those that always equal it."""
+    trials: list[_Point]
+    """The shapes at which it was checked. The first is what the prober started from."""
+
+    def graph(self, inputs: Mapping[Port, Symbol]) -> Graph:
+        """For inputs that have its named sizes, or in their place those of the first trial."""
+        specs = list(map(spec_of, inputs.values()))
+        sizes = [named_sizes(specs, shapes) for shapes in self.trials]
+
+        def simplest(size: Dim) -> int:
+            """The length of `x[:1]` counts as the 1 that it always was, so that it broadcasts."""
+            is_known = size.bounds == (0, 1) and size.names <= sizes[0].keys()
+            return 1 if is_known and all(evaluate(size, each) for each in sizes) else size
+
+        def apply(op: Op, operands: list[Symbol]) -> list[Symbol]:
+            node = trace(op, operands)[0]._node
+            return outputs_of(replace(node, specs=substitute(Dim, node.specs, simplest)))
+
+        with guarding(Guards(sizes[0])) as guards:
+            outputs, results = self.template.build(self._values(inputs), np.asarray, apply)
+        # An operator that asks for a size's value may only check it, or may give it to its result.
+        shapes = [y.shape for step in results for y in step]
+        if not all(guards.admit(each) or self._has_shapes(shapes, specs, each) for each in sizes):
+            raise UnknownSize(f"it needs the sizes {sorted(names_in(guards.choices))}")
+        return Graph(tuple(inputs.values()), tuple(outputs))
+
+    def _values(self, inputs: Mapping[Port, Symbol]) -> dict[str, Symbol]:
+        values = {name: lift(array, name) for name, array in self.params.items()}
+        return values | {port.name: x for port, x in inputs.items()}
+
+    def _has_shapes(self, shapes: list[Shape], specs: list[Spec], sizes: Sizes) -> bool:
+        def at_sizes(value: Any) -> Any:
+            return substitute(Dim, value, lambda size: evaluate(size, sizes))
+
+        inputs = {p: placeholder(at_sizes(spec), p.name) for p, spec in zip(self.inputs, specs)}
+        results = self.template.build(self._values(inputs), np.asarray).results
+        return list(map(at_sizes, shapes)) == [y.shape for step in results for y in step]
 
 
 class _DynamicDimension(NamedTuple):
@@ -59,9 +92,11 @@ class _DynamicDimension(NamedTuple):
 
 
 class Prober:
-    """Traces a network at shapes near those of `signature`, at which it must work."""
+    """Traces a function at shapes near those of `signature`, at which it must work."""
 
-    def __init__(self, network: Network, signature: Signature, finish: Pass = tuple) -> None:
+    def __init__(
+        self, network: Network, signature: Signature, finish: Callable[[Graph], Graph] | None = None
+    ) -> None:
         self._network, self._signature, self._finish = network, signature, finish
         self._base: _Point = tuple(spec.shape for spec in signature.values())
         self._constants: dict[Constant, Constant] = {}
@@ -75,11 +110,10 @@ class Prober:
         required: Collection[Place] = (),
         optional: Collection[Place] = (),
         known: Iterable[Signature] = (),
-        require: Callable[[General], object] = id,
     ) -> General:
         """Frees every `required` axis or raises, and as many `optional` ones as it can.
 
-        `known` are more signatures to hold for. `require` may refuse a result by raising Mismatch.
+        `known` are more signatures to hold for.
         """
         for other in known:
             kinds = [
@@ -90,49 +124,36 @@ class Prober:
                 point = tuple(spec.shape for spec in other.values())
                 self._traces[point] = self._traces.get(point) or self._record(point)
         try:
-            return self._greatest(required, [*required, *optional], require)
+            return self._greatest(required, [*required, *optional])
         finally:
             self._record(self._base)  # a function's outputs are those of its latest trace
 
-    def _greatest(
-        self,
-        required: Collection[Place],
-        places: Sequence[Place],
-        require: Callable[[General], object],
-    ) -> General:
-        freedoms: list[_DynamicDimension] = []
+    def _greatest(self, required: Collection[Place], places: Sequence[Place]) -> General:
+        dimensions: list[_DynamicDimension] = []
         for place in places:
-            if not any(place in freedom.units for freedom in freedoms):
+            if not any(place in dimension.units for dimension in dimensions):
                 try:
-                    freedoms.append(self._explore(place, places))
-                except Mismatch as misfit:
-                    self._refuse_if_required([place], required, misfit)
-
-        def attempt(chosen: list[_DynamicDimension]) -> General:
-            require(general := self._fit(chosen))
-            return general
-
+                    dimensions.append(self._explore(place, places))
+                except Mismatch as mismatch:
+                    self._refuse_if_required([place], required, mismatch)
         with suppress(Mismatch):
-            return attempt(freedoms)
+            return self._fit(dimensions)
         kept: list[_DynamicDimension] = []
-        best = attempt(kept)
-        for freedom in freedoms:
+        best = self._fit(kept)
+        for dimension in dimensions:
             try:
-                best = attempt([*kept, freedom])
-                kept.append(freedom)
-            except Mismatch as misfit:
-                self._refuse_if_required(freedom.units, required, misfit)
+                best = self._fit([*kept, dimension])
+                kept.append(dimension)
+            except Mismatch as mismatch:
+                self._refuse_if_required(dimension.units, required, mismatch)
         return best
 
     def _refuse_if_required(
-        self, places: Iterable[Place], required: Collection[Place], misfit: Mismatch
+        self, places: Iterable[Place], required: Collection[Place], mismatch: Mismatch
     ) -> None:
         for position, axis in (place for place in places if place in required):
-            name = list(self._signature)[position].name
-            raise ShapeError(
-                f"axis {axis} of input {name!r} cannot be free: {misfit}. Give it a size in "
-                f"shapes, such as {self._base[position][axis]}"
-            ) from None
+            port = list(self._signature)[position]
+            raise cannot_be_free(port, axis, self._base[position][axis], str(mismatch)) from None
 
     def _explore(self, place: Place, places: Sequence[Place]) -> _DynamicDimension:
         """Varies an axis alone, or else with its like in other inputs, or with its equals."""
@@ -144,78 +165,88 @@ class Prober:
         expected = outline(self.recording)
         for group in ([place], [other for other in alike if other in equal], alike, equal):
             size = math.gcd(*(sizes[other] for other in group))
-            freedom = _DynamicDimension({other: sizes[other] // size for other in group}, [0])
+            dimension = _DynamicDimension({other: sizes[other] // size for other in group}, [0])
             near = {1 - size, 2 - size, -(size // 2), -1, 1, 2, 3, 8, 32, 64, 256, 2 * size}
             for offset in (size, *sorted(near - {0, size}), -(-_LARGE // size) * size):
                 if size + offset < 1:
                     continue
-                point = self._moved([(freedom, offset)])
+                point = self._moved([(dimension, offset)])
                 if (recording := self._probe(point)) is None:
-                    if offset == size and self._probe(self._moved([(freedom, 2 * size)])) is None:
+                    if offset == size and self._probe(self._moved([(dimension, 2 * size)])) is None:
                         break
                 elif outline(recording) != expected:
                     raise Mismatch(f"the graph has other operators for shapes {list(point)}")
                 elif offset < _LARGE:
-                    freedom.offsets.append(offset)
+                    dimension.offsets.append(offset)
             else:
-                return freedom
+                return dimension
         raise Mismatch("the graph does not take it at twice or three times the size")
 
-    def _fit(self, freedoms: list[_DynamicDimension]) -> General:
-        free = {place for freedom in freedoms for place in freedom.units}
-        for point in self._draws(freedoms, 0):
+    def _fit(self, dimensions: list[_DynamicDimension]) -> General:
+        free = {place for dimension in dimensions for place in dimension.units}
+        for point in self._draws(dimensions, 0):
             self._probe(point)
         for attempt in range(1, _ROUNDS):
             template = merge(list(self._within(free).values()), len(self._base))
-            for point in (*self._draws(freedoms, attempt), *self._sweeps(freedoms, template)):
+            for point in (*self._draws(dimensions, attempt), *self._sweeps(dimensions, template)):
                 self._probe(point)
-            replays = []
-            for point, recording in self._within(free).items():
-                if (specs := self._replay(template, point, recording)) is None:
+            traces = self._within(free)
+            for point, recording in traces.items():
+                if not self._predicts(template, point, recording):
                     break
-                replays.append(specs)
             else:
-                return General(template, _outlines(replays, len(self._base)))
+                return self._general(template, list(traces))
         raise Mismatch(f"the graph is built in another way for shapes {list(point)}")
 
-    def _draws(self, freedoms: list[_DynamicDimension], attempt: int) -> Iterator[_Point]:
+    def _general(self, template: Template, points: list[_Point]) -> General:
+        named: dict[tuple[int, ...], int] = {}
+        inputs = {}
+        for (port, spec), shapes in zip(self._signature.items(), zip(*points)):
+            shape = tuple(
+                named.setdefault(sizes, dim(port.size_name(a))) if len(set(sizes)) > 1 else sizes[0]
+                for a, sizes in enumerate(zip(*shapes))
+            )
+            inputs[port] = Spec(shape, port.accepts(spec.dtype))
+        return General(template, self._network.params, inputs, points)
+
+    def _draws(self, dimensions: list[_DynamicDimension], attempt: int) -> Iterator[_Point]:
         """Moves all the axes at once. Every other time, like axes of the inputs move alike."""
         for draw in range(_DRAWS):
             moves = []
-            for freedom in freedoms:
-                place = next(iter(freedom.units))
+            for dimension in dimensions:
+                place = next(iter(dimension.units))
                 dice = random.Random(f"{attempt} {draw} {place[1] if draw % 2 else place}")
-                moves.append((freedom, dice.choice(freedom.offsets)))
+                moves.append((dimension, dice.choice(dimension.offsets)))
             yield self._moved(moves)
         # Fresh sizes, of which a graph may well refuse some.
         dice = random.Random(attempt)
-        for freedom in freedoms:
-            yield self._moved([(freedom, dice.randrange(4, 200))])
-            yield self._moved([(freedom, dice.randrange(2, 6) * max(freedom.offsets))])
+        for dimension in dimensions:
+            yield self._moved([(dimension, dice.randrange(4, 200))])
+            yield self._moved([(dimension, dice.randrange(2, 6) * max(dimension.offsets))])
 
-    def _sweeps(self, freedoms: list[_DynamicDimension], template: Template) -> Iterator[_Point]:
+    def _sweeps(self, dimensions: list[_DynamicDimension], template: Template) -> Iterator[_Point]:
         """Rounding may tell two rules apart at just one size in each stride of the graph."""
         sizes = list(find(Size, template.steps))
         if all(size.kind == "axis" and size.operands[0] < len(self._base) for size in sizes):
             return
         period = max(map(_period, sizes))
-        for freedom in freedoms:
-            for step in range(min(2 * self._stride(freedom) * period, _LONGEST_SWEEP)):
-                yield self._moved([(freedom, step + 1)])
+        for dimension in dimensions:
+            for step in range(min(2 * self._stride(dimension) * period, _LONGEST_SWEEP)):
+                yield self._moved([(dimension, step + 1)])
 
-    def _stride(self, freedom: _DynamicDimension) -> int:
+    def _stride(self, dimension: _DynamicDimension) -> int:
         """Roughly how far the axes must move for the slowest of the graph's sizes to change."""
         before, strides = _axis_sizes(self.recording), []
-        for offset in freedom.offsets:
-            after = _axis_sizes(self._traces[self._moved([(freedom, offset)])] or self.recording)
+        for offset in dimension.offsets:
+            after = _axis_sizes(self._traces[self._moved([(dimension, offset)])] or self.recording)
             if offset > 0 and len(after) == len(before):
                 strides += [offset // abs(m - n) for n, m in zip(before, after) if m != n]
         return max(1, *strides) if strides else _LONGEST_SWEEP
 
     def _moved(self, moves: Iterable[tuple[_DynamicDimension, int]]) -> _Point:
         shapes = [list(shape) for shape in self._base]
-        for freedom, offset in moves:
-            for (position, axis), unit in freedom.units.items():
+        for dimension, offset in moves:
+            for (position, axis), unit in dimension.units.items():
                 shapes[position][axis] = self._base[position][axis] + unit * offset
         return tuple(map(tuple, shapes))
 
@@ -241,9 +272,8 @@ class Prober:
 
     def _record(self, point: _Point) -> Recording:
         inputs = self._symbols(point)
-        outputs = self._finish(
-            self._network.graph(dict(zip(self._signature, inputs.values()))).outputs
-        )
+        graph = self._network.graph(dict(zip(self._signature, inputs.values())))
+        outputs = (self._finish(graph) if self._finish else graph).outputs
         return record(outputs, inputs, self._network.params, self._constants)
 
     def _probe(self, point: _Point) -> Recording | None:
@@ -258,23 +288,31 @@ class Prober:
                         self._most_elements = max(_MODEST_ELEMENTS, 8 * _elements(self._base))
         return self._traces[point]
 
-    def _replay(
-        self, template: Template, point: _Point, truth: Recording
-    ) -> Sequence[Sequence[Spec]] | None:
-        """The specs of each step's results, if the template gives the true graph."""
+    def _predicts(self, template: Template, point: _Point, truth: Recording) -> bool:
         if template == truth.template:
-            return truth.specs
+            return True
         inputs, params = self._symbols(point), self._network.params
         values = {name: lift(array, name) for name, array in params.items()} | inputs
         with suppress(Error, IndexError, ValueError):
-            outputs, results = template.build(values, np.asarray)
-            if agree(record(outputs, inputs, params), truth):
-                return [list(map(spec_of, symbols)) for symbols in results]
-        return None
+            return agree(record(template.build(values, np.asarray).outputs, inputs, params), truth)
+        return False
+
+
+def cannot_be_free(port: Port, axis: int, size: int | None, reason: str) -> ShapeError:
+    return ShapeError(
+        f"axis {axis} of input {port.name!r} cannot be free: {reason}. Give it a size in shapes, "
+        f"such as {size}"
+    )
 
 
 def _axis_sizes(recording: Recording) -> list[int]:
-    return [size for specs in recording.specs for spec in specs for size in spec.shape]
+    return [
+        size
+        for specs in recording.specs
+        for spec in specs
+        for size in spec.shape
+        if type(size) is not Dim
+    ]
 
 
 def _elements(point: _Point) -> int:
@@ -292,24 +330,3 @@ def _period(size: object) -> int:
         return 1
     divisor = size.operands[1] if size.kind in ("divide", "remainder") else 1
     return int(divisor * max(map(_period, size.operands)))
-
-
-def _outlines(replays: Sequence[Sequence[Sequence[Spec]]], input_count: int) -> list[list[Outline]]:
-    given: dict[tuple[int, ...], Size] = {}
-
-    def axis(trials: tuple[int, ...], step: int, *rest: int) -> Integer:
-        if len(set(trials)) == 1:
-            return trials[0]
-        own = Size("axis", (step, *rest))
-        return given.setdefault(trials, own) if step < input_count else given.get(trials, own)
-
-    def result(step: int, output: int, specs: Sequence[Spec]) -> Outline:
-        if len({(spec.ndim, spec.dtype) for spec in specs}) > 1:
-            raise Mismatch("the number of axes or the type of a result depends on it")
-        columns = enumerate(zip(*(spec.shape for spec in specs)))
-        return Outline(tuple(axis(t, step, output, n) for n, t in columns), specs[0].dtype)
-
-    return [
-        [result(step, output, specs) for output, specs in enumerate(zip(*versions))]
-        for step, versions in enumerate(zip(*replays))
-    ]

@@ -6,6 +6,7 @@ from inspect import Parameter
 from inspect import Signature as Parameters
 from typing import Any, NamedTuple
 
+from .._ir.dim import Dim
 from .._ir.node import Macro
 from .._ir.op import Data, DType
 from .._ir.symbol import Symbol, WeakScalar, variable
@@ -56,7 +57,7 @@ class Recorded(Function):
         stand_in.__signature__ = Parameters(parameters)  # type: ignore[attr-defined]
         super().__init__(stand_in)
         self.parameters, self.variants = parameters, variants
-        self.outputs, self._returns_tuple = variants[0].outputs, variants[0].returns_tuple
+        self.outputs = variants[0].outputs
         whats = (step.what for variant in variants for step in variant.template.steps)
         # One array for every plan, so that they share its packed form. Numbers stay literals.
         self._constants = {
@@ -71,19 +72,19 @@ class Recorded(Function):
         if isinstance(function, Recorded):
             return function
         recorded = cls(list(function._signature.parameters.values()), _variants(function, history))
-        recorded.params = function.params
+        recorded.params, recorded.metadata = function.params, function.metadata
         return recorded
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
         inputs = {name: x for name, x in values.items() if name not in self.params}
         for variant in self.variants:
             if variant.serves(inputs):
-                self.outputs, self._returns_tuple = variant.outputs, variant.returns_tuple
+                self._note_outputs(inputs, len(variant.outputs), variant.returns_tuple)
                 return variant.template.build(values, self._array).outputs
-        given = {name: (x.shape, x.dtype) for name, x in inputs.items()}
+        kinds = {name: (x.shape, x.dtype) for name, x in inputs.items()}
         raise ShapeError(
             f"this model was pickled with a graph for {_described(self.variants[0].inputs)}, and "
-            f"has none for {_described(given)}. Call it on such inputs before pickling it"
+            f"has none for {_described(kinds)}. Call it on such inputs before pickling it"
         )
 
     def _array(self, values: Data) -> Any:
@@ -117,6 +118,11 @@ def _variants(function: Function, history: Sequence[Signature]) -> list[Variant]
     return variants
 
 
+def _gave_tuple(function: Function) -> bool:
+    """In its latest trace. The results in a tuple have numbered names."""
+    return function.outputs != ("output",)
+
+
 def _for_any_shape(function: Function, names: Iterable[str]) -> Variant:
     """A function that never asks for a shape or a type has the same graph for all of them."""
     inputs = {name: variable(name) for name in names}
@@ -126,7 +132,7 @@ def _for_any_shape(function: Function, names: Iterable[str]) -> Variant:
         isinstance(s.what, Macro) and not isinstance(s.what, WeakScalar) for s in template.steps
     ):
         raise UnsupportedError("the graph of a model that it calls depends on the shapes")
-    return Variant(dict.fromkeys(inputs), template, function.outputs, function.returns_tuple)
+    return Variant(dict.fromkeys(inputs), template, function.outputs, _gave_tuple(function))
 
 
 def _for_shapes_like(
@@ -138,7 +144,7 @@ def _for_shapes_like(
     places.sort(key=lambda place: place[1])
     general = Prober(function, signature).generalize((), places, history)
     inputs: dict[str, Kind | None] = {
-        port.name: (tuple(n if isinstance(n, int) else None for n in x.shape), x.dtype)
-        for port, (x,) in zip(signature, general.results)
+        port.name: (tuple(None if isinstance(n, Dim) else n for n in x.shape), x.dtype)
+        for port, x in general.inputs.items()
     }
-    return Variant(inputs, general.template, function.outputs, function.returns_tuple)
+    return Variant(inputs, general.template, function.outputs, _gave_tuple(function))

@@ -1,7 +1,6 @@
 """Integers that depend on the sizes of a graph's arrays, and how to find one from its values."""
 
 import itertools
-import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,18 +8,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._ir.dim import maximum, minimum
 from .._ir.op import Data
 
 Integer: TypeAlias = "int | Size"
 
-_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+_FUNCTIONS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "multiply": operator.mul,
     "divide": operator.floordiv,
     "remainder": operator.mod,
-    "maximum": max,
-    "minimum": min,
-    "scale": lambda size, factor: math.floor(size * factor),
+    "maximum": maximum,
+    "minimum": minimum,
 }
 _NEUTRAL = {"add": 0, "multiply": 1, "divide": 1}
 _PERIODS = (2, 3, 4, 8, 16, 32, 64, 128)
@@ -35,39 +34,34 @@ class Size:
     operands: tuple[Any, ...]
 
     def value(self, axis_size: Callable[[int, int, int], int]) -> int:
+        """A Dim, where the axes are free."""
         if self.kind == "axis":
             return axis_size(*self.operands)
         values = (n.value(axis_size) if isinstance(n, Size) else n for n in self.operands)
-        return int(_FUNCTIONS[self.kind](*values))
+        return _FUNCTIONS[self.kind](*values)
 
     def __add__(self, other: Integer) -> Integer:
-        return combined("add", self, other)
+        return _applied("add", self, other)
 
     def __mul__(self, other: Integer) -> Integer:
-        return combined("multiply", self, other)
+        return _applied("multiply", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __neg__(self) -> Integer:
-        return self * -1
-
     def __sub__(self, other: Integer) -> Integer:
-        return self + -other
-
-    def __rsub__(self, other: int) -> Integer:
-        return -self + other
+        return self + other * -1
 
     def __floordiv__(self, other: Integer) -> Integer:
-        return combined("divide", self, other)
+        return _applied("divide", self, other)
 
     def __mod__(self, other: Integer) -> Integer:
-        return 0 if other == 1 else combined("remainder", self, other)
+        return _applied("remainder", self, other)
 
 
-def combined(kind: str, a: Integer, b: "Integer | float") -> Integer:
+def _applied(kind: str, a: Integer, b: Integer) -> Integer:
     """A plain integer wherever that can be known."""
     if not isinstance(a, Size) and not isinstance(b, Size):
-        return int(_FUNCTIONS[kind](a, b))
+        return _FUNCTIONS[kind](a, b)
     return a if b == _NEUTRAL.get(kind) else Size(kind, (a, b))
 
 
@@ -84,9 +78,9 @@ def fit(values: Sequence[int], axes: Mapping[tuple[int, ...], Size]) -> "Integer
     terms: _Terms = [(size, np.array(trials)) for trials, size in axes.items()]
     for family, divisors in itertools.product((_simple, _periodic), (_DIVISORS[:2], _DIVISORS[2:])):
         for term, trials in family(terms):
-            if (line := _line(trials, target, divisors)) is not None:
-                slope, offset, divisor = line
-                return combined("divide", term * slope + offset, divisor)
+            if (affine := _affine(trials, target, divisors)) is not None:
+                slope, offset, divisor = affine
+                return _applied("divide", term * slope + offset, divisor)
     return None
 
 
@@ -97,8 +91,8 @@ def _simple(terms: _Terms) -> Iterator[tuple[Integer, Data]]:
     yield from terms
     for (a, m), (b, n) in itertools.combinations_with_replacement(terms, 2):
         yield from ((a * b, m * n), (a - b, m - n), (a + b, m + n))
-        yield combined("minimum", a, b), np.minimum(m, n)
-        yield combined("maximum", a, b), np.maximum(m, n)
+        yield _applied("minimum", a, b), np.minimum(m, n)
+        yield _applied("maximum", a, b), np.maximum(m, n)
     for (a, m), (b, n), (c, k) in itertools.combinations(terms[:8], 3):
         yield a * b * c, m * n * k
 
@@ -109,7 +103,7 @@ def _periodic(terms: _Terms) -> Iterator[tuple[Integer, Data]]:
         yield (a + shift) // period, (m + shift) // period
 
 
-def _line(x: Data, y: Data, divisors: Sequence[int]) -> tuple[int, int, int] | None:
+def _affine(x: Data, y: Data, divisors: Sequence[int]) -> tuple[int, int, int] | None:
     """Integers for which `y == (x * slope + offset) // divisor`."""
     low, high = x.argmin(), x.argmax()
     if x[low] == x[high]:

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from .._array.creation import array
+from .._ir.dim import is_static
 from .._ir.fields import substitute
 from .._ir.node import Node, named
 from .._ir.op import Data, DType, Op, Spec
 from .._ir.symbol import Symbol, lift, trace
 from .._ir.walk import ordered
 from .._native.errors import Error, blame
+from .._ops.broadcast import Broadcast
+from .._ops.sizes import from_sizes
 from .sizes import Integer, Size
 
 Ref: TypeAlias = tuple[int, int]
@@ -61,8 +64,13 @@ class Template(NamedTuple):
     steps: tuple[Step, ...]
     outputs: tuple[Ref, ...]
 
-    def build(self, values: Mapping[str, Symbol], hold: Callable[[Data], Any] = array) -> "Built":
-        """Traces every step, given a symbol for each input and parameter."""
+    def build(
+        self,
+        values: Mapping[str, Symbol],
+        hold: Callable[[Data], Any] = array,
+        apply: Callable[[Op, list[Symbol]], list[Symbol]] = trace,
+    ) -> "Built":
+        """Traces every step, given a symbol for each input and parameter. Sizes may be Dims."""
         results: list[list[Symbol]] = []
 
         def axis_size(step: int, output: int, axis: int) -> int:
@@ -75,12 +83,12 @@ class Template(NamedTuple):
             elif isinstance(what, Op):
                 try:
                     with named(name):
-                        results.append(trace(what, [results[n][output] for n, output in inputs]))
+                        results.append(apply(what, [results[n][output] for n, output in inputs]))
                 except Error as error:
                     blame(error, what.name)
                     raise
             else:
-                results.append([lift(hold(elements(what)))])
+                results.append([_array(what, hold)])
         return Built([results[n][output] for n, output in self.outputs], results)
 
 
@@ -132,9 +140,13 @@ def record(
     return Recording(Template(tuple(steps), refs), tuple(specs))
 
 
-def elements(constant: Constant | Literal) -> Data:
-    if isinstance(constant, Constant):
-        return constant.values
-    shape: Any = constant.shape
-    values = np.array(constant.values).astype(constant.dtype)
-    return np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)
+def _array(what: Constant | Literal, hold: Callable[[Data], Any]) -> Symbol:
+    if isinstance(what, Constant):
+        return lift(hold(what.values))
+    shape: Any = what.shape
+    is_uniform = len(what.values) == 1
+    if is_static(shape + what.values):
+        values = np.array(what.values).astype(what.dtype)
+        return lift(hold(np.full(shape, values[0]) if is_uniform else values.reshape(shape)))
+    x = from_sizes(what.values, () if is_uniform else shape, what.dtype)
+    return trace(Broadcast(shape), [x])[0] if is_uniform and shape else x

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx_graphs import assert_matches_runtime, write
+from saving import assert_saves
 
 import mxdnn
 from mxdnn._formats.onnx.translation import TRANSLATIONS
@@ -114,6 +115,9 @@ def test_shape_arithmetic_is_imported_once(name, imports, tmp_path, normal):
     shapes = (1, 3, 10, 12), (2, 3, 3, 5), (1, 3, 31, 8), (4, 3, 16, 2)
     assert_matches_runtime(path, *(normal(*shape) for shape in shapes))
     assert len(imports) == 1
+    mxdnn.load(path).save(tmp_path / "saved.onnx")
+    assert len(imports) == 2
+    assert_saves(path, *(normal(*shape) for shape in shapes))
 
 
 def test_a_choice_by_size_gets_a_graph_for_each_outcome(imports, tmp_path, normal):
@@ -136,3 +140,5 @@ def test_a_sum_that_broadcasts_at_some_sizes_only(imports, tmp_path, normal):
     assert len(imports) == 1
     with pytest.raises(mxdnn.ShapeError, match=r"\(2, 8, 5, 5\) and \(3, 8, 5, 5\)"):
         model(normal(2, 8, 5, 5), normal(3, 8, 5, 5))
+    calls = ((normal(n, 8, 5, 4), normal(m, 8, 5, 4)) for n, m in ((3, 3), (1, 3), (3, 1)))
+    assert_saves(tmp_path / "model.onnx", *calls)

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from corpus import assert_close
 from onnx_graphs import assert_matches_runtime, session, write
+from saving import assert_saves, run_saved
 
 import mxdnn
 
@@ -56,6 +57,7 @@ def two_layers(tmp_path, normal):
 def test_if_on_a_computed_value(two_layers, normal):
     steps = assert_matches_runtime(two_layers, *signed(normal, (1, 3, 9, 8), (2, 3, 5, 11)))
     assert [step.op for step in steps].count("convolution") == 1
+    assert_saves(two_layers, *signed(normal, (1, 3, 9, 8), (2, 3, 5, 11)))
 
 
 def test_a_branch_follows_writes_to_its_parameters(two_layers, normal):
@@ -84,7 +86,9 @@ def test_nested_branches_with_sizes_of_their_own(tmp_path, normal):
     graph = f"""(float[n] x) => (float[m] y, int64[1] size) {{
         {POSITIVE}  z = If<{branches(then, otherwise)}>(positive)  y = Exp(z)  size = Shape(z) }}"""
     path = write_model(tmp_path, graph, five=np.float32(5), low=np.float32(-3), axes=[0])
-    assert_matches_runtime(path, *signed(normal, (3,), (200,), (1,)), np.float32([-9, -9]))
+    inputs = *signed(normal, (3,), (200,), (1,)), np.float32([-9, -9])
+    assert_matches_runtime(path, *inputs)
+    assert_saves(path, *inputs)
 
 
 def test_a_branch_that_does_not_fit_is_an_error_only_if_taken(tmp_path, normal):
@@ -96,6 +100,11 @@ def test_a_branch_that_does_not_fit_is_an_error_only_if_taken(tmp_path, normal):
         assert run(-np.ones(4)).shape == (4,)
         with pytest.raises(mxdnn.ShapeError, match="cannot reshape"):
             run(np.ones(4))
+    assert_saves(tmp_path / "model.onnx", np.ones(6, np.float32), -np.ones(4, np.float32))
+    model.save(saved := tmp_path / "saved.onnx", shapes={"x": [4]})
+    assert_close(*run_saved(saved, -np.ones(4, np.float32)), -np.ones(4))
+    with pytest.raises(Exception, match="out of data bounds"):
+        run_saved(saved, np.ones(4, np.float32))
 
 
 def test_branches_with_other_numbers_of_axes(tmp_path):
@@ -117,6 +126,7 @@ def test_non_zero(shape, tmp_path, normal):
     model = mxdnn.load(write(tmp_path, graph))
     for x in inputs:
         np.testing.assert_array_equal(model(x), np.array((x > 0).nonzero()), strict=True)
+    assert_saves(tmp_path / "model.onnx", *inputs)
 
 
 def test_layers_run_on_a_size_that_non_zero_reveals(tmp_path, normal):
@@ -135,3 +145,26 @@ def test_layers_run_on_a_size_that_non_zero_reveals(tmp_path, normal):
             np.testing.assert_allclose(got, expected, atol=1e-5, strict=True)
         # The only path from this output to NonZero is by way of its size.
         assert_close(mxdnn.load(path, outputs="ones")(x), np.ones((x.mean(1) > 0).sum()))
+        mxdnn.load(path, outputs="ones").save(tmp_path / "ones.onnx")
+        assert_close(*run_saved(tmp_path / "ones.onnx", x), np.ones((x.mean(1) > 0).sum()))
+        assert_saves(path, x)
+
+
+def test_an_if_on_sizes_is_saved_as_an_if(tmp_path, normal):
+    choice = branches("out = Slice(x, two, far)", "out = Concat<axis = 0>(x, x)")
+    graph = f"""(float[n] x) => (float[m] y) {{
+        size = Size(x)  long = Greater(size, five)  z = If<{choice}>(long)
+        s = Shape(z)  t = Concat<axis = 0>(two, s)  e = Expand(z, t)  y = Reshape(e, minus) }}"""
+    path = write_model(tmp_path, graph, five=5, two=[2], far=[99], minus=[-1])
+    saved = assert_saves(path, normal(1), normal(5), normal(6), normal(777))
+    assert [node.op_type for node in saved.node].count("If") == 1
+
+
+def test_a_function_that_calls_a_model_with_an_if_is_saved(two_layers, tmp_path, normal):
+    model, inputs = mxdnn.load(two_layers), signed(normal, (2, 3, 7, 7))
+    doubled = mxdnn.compile(lambda x: 2 * model(x))
+    doubled(inputs[0])
+    doubled.save(tmp_path / "doubled.onnx")
+    for x in inputs:
+        (expected,) = session(two_layers).run(None, {"x": x})
+        assert_close(*run_saved(tmp_path / "doubled.onnx", x), 2 * expected)

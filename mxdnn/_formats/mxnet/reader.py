@@ -43,7 +43,7 @@ class Checkpoint(Network):
         self.translation = Translation(self.document, self._heads, custom_ops)
         self.outputs = self.document.names_of(self._heads) if outputs is None else tuple(outputs)
         self.internals = tuple(self.document.internals)
-        self.params = {}
+        self.params, self.metadata = {}, {}
 
     def sort_variables(self, stored: Collection[str]) -> list[str]:
         """Sets the inputs, given the names of the stored arrays, and returns the parameters."""
@@ -85,12 +85,14 @@ class Checkpoint(Network):
             "symbol": self.document.text,
             "outputs": self._chosen,
             "custom_ops": self._custom_ops,
+            "metadata": self.metadata,
         }
 
 
 def restore(state: Mapping[str, Any], params: Mapping[str, LayoutArray]) -> Network:
     network = Checkpoint(state["symbol"], state["outputs"], state["custom_ops"])
     network.params = {name: held(params[name]) for name in network.sort_variables(params)}
+    network.metadata = dict(state.get("metadata", {}))
     return network
 
 
@@ -122,7 +124,7 @@ def survey(path: Path, params: Params = None, outputs: Sequence[str] | None = No
         network.sort_variables(arrays)
     operators = Counter(node.kind for node in network.translation.operators)
     refusals = tuple(sorted(network.translation.refusals))
-    return Survey(network.inputs, network.outputs, operators, refusals, network.internals)
+    return Survey(network.inputs, network.declared_outputs, operators, refusals, network.internals)
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """Reads an ONNX file into plain data."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._ir.op import DType
 from ..._native.errors import ModelError, UnsupportedError
+from ..._runtime.network import Port
 from .functions import Functions
 from .graph import Condition, Operation
 from .package import messages
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         NodeProto,
         OperatorSetIdProto,
         TensorProto,
+        TypeProto,
     )
 
 _OWN_DOMAINS = ("", "ai.onnx")
@@ -68,7 +70,15 @@ class Document:
         graph = model.graph
         self.inputs = {text(v.name): v.type for v in graph.input if v.name not in self.tensors}
         self.outputs = tuple(text(value.name) for value in graph.output)
-        self.output_types = {v.name: v.type.tensor_type.elem_type for v in graph.output}
+        self._output_types = {value.name: value.type for value in graph.output}
+        self.metadata = {_prose(entry.key): _prose(entry.value) for entry in model.metadata_props}
+        self.properties = {
+            "doc_string": _prose(model.doc_string),
+            "domain": _prose(model.domain),
+            "model_version": model.model_version,
+            "graph_name": _prose(graph.name),
+            "graph_doc_string": _prose(graph.doc_string),
+        }
         self.operations: list[Operation] = []
         self._add_graph(graph, _Scope(text, self.opset))
 
@@ -84,14 +94,17 @@ class Document:
         codes |= {name: stored.code for name, stored in self.tensors.items()}
         return [name for name, code in codes.items() if code == FLOAT16]
 
-    def declared(self, name: str) -> tuple[DType, tuple[int | None, ...] | None]:
-        """An input's type and shape."""
+    def input_port(self, name: str) -> Port:
         if not self.inputs[name].HasField("tensor_type"):
             raise UnsupportedError(f"input {name!r} is not a tensor")
-        tensor = self.inputs[name].tensor_type
-        shape = tuple(size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim)
-        dtype = element_type(tensor.elem_type, f"input {name!r}")
-        return dtype, shape if tensor.HasField("shape") else None
+        return _port(name, self.inputs[name], f"input {name!r}")
+
+    def output_port(self, name: str) -> Port:
+        """The file declares nothing of an inner value, and need not declare an output's type."""
+        if name in self._output_types:
+            with suppress(UnsupportedError):
+                return _port(name, self._output_types[name], f"output {name!r}")
+        return Port(name, None)
 
     def _add_graph(self, graph: "GraphProto", scope: _Scope) -> None:
         if graph.sparse_initializer:
@@ -187,6 +200,20 @@ class Document:
             case "t":
                 return Stored(attribute.t, self._path).to_numpy()
         return None
+
+
+def _port(name: str, declared: "TypeProto", owner: str) -> Port:
+    tensor = declared.tensor_type
+    dtype, axes = element_type(tensor.elem_type, owner), tensor.shape.dim
+    if not tensor.HasField("shape"):
+        return Port(name, dtype)
+    shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in axes)
+    return Port(name, dtype, shape, axis_names=tuple(_prose(a.dim_param) or None for a in axes))
+
+
+def _prose(value: str | bytes) -> str:
+    """Protobuf hands over a string that is not UTF-8 as bytes. No result depends on these."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _opset(imports: Iterable["OperatorSetIdProto"], default: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._ir.dim import maximum, minimum
 from ..._ir.dispatch import apply
-from ..._ir.guards import mismatch
+from ..._ir.guards import mismatch, violated
 from ..._ir.op import Data, Tensor
 from ..._ir.quantization import QuantParams
 from ..._ir.symbol import Symbol
@@ -219,7 +219,7 @@ def _group_normalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
-    if not 0 < num_groups <= x.shape[1] or x.shape[1] % num_groups:
+    if not 0 < num_groups <= gamma.size or violated(x.shape[1] % num_groups):
         raise ParameterError(f"num_groups={num_groups} does not divide the channels of {x.shape}")
     return apply(GroupNorm(num_groups, epsilon), x, gamma, beta)
 
@@ -227,7 +227,7 @@ def _group_normalization(
 @translates("LpNormalization")
 def _lp_normalization(x: Symbol, *, axis: int = -1, p: int = 2) -> Tensor:
     one_of("p", p, 1, 2)
-    if not x.size:
+    if x.size == 0:
         return x
     # With the largest at one, the sum neither underflows nor overflows.
     tiny = float(np.finfo(x.dtype).tiny)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..._array.layout_array import LayoutArray
 from ..._ir.evaluation import value_of
 from ..._ir.op import Data, DType
@@ -31,12 +33,24 @@ class OnnxNetwork(Network):
     """By position among the operations."""
     halves: frozenset[str] = frozenset()
     """The values that are float16 in the file."""
+    output_ports: tuple[Port, ...] = ()
+    metadata: dict[str, str] = field(default_factory=dict)
+    properties: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._leaves = {
             name: Constant(value, name, is_half=name in self.halves)
             for name, value in self.constants.items()
         }
+
+    @property
+    def declared_inputs(self) -> tuple[Port, ...]:
+        half = np.dtype(np.float16)
+        return tuple(p._replace(dtype=half) if p.name in self.halves else p for p in self.inputs)
+
+    @property
+    def declared_outputs(self) -> tuple[Port, ...]:
+        return self.output_ports or super().declared_outputs
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
         given = {**self._leaves, **values}
@@ -61,6 +75,9 @@ class OnnxNetwork(Network):
             "output_types": self.output_types,
             "custom": self.custom,
             "halves": self.halves,
+            "output_ports": list(map(tuple, self.output_ports)),
+            "metadata": self.metadata,
+            "properties": self.properties,
         }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ..._array.creation import array
 from ..._array.layout_array import LayoutArray
 from ..._ir import dtypes
+from ..._ir.op import FLOAT32
 from ..._native.errors import Error, ModelError, ParameterError, ShapeError, UnsupportedError
 from ..._ops.custom import CustomOp, CustomOps
 from ..._runtime.network import Network, Port
@@ -19,7 +20,9 @@ from .document import Document
 from .graph import Operation, needed
 from .halves import halves_among
 from .network import OnnxNetwork, static_values
-from .translation import FLOAT16, OLDEST_OPSET, translation_of
+from .translation import OLDEST_OPSET, translation_of
+
+_HALF = np.dtype(np.float16)
 
 
 def read(
@@ -51,7 +54,7 @@ def read(
         if any(port.name in deciding and len(port.shape or ()) > 1 for port in ports):
             deciding = static
         weights = _weights(standard, tensors).difference(deciding)
-        narrow = (name for name in outputs if document.output_types.get(name) == FLOAT16)
+        results = tuple(map(document.output_port, outputs))
         network = OnnxNetwork(
             document.opset,
             operations,
@@ -60,9 +63,12 @@ def read(
             ports,
             outputs,
             document.internals,
-            dict.fromkeys(narrow, np.dtype(np.float16)),
+            {port.name: _HALF for port in results if port.dtype == _HALF},
             custom,
             frozenset(halves_among(operations, document.halves)),
+            results,
+            document.metadata,
+            document.properties,
         )
     _fix_conditions(network, deciding)
     return network
@@ -86,7 +92,7 @@ def survey(path: Path, outputs: Sequence[str] | None = None) -> Survey:
         inputs = _inputs(document, outputs, _used(operations, outputs))
         return Survey(
             tuple(_port(document, name, None) for name in inputs),
-            outputs,
+            tuple(map(document.output_port, outputs)),
             Counter(operation.kind for operation in operations),
             tuple(sorted({op.kind for op in operations if _objection(op)})),
             document.internals,
@@ -99,6 +105,7 @@ def restore(state: Mapping[str, Any], params: dict[str, LayoutArray]) -> Network
     typed = {
         "operations": [op._replace(opset=op.opset or state["opset"]) for op in operations],
         "inputs": tuple(Port(*fields) for fields in state["inputs"]),
+        "output_ports": tuple(Port(*fields) for fields in state.get("output_ports", ())),
     }
     return OnnxNetwork(**{**state, **typed}, params=params)
 
@@ -166,13 +173,15 @@ def _require_supported(operations: list[Operation]) -> None:
 
 
 def _port(document: Document, name: str, static_for: str | None) -> Port:
-    dtype, shape = document.declared(name)
-    if static_for is not None and len(shape or ()) > 1:
+    port = document.input_port(name)
+    if static_for is not None and len(port.shape or ()) > 1:
         raise UnsupportedError(
             f"node {static_for!r} has a shape or an attribute that depends on the values in "
             f"input {name!r}, which is not supported. Stop before it with outputs=[...]"
         )
-    return Port(name, dtypes.working(dtype), shape, static_for is not None)
+    return port._replace(
+        dtype=dtypes.working(port.accepts(FLOAT32)), is_static=static_for is not None
+    )
 
 
 def _tensors(

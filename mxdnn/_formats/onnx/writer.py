@@ -1,22 +1,27 @@
-"""`Model.save`: chooses the inputs' shapes and free axes, and writes the graph as ONNX."""
+"""`Model.save`: checks what it is asked for, and writes the model's graph as ONNX."""
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..._ir.composite import decomposed
-from ..._ir.graph import Graph
-from ..._ir.op import FLOAT32, Spec
-from ..._ir.symbol import Symbol
-from ..._native.errors import Error, ParameterError, ShapeError, UnsupportedError, blame
+from ..._ir.dim import Dim, is_static
+from ..._ir.graph import Graph, fresh_size
+from ..._ir.node import Node
+from ..._ir.op import Spec
+from ..._ir.symbol import Symbol, placeholder, spec_of, trace
+from ..._ir.walk import Constants, rewrite
+from ..._native.errors import Error, ParameterError, UnsupportedError, blame
 from ..._ops.arguments import integer, is_sequence
+from ..._ops.quantize import Dequantize
 from ..._passes.pipeline import fold
-from ..._runtime.guessing import Pattern, workable
-from ..._runtime.network import Network, Port
-from ..._tracing.elastic import elastic, settled
-from ..._tracing.probing import General, Place, Prober
+from ..._passes.qdq import canonicalize_qdq
+from ..._runtime.guessing import Pattern
+from ..._runtime.network import Port
+from ..._runtime.specs import TensorSpec, named_axes
+from . import writer_control, writer_math, writer_resize, writer_views, writer_windows  # noqa: F401
+from .builder import GraphBuilder, OnnxGraph
+from .free_axes import written_with_free_axes
 from .package import require_onnx
 
 if TYPE_CHECKING:
@@ -35,35 +40,50 @@ def save(model: "Model", path: str | os.PathLike[str], shapes: object) -> None:
 
 
 def _save(model: "Model", path: Path, shapes: object) -> None:
-    from .writer_file import write
-    from .writer_model import Translation
+    from .protos import model_proto
+    from .storage import write
 
     network, is_quantized = model._network, model._precision == "int8"
+    if not all(isinstance(text, str) for entry in network.metadata.items() for text in entry):
+        raise ParameterError(f"metadata={network.metadata!r:.200}, expected a dict of strings")
     history = [dict(signature) for signature in model._runner.signatures]
-    latest = history[-1] if history else {}
-    patterns = _patterns(model, shapes, latest)
-    inputs = [port.name for port in patterns]
+    patterns = _patterns(model, shapes, history[-1] if history else {})
 
-    def finish(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
-        if is_quantized:
-            outputs = model._runner.lower_precision(fold(Graph((), tuple(outputs))).outputs)
-        return decomposed(outputs)
+    def finish(graph: Graph) -> Graph:
+        if not is_quantized:
+            return graph
+        quantized = fold(graph).transformed(model._runner.lower_precision)
+        return quantized.transformed(_with_weights_as_planned)
 
-    def translated(general: General) -> Translation:
-        return Translation(general, inputs, network.outputs, network.params, is_quantized)
+    def written(graph: Graph) -> tuple[Graph, GraphBuilder, OnnxGraph]:
+        builder = GraphBuilder([port.name for port in patterns], network.params, folds=is_quantized)
+        return graph, builder, builder.model_graph(graph, network.outputs)
 
-    def generalized(traced: Network, signature: Mapping[Port, Spec]) -> General:
-        prober = Prober(traced, signature, finish)
-        translated(prober.generalize())  # an operator that ONNX lacks is refused before any search
-        return prober.generalize(*_free(signature, patterns), history, translated)
+    graph, builder, nodes = written_with_free_axes(network, patterns, history, finish, written)
+    takes, gives = _declarations(graph, list(patterns), network.declared_outputs)
+    inputs = {port.name: spec for port, spec in zip(patterns, takes)}
+    write(*model_proto(builder, nodes, inputs, gives, network.metadata, network.properties), path)
 
-    general = None
-    is_guess = not history and not any(given or port.shape for port, given in patterns.items())
-    if is_guess and not is_quantized and (relaxed := elastic(network)):
-        with suppress(Error):
-            general = settled(generalized(relaxed, _signature(relaxed, patterns, {})))
-    translation = translated(general or generalized(network, _signature(network, patterns, latest)))
-    write(translation.model(), translation.initializers(), path)
+
+def _with_weights_as_planned(outputs: Sequence[Symbol]) -> list[Symbol]:
+    """Without VNNI a plan rounds them again, to 7 bits, and the file is to compute the same."""
+
+    def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
+        if node.op is None or not node.op.weights or len(inputs) < 2:
+            return None
+        x, weight, *rest = inputs
+        if not isinstance(weight._node.op, Dequantize) or weight not in constants:
+            return None
+        alone = trace(node.op, [placeholder(spec_of(x)), weight, *rest])
+        planned = canonicalize_qdq(alone)[0]._node.inputs[1]
+        return (
+            trace(node.op, [x, planned, *rest])
+            if isinstance(planned._node.op, Dequantize)
+            else None
+        )
+
+    constants = Constants()
+    return rewrite(outputs, rule)
 
 
 def _patterns(model: "Model", shapes: object, latest: Mapping[Port, Spec]) -> dict[Port, Any]:
@@ -92,35 +112,23 @@ def _pattern(name: str, shape: object) -> Pattern:
     return [None if size is None else integer(argument, size, 0, within=shape) for size in shape]
 
 
-def _signature(
-    network: Network, patterns: Mapping[Port, Pattern | None], latest: Mapping[Port, Spec]
-) -> dict[Port, Spec]:
-    hinted = {port: port.shape if given is None else given for port, given in patterns.items()}
-    # A file's own shape is only a hint, which a call may have proved too narrow.
-    for choice in (hinted, patterns) if hinted != patterns else (patterns,):
-        if (signature := workable(network, choice, latest)) is not None:
-            return signature
-    if all(given is not None and None not in given[1:] for given in patterns.values()):
-        return {  # tracing these raises the error that says what is wrong with them
-            port: Spec(tuple(1 if n is None else n for n in given or ()), port.accepts(FLOAT32))
-            for port, given in patterns.items()
-        }
-    example = {port.name: (None, 3, 224, 224) for port in list(patterns)[:1]}
-    raise ShapeError(
-        f"found no shapes at which the graph takes inputs {[port.name for port in patterns]}. "
-        f"Call the model once, or pass their sizes, as in shapes={example}"
+def _declarations(
+    graph: Graph, inputs: Sequence[Port], outputs: Sequence[Port]
+) -> tuple[list[TensorSpec], list[TensorSpec]]:
+    """An output keeps each axis that its file names, unless an input has lost a free one."""
+    sizes = [
+        pair for port, x in zip(inputs, graph.inputs) for pair in zip(port.shape or (), x.shape)
+    ]
+    are_all_kept = all(isinstance(size, Dim) for declared, size in sizes if declared is None)
+    keeps_names = are_all_kept and not is_static(size for _, size in sizes)
+
+    def declared(port: Port, y: Symbol) -> Spec:
+        if not keeps_names or len(port.axis_names) != y.ndim:
+            return spec_of(y)
+        axes = zip(port.axis_names, y.shape)
+        return Spec(tuple(fresh_size(name) if name else size for name, size in axes), y.dtype)
+
+    return named_axes(
+        list(zip(inputs, map(spec_of, graph.inputs))),
+        [(port, declared(port, y)) for port, y in zip(outputs, graph.outputs)],
     )
-
-
-def _free(
-    signature: Mapping[Port, Spec], patterns: Mapping[Port, Pattern | None]
-) -> tuple[list[Place], list[Place]]:
-    """The axes that must be free, and those that may be, with the batch first."""
-    required, optional = [], []
-    for position, (port, spec) in enumerate(signature.items()):
-        for axis in range(spec.ndim):
-            if (given := patterns[port]) is not None:
-                required += [(position, axis)] * (given[axis] is None)
-            elif axis != 1 or (port.shape and port.shape[1:2] == (None,)):
-                optional.append((position, axis))
-    return required, sorted(optional, key=lambda place: place[1])

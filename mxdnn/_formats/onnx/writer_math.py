@@ -14,14 +14,15 @@ from ..._ops.arguments import all_but, along
 from ..._ops.batch_norm import BatchNorm, BatchNormTraining
 from ..._ops.elementwise import Elementwise
 from ..._ops.instance_norm import InstanceNorm
+from ..._ops.layer_norm import LayerNorm
 from ..._ops.lrn import Lrn
 from ..._ops.matmul import FullyConnected, MatMul
 from ..._ops.prelu import PRelu
 from ..._ops.quantize import Dequantize, Quantize
 from ..._ops.reduce import ArgExtreme, Product, Reduce
 from ..._ops.softmax import Softmax
+from .builder import GraphBuilder, Operand, ValueInfo, exports
 from .elementwise import POINTWISE
-from .writer_graph import Graph, Operand, Tensor, fixed
 
 _ARITHMETIC = {
     "add": "Add",
@@ -52,21 +53,21 @@ _POINTWISE = {kind: op_type for op_type, kind in POINTWISE.items()}
 _POINTWISE |= {"mod": "Mod", "fmod": "Mod", "truncated_divide": "Div"}
 
 
-def _times(graph: Graph, x: Operand, factor: Any) -> Operand:
+def _times(graph: GraphBuilder, x: Operand, factor: Any) -> Operand:
     return x if factor == 1 else graph.add("Mul", x, graph.constant(factor))
 
 
-def _clip(graph: Graph, x: Tensor, low: float, high: float) -> str:
+def _clip(graph: GraphBuilder, x: ValueInfo, low: float, high: float) -> str:
     return graph.add("Clip", x, graph.constant(low), graph.constant(high))
 
 
-def _gated(graph: Graph, x: Tensor, odd: str) -> str:
+def _gated(graph: GraphBuilder, x: ValueInfo, odd: str) -> str:
     """`x * (1 + odd) / 2`."""
     gate = graph.add("Add", odd, graph.constant(1))
     return graph.add("Mul", graph.add("Mul", x, gate), graph.constant(0.5))
 
 
-def _gelu_tanh(graph: Graph, x: Tensor) -> str:
+def _gelu_tanh(graph: GraphBuilder, x: ValueInfo) -> str:
     cubic = _times(graph, graph.add("Mul", graph.add("Mul", x, x), x), 0.044715)
     inner = _times(graph, graph.add("Add", x, cubic), math.sqrt(2 / math.pi))
     return _gated(graph, x, graph.add("Tanh", inner))
@@ -84,25 +85,26 @@ _COMPOSED: dict[str, Callable[..., str]] = {
 }
 
 
-def _activation(graph: Graph, op: Elementwise, x: Tensor) -> str:
+def _activation(graph: GraphBuilder, op: Elementwise, x: ValueInfo) -> str:
     if op.kind in _COMPOSED:
         return _COMPOSED[op.kind](graph, x, *op.parameters)
     if op.kind not in _FUNCTIONS:
         raise UnsupportedError(f"act_type={op.kind!r} cannot be written as ONNX")
-    attributes = dict(zip(("alpha", "beta"), map(float, fixed(op.parameters))))
+    attributes = dict(zip(("alpha", "beta"), map(float, op.parameters)))
     return graph.add(_FUNCTIONS[op.kind], x, **attributes)
 
 
-def _prelu(graph: Graph, op: PRelu, x: Tensor, slope: Tensor) -> str:
+@exports(PRelu)
+def _write_prelu(graph: GraphBuilder, op: PRelu, x: ValueInfo, slope: ValueInfo) -> str:
     # ONNX lines the slopes up with the last axes.
     return graph.add("PRelu", x, graph.reshape(slope, along(0, x.ndim - 1) if x.ndim > 1 else ()))
 
 
-def _arithmetic(graph: Graph, op: Elementwise, a: Tensor, b: Tensor) -> str:
+def _arithmetic(graph: GraphBuilder, op: Elementwise, a: ValueInfo, b: ValueInfo) -> str:
     return graph.add(_ARITHMETIC[op.kind], a, b)
 
 
-def _pointwise(graph: Graph, op: Elementwise, *inputs: Tensor) -> str:
+def _pointwise(graph: GraphBuilder, op: Elementwise, *inputs: ValueInfo) -> str:
     dtype = graph.result.dtype
     if dtype.kind == "b" and not op.kind.startswith("logical_"):
         dtype = np.result_type(*(x.dtype for x in inputs))
@@ -116,7 +118,8 @@ def _pointwise(graph: Graph, op: Elementwise, *inputs: Tensor) -> str:
     return graph.add(_POINTWISE[op.kind], *operands, **({"fmod": 1} if op.kind == "fmod" else {}))
 
 
-def _elementwise(graph: Graph, op: Elementwise, *inputs: Tensor) -> str:
+@exports(Elementwise)
+def _write_elementwise(graph: GraphBuilder, op: Elementwise, *inputs: ValueInfo) -> str:
     if op.function.is_activation:
         return _activation(graph, op, *inputs)
     if op.kind in _ARITHMETIC:
@@ -126,19 +129,22 @@ def _elementwise(graph: Graph, op: Elementwise, *inputs: Tensor) -> str:
     return _pointwise(graph, op, *inputs)
 
 
-def _add_n(graph: Graph, op: AddN, *arrays: Tensor) -> Operand:
+@exports(AddN)
+def _write_add_n(graph: GraphBuilder, op: AddN, *arrays: ValueInfo) -> Operand:
     total, *rest = (_times(graph, x, s) for x, s in zip(arrays, op.scales or [1] * len(arrays)))
     for term in rest:
         total = graph.add("Add", total, term)
     return total
 
 
-def _matmul(graph: Graph, op: MatMul, a: Tensor, b: Tensor) -> str:
+@exports(MatMul)
+def _write_matmul(graph: GraphBuilder, op: MatMul, a: ValueInfo, b: ValueInfo) -> str:
     return graph.add("MatMul", a, b)
 
 
-def _fully_connected(
-    graph: Graph, op: FullyConnected, x: Tensor, weight: Tensor, *bias: Tensor
+@exports(FullyConnected)
+def _write_fully_connected(
+    graph: GraphBuilder, op: FullyConnected, x: ValueInfo, weight: ValueInfo, *bias: ValueInfo
 ) -> str:
     if op.flatten or x.ndim == 2:
         rows = x if x.ndim == 2 else graph.reshape(x, (x.shape[0], weight.shape[1]))
@@ -147,7 +153,8 @@ def _fully_connected(
     return graph.add("Add", y, *bias) if bias else y
 
 
-def _reduce(graph: Graph, op: Reduce, x: Tensor) -> str:
+@exports(Reduce)
+def _write_reduce(graph: GraphBuilder, op: Reduce, x: ValueInfo) -> str:
     axes = [axis % x.ndim for axis in (range(x.ndim) if op.axes is None else op.axes)]
     if not axes:
         return x.name
@@ -156,48 +163,69 @@ def _reduce(graph: Graph, op: Reduce, x: Tensor) -> str:
     return graph.add(f"Reduce{op.kind.title()}", x, axes=axes, keepdims=int(op.keepdims))
 
 
-def _product(graph: Graph, op: Product, x: Tensor) -> str:
-    return _reduce(graph, Reduce("prod", op.axes, op.keepdims), x)
+@exports(Product)
+def _write_product(graph: GraphBuilder, op: Product, x: ValueInfo) -> str:
+    return _write_reduce(graph, Reduce("prod", op.axes, op.keepdims), x)
 
 
-def _arg_extreme(graph: Graph, op: ArgExtreme, x: Tensor) -> str:
+@exports(ArgExtreme)
+def _write_arg_extreme(graph: GraphBuilder, op: ArgExtreme, x: ValueInfo) -> str:
     return graph.add(f"Arg{op.kind.title()}", x, axis=op.axis, keepdims=int(op.keepdims))
 
 
-def _softmax(graph: Graph, op: Softmax, x: Tensor) -> str:
+@exports(Softmax)
+def _write_softmax(graph: GraphBuilder, op: Softmax, x: ValueInfo) -> str:
     cooled = x if op.temperature == 1 else graph.add("Div", x, graph.constant(op.temperature))
     return graph.add("LogSoftmax" if op.logarithmic else "Softmax", cooled, axis=op.axis)
 
 
-def _batch_norm(graph: Graph, op: BatchNorm, x: Tensor, *vectors: Operand) -> str:
+@exports(BatchNorm)
+def _write_batch_norm(graph: GraphBuilder, op: BatchNorm, x: ValueInfo, *vectors: Operand) -> str:
     if op.axis % x.ndim == 1:
-        return graph.add("BatchNormalization", x, *vectors, epsilon=op.eps)
+        return graph.add("BatchNormalization", x, *vectors, epsilon=float(op.eps))
     gamma, beta, mean, var = (graph.reshape(v, along(op.axis % x.ndim, x.ndim)) for v in vectors)
     deviation = graph.add("Sqrt", graph.add("Add", var, graph.constant(op.eps)))
     scaled = graph.add("Mul", graph.add("Sub", x, mean), graph.add("Div", gamma, deviation))
     return graph.add("Add", scaled, beta)
 
 
-def _batch_norm_training(
-    graph: Graph, op: BatchNormTraining, x: Tensor, gamma: Tensor, beta: Tensor, *_: Tensor
+@exports(BatchNormTraining)
+def _write_batch_norm_training(
+    graph: GraphBuilder,
+    op: BatchNormTraining,
+    x: ValueInfo,
+    gamma: ValueInfo,
+    beta: ValueInfo,
+    *_: ValueInfo,
 ) -> list[str]:
     others = all_but(op.norm.axis % x.ndim, x.ndim)
-    mean = _reduce(graph, Reduce("mean", others, True), x)
+    mean = _write_reduce(graph, Reduce("mean", others, True), x)
     centred = graph.add("Sub", x, mean)
     squares = x._replace(name=graph.add("Mul", centred, centred))
-    statistics = graph.reshape(mean, [-1]), _reduce(graph, Reduce("mean", others), squares)
-    return [_batch_norm(graph, op.norm, x, gamma, beta, *statistics), *statistics]
+    statistics = graph.reshape(mean, [-1]), _write_reduce(graph, Reduce("mean", others), squares)
+    return [_write_batch_norm(graph, op.norm, x, gamma, beta, *statistics), *statistics]
 
 
-def _instance_norm(graph: Graph, op: InstanceNorm, *inputs: Tensor) -> str:
-    return graph.add("InstanceNormalization", *inputs, epsilon=op.eps)
+@exports(InstanceNorm)
+def _write_instance_norm(graph: GraphBuilder, op: InstanceNorm, *inputs: ValueInfo) -> str:
+    return graph.add("InstanceNormalization", *inputs, epsilon=float(op.eps))
 
 
-def _lrn(graph: Graph, op: Lrn, x: Tensor) -> str:
-    size, alpha, beta, k = fixed([op.size, op.alpha, op.beta, op.k])
+@exports(LayerNorm)
+def _write_layer_norm(graph: GraphBuilder, op: LayerNorm, x: ValueInfo, *vectors: ValueInfo) -> Any:
+    """Runtimes take its statistics in float32, and older ones do not broadcast the vectors."""
+    if x.dtype != FLOAT32 or {vector.shape for vector in vectors} != {x.shape[op.axis :]}:
+        return NotImplemented
+    return graph.add("LayerNormalization", x, *vectors, axis=op.axis, epsilon=float(op.eps))
+
+
+@exports(Lrn)
+def _write_lrn(graph: GraphBuilder, op: Lrn, x: ValueInfo) -> str:
+    size, alpha, beta, k = int(op.size), float(op.alpha), float(op.beta), float(op.k)
     if x.ndim == 4 and size % 2 and min(alpha, beta) > 0:  # ONNX Runtime takes no other
         return graph.add("LRN", x, size=size, alpha=alpha, beta=beta, bias=k)
-    squares = graph.reshape(graph.add("Mul", x, x), (x.shape[0], 1, x.shape[1], -1))
+    planes = x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])
+    squares = graph.reshape(graph.add("Mul", x, x), planes)
     pads = (size - 1) // 2, 0, size // 2, 0
     means = graph.add(
         "AveragePool", squares, kernel_shape=(size, 1), pads=pads, count_include_pad=1
@@ -206,7 +234,8 @@ def _lrn(graph: Graph, op: Lrn, x: Tensor) -> str:
     return graph.add("Div", x, graph.add("Pow", base, graph.constant(beta)))
 
 
-def _requantize(graph: Graph, op: Quantize | Dequantize, x: Tensor) -> str:
+@exports(Dequantize, Quantize)
+def _write_qdq(graph: GraphBuilder, op: Quantize | Dequantize, x: ValueInfo) -> str:
     qparams = op.qparams
     scales, zero_points = np.broadcast_arrays(qparams.scales, qparams.zero_points)
     along_axis = {} if qparams.axis is None or scales.size == 1 else {"axis": qparams.axis}
@@ -218,22 +247,3 @@ def _requantize(graph: Graph, op: Quantize | Dequantize, x: Tensor) -> str:
         graph.constant(zero_points.reshape(shape), np.dtype(qparams.dtype)),
         **along_axis,
     )
-
-
-TRANSLATIONS = {
-    Elementwise: _elementwise,
-    AddN: _add_n,
-    ArgExtreme: _arg_extreme,
-    BatchNorm: _batch_norm,
-    BatchNormTraining: _batch_norm_training,
-    Dequantize: _requantize,
-    FullyConnected: _fully_connected,
-    InstanceNorm: _instance_norm,
-    Lrn: _lrn,
-    MatMul: _matmul,
-    PRelu: _prelu,
-    Product: _product,
-    Quantize: _requantize,
-    Reduce: _reduce,
-    Softmax: _softmax,
-}

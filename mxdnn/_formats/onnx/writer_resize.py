@@ -1,42 +1,26 @@
 """ONNX for the operators that resize images."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..._ir.dim import is_static
+from ..._ir.guards import mismatch
 from ..._ir.op import FLOAT32
 from ..._ops.resize import Resize
-from ..._ops.window import spread
-from ..._tracing.sizes import Integer, Size, combined
-from .writer_graph import Graph, Tensor, fixed
+from .builder import GraphBuilder, ValueInfo, exports, fixed
 
 _COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
 
 
-def _target_sizes(op: Resize, x: Tensor) -> list[Integer]:
-    shape: Any = x.shape
-    if op.sizes is not None:
-        sizes: Any = op.sizes
-        return list(spread("size", sizes, shape))
-    factors = fixed(spread("scale", op.scales, shape))
-    return [
-        size * int(factor) if factor == math.floor(factor) else combined("scale", size, factor)
-        for size, factor in zip(shape[2:], factors)
-    ]
+def _whole_factor(size: int, target: int) -> int | None:
+    factor = target // size
+    return factor if is_static([factor]) and factor * size == target else None
 
 
-def _whole_factor(size: Integer, target: Integer) -> int | None:
-    if isinstance(size, int) and isinstance(target, int):
-        return None if target % size else target // size
-    if isinstance(target, Size) and target.kind == "multiply" and target.operands[0] == size:
-        return target.operands[1] if isinstance(target.operands[1], int) else None
-    return 1 if target == size else None
-
-
-def _spatial(graph: Graph, op: Resize, x: Tensor) -> str:
-    sizes = _target_sizes(op, x)
+def _spatial(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str:
+    sizes = list(graph.result.shape[2:])
     factors = list(map(_whole_factor, x.shape[2:], sizes))
     options = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
     if op.mode == "nearest":
@@ -49,7 +33,7 @@ def _spatial(graph: Graph, op: Resize, x: Tensor) -> str:
     return graph.add("Resize", x, "", scales, **options)
 
 
-def _nearest_cells(graph: Graph, x: Tensor, targets: list[Integer]) -> str:
+def _nearest_cells(graph: GraphBuilder, x: ValueInfo, targets: list[int]) -> str:
     """In integers: runtimes work out a Resize's positions in float32, which breaks ties anyhow."""
     y = x.name
     for axis, (size, target) in enumerate(zip(x.shape[2:], targets), 2):
@@ -62,9 +46,9 @@ def _nearest_cells(graph: Graph, x: Tensor, targets: list[Integer]) -> str:
     return y
 
 
-def _standard(graph: Graph, op: Resize, x: Tensor) -> str | None:
+def _standard(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str | None:
     """A Resize, if this opset has one for it."""
-    sizes, scales = zip(*op.targets(x.shape))  # type: ignore[arg-type]
+    sizes, scales = zip(*op.targets(x.shape))
     has_sizes, has_scales = (set(entries) != {None} for entries in (sizes, scales))
     coordinates = op.coordinates
     if coordinates == "half_pixel_symmetric" and all(n is None or n % 1 == 0 for n in scales):
@@ -84,13 +68,18 @@ def _standard(graph: Graph, op: Resize, x: Tensor) -> str | None:
     return graph.add("Resize", x, "", factors, **options)
 
 
-def _resize(graph: Graph, op: Resize, x: Tensor) -> str:
+@exports(Resize)
+def _write_resize(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str:
     if op.is_spatial:
         return _spatial(graph, op, x)
+    if x.ndim > 2 and (batch := op.targets(x.shape)[0][0]) is not None:
+        mismatch(
+            x.shape[0], batch
+        )  # constant sizes tie the batch, which is not meant to be resized
     if y := _standard(graph, op, x):
         return y
     y = x.name
-    for axis, (size, scale) in enumerate(op.targets(x.shape)):  # type: ignore[arg-type]
+    for axis, (size, scale) in enumerate(op.targets(x.shape)):
         if size is None and scale in (None, 1):
             continue
         (length,) = fixed([x.shape[axis]])
@@ -105,6 +94,3 @@ def _resize(graph: Graph, op: Resize, x: Tensor) -> str:
         y = graph.add("MatMul", graph.add("Transpose", y, perm=order), matrix)
         y = graph.add("Transpose", y, perm=order)
     return y
-
-
-TRANSLATIONS: dict[type, Any] = {Resize: _resize}

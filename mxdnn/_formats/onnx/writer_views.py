@@ -6,47 +6,55 @@ from typing import Any
 
 import numpy as np
 
+from ..._ir.dim import Dim, is_static
 from ..._native import indexing
 from ..._ops.broadcast import Broadcast
 from ..._ops.concat import Concat, Split
 from ..._ops.copy import Cast, Copy
 from ..._ops.rearrange import DepthToSpace, Pad, Remap, Tile
 from ..._ops.views import Gather, Index, IndexGradient, Item, Reshape, Span, Transpose
-from ..._tracing.sizes import Integer, Size
-from .writer_graph import END, INT64, Graph, Tensor, fixed, is_fixed
+from .builder import END, GraphBuilder, ValueInfo, exports, fixed
+from .size_arithmetic import INT64
 
 _WHOLE = Span(None, None, None)
 
 
-def _cast(graph: Graph, op: Cast | Copy, x: Tensor) -> str:
+@exports(Cast, Copy)
+def _write_cast(graph: GraphBuilder, op: Cast | Copy, x: ValueInfo) -> str:
     return graph.cast(x, graph.result.dtype)
 
 
-def _reshape(graph: Graph, op: Reshape, x: Tensor) -> str:
+@exports(Reshape)
+def _write_reshape(graph: GraphBuilder, op: Reshape, x: ValueInfo) -> str:
     return graph.reshape(x, graph.result.shape if 0 in graph.result.shape else op.shape)
 
 
-def _transpose(graph: Graph, op: Transpose, x: Tensor) -> str:
+@exports(Transpose)
+def _write_transpose(graph: GraphBuilder, op: Transpose, x: ValueInfo) -> str:
     order = indexing.permutation(op.axes, x.ndim)
     return graph.add("Transpose", x, perm=order) if order else x.name
 
 
-def _broadcast(graph: Graph, op: Broadcast, x: Tensor) -> str:
+@exports(Broadcast)
+def _write_broadcast(graph: GraphBuilder, op: Broadcast, x: ValueInfo) -> str:
     return graph.add("Expand", x, graph.integers(op.shape))
 
 
-def _concat(graph: Graph, op: Concat, *arrays: Tensor) -> str:
+@exports(Concat)
+def _write_concat(graph: GraphBuilder, op: Concat, *arrays: ValueInfo) -> str:
     return graph.add("Concat", *(graph.cast(x, graph.result.dtype) for x in arrays), axis=op.axis)
 
 
-def _split(graph: Graph, op: Split, x: Tensor) -> list[str]:
+@exports(Split)
+def _write_split(graph: GraphBuilder, op: Split, x: ValueInfo) -> list[str]:
     if isinstance(op.sections, int):
         return graph.add_several("Split", [x], op.sections, axis=op.axis)
     bounds = itertools.pairwise([0, *op.sections, END])
     return [graph.slice(x, {op.axis: (start, end, 1)}) for start, end in bounds]
 
 
-def _depth_to_space(graph: Graph, op: DepthToSpace, x: Tensor) -> str:
+@exports(DepthToSpace)
+def _write_depth_to_space(graph: GraphBuilder, op: DepthToSpace, x: ValueInfo) -> str:
     return graph.add("DepthToSpace", x, blocksize=op.block, mode=op.mode)
 
 
@@ -57,40 +65,43 @@ def _for_every_axis(items: Sequence[Any], ndim: int) -> list[Any]:
     return [*items[:rest], *[_WHOLE] * (ndim - named), *items[rest + 1 :]]
 
 
-def _sliced(graph: Graph, x: Tensor, items: Sequence[Any]) -> str:
+def _sliced(graph: GraphBuilder, x: ValueInfo, items: Sequence[Any]) -> str:
     """Applies the slices and the new axes, so that there is an axis for each item."""
-    flips: dict[int, tuple[Integer, Integer, Integer]] = {}
-    spans: dict[int, tuple[Integer, Integer, Integer]] = {}
+    flips: dict[int, tuple[int, int, int]] = {}
+    spans: dict[int, tuple[int, int, int]] = {}
     for axis, item in enumerate(item for item in items if item is not None):
         if not isinstance(item, Span):
             continue
         start, stop, step = item
-        (step,) = fixed([step or 1])
+        step = 1 if step is None else int(step)
         if step < 0:  # going backwards, ONNX clamps a start that is out of range unlike NumPy
             flips[axis] = -1, -END, -1
             start, stop = (None if n is None else -1 - n for n in (start, stop))
-        if (span := (start or 0, END if stop is None else stop, abs(step))) != (0, END, 1):
+        span = 0 if start is None else start, END if stop is None else stop, abs(step)
+        if span != (0, END, 1):
             spans[axis] = span
     y = graph.slice(graph.slice(x, flips), spans)
     new = [axis for axis, item in enumerate(items) if item is None]
     return graph.add("Unsqueeze", y, graph.integers(new)) if new else y
 
 
-def _index(graph: Graph, op: Index, x: Tensor) -> str:
+@exports(Index)
+def _write_index(graph: GraphBuilder, op: Index, x: ValueInfo) -> str:
     items = _for_every_axis(op.items, x.ndim)
     y = _sliced(graph, x, items)
     for axis, item in reversed(list(enumerate(items))):
-        if isinstance(item, int | Size):
+        if isinstance(item, int | Dim):
             y = graph.add("Gather", y, graph.scalar(item), axis=axis)
     return y
 
 
-def _index_gradient(graph: Graph, op: IndexGradient, dy: Tensor) -> str:
+@exports(IndexGradient)
+def _write_index_gradient(graph: GraphBuilder, op: IndexGradient, dy: ValueInfo) -> str:
     steps, shape = fixed(op.steps), list(dy.shape)
     if 0 in shape:
         return graph.add("Expand", graph.constant(0), graph.integers(op.shape))
     y = graph.slice(dy, {axis: (-1, -END, -1) for axis, step in enumerate(steps) if step < 0})
-    pairs: list[tuple[Integer, Integer]] = []
+    pairs: list[tuple[int, int]] = []
     for axis, (size, count, start, step) in enumerate(zip(op.shape, dy.shape, op.starts, steps)):
         if abs(step) > 1 and count != 1:  # zeros go after each cell, along a new axis
             gaps = [(0, (abs(step) - 1) * (n == axis + 1)) for n in range(dy.ndim + 1)]
@@ -103,27 +114,32 @@ def _index_gradient(graph: Graph, op: IndexGradient, dy: Tensor) -> str:
     return graph.pad(y, pairs)
 
 
-def _pick(graph: Graph, op: Gather, x: Tensor, *indices: Tensor) -> str:
+@exports(Gather)
+def _write_gather(graph: GraphBuilder, op: Gather, x: ValueInfo, *indices: ValueInfo) -> str:
     arrays = dict(zip(op.places, indices))
-    given: list[Item | Tensor] = [arrays.get(place, item) for place, item in enumerate(op.items)]
-    items = _for_every_axis(given, x.ndim)
+    entries: list[Item | ValueInfo] = [
+        arrays.get(place, item) for place, item in enumerate(op.items)
+    ]
+    items = _for_every_axis(entries, x.ndim)
     y = _sliced(graph, x, items)
-    picks = {
-        axis: graph.cast(item, INT64) if isinstance(item, Tensor) else graph.scalar(item)
+    selected = {
+        axis: graph.cast(item, INT64) if isinstance(item, ValueInfo) else graph.scalar(item)
         for axis, item in enumerate(items)
-        if isinstance(item, Tensor | int | Size)
+        if isinstance(item, ValueInfo | int | Dim)
     }
-    first = min(picks)
-    if len(picks) == 1:
-        return graph.add("Gather", y, picks[first], axis=first)
-    shape = graph.add("Shape", graph.add("Max", *picks.values()))
+    first = min(selected)
+    if len(selected) == 1:
+        return graph.add("Gather", y, selected[first], axis=first)
+    shape = graph.add("Shape", graph.add("Max", *selected.values()))
     last = graph.integers([-1])
-    columns = [graph.add("Unsqueeze", graph.add("Expand", p, shape), last) for p in picks.values()]
-    others = [axis for axis in range(len(items)) if axis not in picks]
-    y = graph.add("Transpose", y, perm=[*picks, *others])
+    columns = [
+        graph.add("Unsqueeze", graph.add("Expand", p, shape), last) for p in selected.values()
+    ]
+    others = [axis for axis in range(len(items)) if axis not in selected]
+    y = graph.add("Transpose", y, perm=[*selected, *others])
     y = graph.add("GatherND", y, graph.add("Concat", *columns, axis=-1))
-    # NumPy leaves the picked axes in front unless their indices stand side by side.
-    places = [n for n, item in enumerate(given) if isinstance(item, Tensor | int | Size)]
+    # NumPy leaves the indexed axes in front unless their indices stand side by side.
+    places = [n for n, item in enumerate(entries) if isinstance(item, ValueInfo | int | Dim)]
     if places[-1] - places[0] >= len(places) or not first:
         return y
     count, axes = graph.result.ndim - len(others), range(graph.result.ndim)
@@ -131,20 +147,22 @@ def _pick(graph: Graph, op: Gather, x: Tensor, *indices: Tensor) -> str:
     return graph.add("Transpose", y, perm=order)
 
 
-def _remap(graph: Graph, op: Remap, x: Tensor) -> str:
-    # One cell of padding at the end is what the position -1 then picks.
-    y = graph.pad(x, [(0, int(-1 in (given or ()))) for given in op.positions])
-    for axis, given in enumerate(op.positions):
-        if given is not None:
-            y = graph.add("Gather", y, graph.integers(given), axis=axis)
+@exports(Remap)
+def _write_remap(graph: GraphBuilder, op: Remap, x: ValueInfo) -> str:
+    # One cell of padding at the end is what the position -1 then selects.
+    y = graph.pad(x, [(0, int(-1 in (cells or ()))) for cells in op.positions])
+    for axis, cells in enumerate(op.positions):
+        if cells is not None:
+            y = graph.add("Gather", y, graph.integers(cells), axis=axis)
     return y
 
 
-def _tile(graph: Graph, op: Tile, x: Tensor) -> str:
+@exports(Tile)
+def _write_tile(graph: GraphBuilder, op: Tile, x: ValueInfo) -> str:
     return graph.add("Tile", x, graph.integers(op.repeats)) if op.repeats else x.name
 
 
-def _wrap(graph: Graph, x: Tensor, pairs: Sequence[tuple[Integer, Integer]]) -> str:
+def _wrap(graph: GraphBuilder, x: ValueInfo, pairs: Sequence[tuple[int, int]]) -> str:
     """Pad has this mode only from opset 19."""
     y = x.name
     for axis, (size, (before, after)) in enumerate(zip(x.shape, pairs)):
@@ -154,36 +172,18 @@ def _wrap(graph: Graph, x: Tensor, pairs: Sequence[tuple[Integer, Integer]]) -> 
     return y
 
 
-def _pad(graph: Graph, op: Pad, x: Tensor) -> str:
-    shape: Any = x.shape
-    pairs = list(op.pairs(shape))
+@exports(Pad)
+def _write_pad(graph: GraphBuilder, op: Pad, x: ValueInfo) -> str:
+    pairs = list(op.pairs(x.shape))
     if op.mode == "constant":
         return graph.pad(x, pairs, op.value)
     if op.mode == "wrap":
         return _wrap(graph, x, pairs)
     y = x.name
-    for axis, (size, pair) in enumerate(zip(shape, pairs)):
+    for axis, (size, pair) in enumerate(zip(x.shape, pairs)):
         # Runtimes refuse to reflect more than once.
-        if op.mode == "reflect" and is_fixed([size, *pair]) and max(pair) >= size:
-            picks = np.pad(np.arange(size), pair, "reflect")
-            y, pairs[axis] = graph.add("Gather", y, graph.integers(picks), axis=axis), (0, 0)
+        if op.mode == "reflect" and is_static([size, *pair]) and max(pair) >= size:
+            cells = np.pad(np.arange(size), pair, "reflect")
+            y, pairs[axis] = graph.add("Gather", y, graph.integers(cells), axis=axis), (0, 0)
     widths = [width for side in zip(*pairs) for width in side]
-    return graph.add("Pad", y, graph.integers(widths), mode=op.mode) if any(widths) else y
-
-
-TRANSLATIONS = {
-    Broadcast: _broadcast,
-    Cast: _cast,
-    Concat: _concat,
-    Copy: _cast,
-    DepthToSpace: _depth_to_space,
-    Index: _index,
-    IndexGradient: _index_gradient,
-    Pad: _pad,
-    Gather: _pick,
-    Remap: _remap,
-    Reshape: _reshape,
-    Split: _split,
-    Tile: _tile,
-    Transpose: _transpose,
-}
+    return y if set(widths) <= {0} else graph.add("Pad", y, graph.integers(widths), mode=op.mode)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._ir.dim import is_static, maximum, minimum
 from ..._ops.arguments import along
 from ..._ops.convolution import Convolution, Deconvolution
 from ..._ops.pooling import Pooling
 from ..._ops.window import Axes, Axis, Window, spread
-from ..._tracing.sizes import combined
-from .writer_graph import Graph, Operand, Tensor, fixed, is_fixed, name_of
+from .builder import GraphBuilder, Operand, ValueInfo, exports, fixed, name_of
 
 _MAY_VANISH = {
     *("Add", "Sub", "Mul", "Div", "Cast", "Identity"),
@@ -23,22 +23,15 @@ _MAY_VANISH = {
 """What an optimiser removes wherever it changes nothing."""
 
 
-def _axes(window: Window, x: Tensor, weight: Tensor | None = None) -> Axes:
-    """Their `before` and `after` may be Sizes."""
-    shapes: list[Any] = [x.shape, weight and fixed(weight.shape)]
-    if isinstance(window.pad, tuple):
-        pads = tuple(pad if isinstance(pad, tuple) else (pad, pad) for pad in window.pad)
-    else:
-        pad = 0 if isinstance(window.pad, str) else window.pad
-        pads = ((pad, pad),) * (x.ndim - 2)
-    axes = Window(window.kernel, window.stride, window.dilate, pads).axes(*shapes)
-    fixed([n for axis in axes for n in axis[:3]])
-    return axes
+def _axes(window: Window, x: ValueInfo, weight: ValueInfo | None = None) -> Axes:
+    """Only their `before` and `after` may be Dims."""
+    axes = window.axes(x.shape, weight.shape if weight else None)
+    return tuple(Axis._make([*fixed(axis[:3]), *axis[3:]]) for axis in axes)
 
 
-def _sliding(window: Window, x: Tensor, weight: Tensor | None = None) -> Axes:
-    def same(axis: Axis, size: Any) -> Axis:
-        total: Any = combined("maximum", axis.reach - 1 - (size - 1) % axis.stride, 0)
+def _sliding(window: Window, x: ValueInfo, weight: ValueInfo | None = None) -> Axes:
+    def same(axis: Axis, size: int) -> Axis:
+        total = maximum(axis.reach - 1 - (size - 1) % axis.stride, 0)
         return axis._replace(before=total // 2, after=total - total // 2)
 
     axes = _axes(window, x, weight)
@@ -55,54 +48,57 @@ def _attributes(axes: Axes, **others: Any) -> dict[str, Any]:
     return {"kernel_shape": kernel, "strides": stride, **dilations, **others}
 
 
-def _padded(graph: Graph, x: Operand, axes: Axes, fill: Any = 0) -> str:
+def _padded(graph: GraphBuilder, x: Operand, axes: Axes, fill: Any = 0) -> str:
     return graph.pad(x, [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)], fill)
 
 
 def _is_auto_padded(window: Window, axes: Axes) -> bool:
     """Runtimes disagree about SAME_UPPER with a dilation, or with a stride beyond the kernel."""
     is_plain = all(axis.dilate == 1 and axis.stride <= axis.kernel for axis in axes)
-    return window.pad == "same" and is_plain and not is_fixed(_pads(axes))
+    return window.pad == "same" and is_plain and not is_static(_pads(axes))
 
 
-def _convolution(graph: Graph, op: Convolution, x: Tensor, weight: Tensor, *bias: Tensor) -> str:
+@exports(Convolution)
+def _write_convolution(
+    graph: GraphBuilder, op: Convolution, x: ValueInfo, weight: ValueInfo, *bias: ValueInfo
+) -> str:
     axes = _sliding(op.window, x, weight)
     attributes = _attributes(axes, group=op.groups)
     if _is_auto_padded(op.window, axes):
         return graph.add("Conv", x, weight, *bias, auto_pad="SAME_UPPER", **attributes)
-    if is_fixed(_pads(axes)):
+    if is_static(_pads(axes)):
         return graph.add("Conv", x, weight, *bias, pads=_pads(axes), **attributes)
     return graph.add("Conv", _padded(graph, x, axes), weight, *bias, **attributes)
 
 
-def _cropping(op: Deconvolution, x: Tensor, weight: Tensor) -> Axes:
-    def to_target(axis: Axis, size: Any, target: Any) -> Axis:
+def _cropping(op: Deconvolution, x: ValueInfo, weight: ValueInfo) -> Axes:
+    def to_target(axis: Axis, size: int, target: int) -> Axis:
         excess = axis._replace(before=0, after=0).extent(size) - target
-        before: Any = combined("maximum", (excess + 1) // 2, 0)
+        before = maximum((excess + 1) // 2, 0)
         return axis._replace(before=before, after=excess - before)
 
-    shape: Any = x.shape
-    axes = _axes(op.window, x, weight)
+    shape, axes = x.shape, _axes(op.window, x, weight)
     if op.target_shape is not None:
         targets = spread("target_shape", op.target_shape, shape)
         return tuple(map(to_target, axes, shape[2:], targets))
     if op.window.pad == "same":  # this crops alike at every size
-        return op.geometry((1,) * x.ndim, fixed(weight.shape))[0]  # type: ignore[arg-type]
+        return op.geometry((1,) * x.ndim, weight.shape)[0]
     extras = spread("adj", op.adj, shape)
     return tuple(axis._replace(after=axis.after - extra) for axis, extra in zip(axes, extras))
 
 
-def _deconvolution(
-    graph: Graph, op: Deconvolution, x: Tensor, weight: Tensor, *bias: Tensor
+@exports(Deconvolution)
+def _write_deconvolution(
+    graph: GraphBuilder, op: Deconvolution, x: ValueInfo, weight: ValueInfo, *bias: ValueInfo
 ) -> str:
     axes = _cropping(op, x, weight)
     attributes = _attributes(axes, group=op.groups)
-    if is_fixed(_pads(axes)) and all(-axis.after < axis.stride for axis in axes):
+    if is_static(_pads(axes)) and all(-axis.after < axis.stride for axis in axes):
         attributes["pads"] = [max(pad, 0) for pad in _pads(axes)]
         attributes["output_padding"] = [max(-axis.after, 0) for axis in axes]
         return graph.add("ConvTranspose", x, weight, *bias, **attributes)
     # One cell more than the result needs, so that every slice can end at a negative position.
-    extras = [combined("maximum", -axis.after, 0) + 1 for axis in axes]
+    extras = [maximum(-axis.after, 0) + 1 for axis in axes]
     y = graph.add("ConvTranspose", x, weight, **attributes)
     y = graph.pad(y, [(0, 0), (0, 0), *((0, extra) for extra in extras)])
     spans = ((axis.before, -(axis.after + extra), 1) for axis, extra in zip(axes, extras))
@@ -112,26 +108,27 @@ def _deconvolution(
 
 def _rounded_down(op: Pooling, axis: Axis) -> Axis:
     """The padding that gives as many windows when rounding down, as `ceil_mode` is ambiguous."""
-    after: Any = axis.after + axis.stride - 1
+    after = axis.after + axis.stride - 1
     if op.convention == "ceil":
-        after = combined("maximum", combined("minimum", after, axis.reach - 1), axis.after - 1)
+        after = maximum(minimum(after, axis.reach - 1), axis.after - 1)
     return axis._replace(after=after)
 
 
-def _pooling(graph: Graph, op: Pooling, x: Tensor) -> str:
+@exports(Pooling)
+def _write_pooling(graph: GraphBuilder, op: Pooling, x: ValueInfo) -> str:
     if op.pool_type == "lp":
         (p,) = fixed([op.p])
         powers = x._replace(name=graph.add("Pow", x, graph.constant(p)))
-        total = _pooling(graph, Pooling("sum", op.window, op.convention), powers)
+        total = _write_pooling(graph, Pooling("sum", op.window, op.convention), powers)
         return graph.add("Pow", total, graph.constant(1 / p))
     if op.window is None:
         if op.pool_type == "sum":
             return graph.add("ReduceSum", x, graph.integers(range(2, x.ndim)))
         return graph.add("GlobalMaxPool" if op.pool_type == "max" else "GlobalAveragePool", x)
 
-    given = axes = _sliding(op.window, x)
+    declared = axes = _sliding(op.window, x)
     if op.convention != "valid" and op.window.pad != "same":
-        axes = tuple(_rounded_down(op, axis) for axis in given)
+        axes = tuple(_rounded_down(op, axis) for axis in declared)
     padding: dict[str, Any] = {"pads": _pads(axes)} if _holds_its_padding(axes) else {}
     if _is_auto_padded(op.window, axes):
         padding = {"auto_pad": "SAME_UPPER"}
@@ -143,35 +140,35 @@ def _pooling(graph: Graph, op: Pooling, x: Tensor) -> str:
     if op.pool_type == "sum":
         return _sums(graph, _padded(graph, x, axes), axes, x.shape[1])
     is_dense = all(axis.dilate == 1 for axis in axes)
-    if padding and is_dense and (axes == given or not op.count_include_pad):
+    if padding and is_dense and (axes == declared or not op.count_include_pad):
         padding["count_include_pad"] = int(op.count_include_pad)
         return _pool(graph, "AveragePool", x, **_attributes(axes, **padding))
-    return _averages(graph, x, axes, given if op.count_include_pad else ())
+    return _averages(graph, x, axes, declared if op.count_include_pad else ())
 
 
-def _pool(graph: Graph, kind: str, x: Operand, **attributes: Any) -> str:
+def _pool(graph: GraphBuilder, kind: str, x: Operand, **attributes: Any) -> str:
     """ONNX Runtime 1.20 to 1.23 take a Pad into the pool after it, which changes what it means.
 
     A Concat of the one input keeps them apart.
     """
     source = name_of(x)
     for node in reversed(graph.nodes):
-        if source in node.output:
+        if source in node.outputs:
             if node.op_type == "Pad":
                 x = graph.add("Concat", x, axis=0)
             if node.op_type not in _MAY_VANISH:
                 break
-            source = node.input[0]
+            source = node.inputs[0]
     return graph.add(kind, x, **attributes)
 
 
 def _holds_its_padding(axes: Axes) -> bool:
     """Whether every window meets the input, which runtimes insist on."""
     limits = [axis.kernel if axis.dilate == 1 else 1 for axis in axes] * 2
-    return is_fixed(_pads(axes)) and all(pad < limit for pad, limit in zip(_pads(axes), limits))
+    return is_static(_pads(axes)) and all(pad < limit for pad, limit in zip(_pads(axes), limits))
 
 
-def _sums(graph: Graph, padded: str, axes: Axes, channels: Any) -> str:
+def _sums(graph: GraphBuilder, padded: str, axes: Axes, channels: int) -> str:
     kernel: Sequence[int] = [axis.kernel for axis in axes]
     if all(axis.dilate == 1 for axis in axes):
         means = _pool(graph, "AveragePool", padded, **_attributes(axes))
@@ -180,13 +177,12 @@ def _sums(graph: Graph, padded: str, axes: Axes, channels: Any) -> str:
     return graph.add("Conv", padded, ones, **_attributes(axes, group=channels))
 
 
-def _averages(graph: Graph, x: Tensor, axes: Axes, counted: Axes) -> str:
+def _averages(graph: GraphBuilder, x: ValueInfo, axes: Axes, counted: Axes) -> str:
     """`counted` has the padding that counts as cells, if any does."""
     source, overhang = x.name, axes
     if counted:
         counted = tuple(
-            own._replace(after=combined("minimum", own.after, axis.after))  # type: ignore[arg-type]
-            for own, axis in zip(counted, axes)
+            own._replace(after=minimum(own.after, axis.after)) for own, axis in zip(counted, axes)
         )
         overhang = tuple(
             a._replace(before=0, after=a.after - c.after) for a, c in zip(axes, counted)
@@ -198,6 +194,3 @@ def _averages(graph: Graph, x: Tensor, axes: Axes, counted: Axes) -> str:
     cells = _padded(graph, _padded(graph, cells, counted, 1) if counted else cells, overhang)
     counts = graph.add("Max", _sums(graph, cells, axes, 1), graph.constant(1))
     return graph.add("Div", _sums(graph, _padded(graph, x, axes), axes, x.shape[1]), counts)
-
-
-TRANSLATIONS = {Convolution: _convolution, Deconvolution: _deconvolution, Pooling: _pooling}
