@@ -1,5 +1,6 @@
 """What a file may ask for. A few bytes can declare any size, so its own length bounds nothing."""
 
+import functools
 import math
 from collections.abc import Iterable
 
@@ -14,7 +15,7 @@ from .._ops.matmul import FullyConnected, MatMul
 from .._ops.pooling import Pooling
 
 _FREE_ELEMENTS = 1 << 28
-_ELEMENTS_FOR_EACH_GIVEN = 1 << 12
+_ELEMENTS_FOR_EACH_OF_A_LEAF = 1 << 12
 _LARGEST_VALUES_IN_ALL = 8
 _TERMS_FOR_EACH_ELEMENT = 1 << 10
 _LONGEST_OVERHANG = 1 << 16
@@ -25,12 +26,12 @@ _HEAVY = Convolution, Deconvolution, FullyConnected, MatMul, Pooling
 class Allowance:
     """How large the values of one trace may be. It grows with the inputs and the weights."""
 
-    def __init__(self, given: Iterable[Symbol]) -> None:
-        given = list(given)
-        self._checked = {x._node for x in given}
+    def __init__(self, leaves: Iterable[Symbol]) -> None:
+        leaves = list(leaves)
+        self._checked = {x._node for x in leaves}
         self._assumed: set[tuple[int, int]] = set()
-        self._elements = _FREE_ELEMENTS + _ELEMENTS_FOR_EACH_GIVEN * sum(
-            _extent(x.shape) for x in given
+        self._elements = _FREE_ELEMENTS + _ELEMENTS_FOR_EACH_OF_A_LEAF * sum(
+            _extent(x.shape) for x in leaves
         )
         self._spent, self._most_spent = 0, _LARGEST_VALUES_IN_ALL * estimate(self._elements)
 
@@ -90,6 +91,7 @@ class Allowance:
         return violated(count > factor * self._elements)
 
 
+@functools.lru_cache(256)
 def _extent(shape: Shape) -> int:
     """An empty axis counts as one, since a sum along it would fill the others."""
     return math.prod(maximum(size, 1) for size in shape)

@@ -106,6 +106,7 @@ def _add(a: int, b: int) -> int:
     return _from_terms(terms)
 
 
+@_remembered
 def _subtract(a: int, b: int) -> int:
     return _add(a, -b)
 
@@ -166,6 +167,7 @@ def _mod(a: int, b: int) -> int:
     return a - a // b * b
 
 
+@_remembered
 def _less(a: int, b: int) -> int:
     return minimum(maximum(b - a, 0), 1)
 
@@ -205,7 +207,7 @@ class Dim(_Integer):
         return maximum(self, -self)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Dim) and self.terms == other.terms
+        return self is other or (isinstance(other, Dim) and self.terms == other.terms)
 
     def __ne__(self, other: object) -> bool:
         return not self == other

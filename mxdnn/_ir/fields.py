@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 _Leaf = TypeVar("_Leaf")
@@ -12,8 +13,15 @@ def parts(value: Any) -> tuple[Any, ...] | None:
     """The fields of an operator or of one of its parameters, or None if it has none."""
     if isinstance(value, tuple):
         return value
-    if is_dataclass(value) and type(value).__module__.startswith("mxdnn."):
-        return tuple(getattr(value, entry.name) for entry in fields(value))
+    kind: type = type(value)
+    names = _field_names(kind)
+    return None if names is None else tuple([getattr(value, name) for name in names])
+
+
+@lru_cache(1024)
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    if is_dataclass(kind) and kind.__module__.startswith("mxdnn."):
+        return tuple(entry.name for entry in fields(kind))
     return None
 
 

@@ -16,7 +16,7 @@ cdef class Plan:
     cdef readonly size_t arena_bytes
     cdef double nanoseconds
     cdef bint accumulates
-    cdef list idle_runners
+    cdef list idle_workspaces
     cdef int team
     cdef Footprint footprint
 

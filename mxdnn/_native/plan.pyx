@@ -32,12 +32,12 @@ cdef set all_caches = set()  # of weak references: a WeakSet is not thread-safe
 # Taking the GIL back can mean a wait of milliseconds, which brief work would never repay.
 cdef double WORTH_RELEASING_THE_GIL = 10_000
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
-cdef Py_ssize_t IDLE_RUNNERS = 16
+cdef Py_ssize_t IDLE_WORKSPACES = 16
 cdef size_t ARENA_WORTH_KEEPING = 16 << 10  # the pool costs as much as a kernel this small
 
 cdef size_t OPERAND_BYTES = 1 << 10  # mostly oneDNN's memory object
 
-MEMORY_LIMIT = 1536 << 20  # for the footprints of all plans
+MEMORY_LIMIT = 2 << 30  # for the footprints of all plans
 cdef Py_ssize_t ALWAYS_KEPT = 32  # entries of a cache, whatever they hold
 cdef size_t footprints_kept = 0  # when plans were last dropped for their memory
 
@@ -68,7 +68,7 @@ cdef int record(tuple profiles, op, impl, reason, double seconds, node) except -
 
 
 @cython.final
-cdef class Runner:
+cdef class Workspace:
     """What one running call needs to itself."""
 
     cdef csrc.mx_runner *handles
@@ -173,7 +173,7 @@ cdef class Plan:
         self.constants, self.overlap_rules = tuple(constants), tuple(overlap_rules)
         self.arena_bytes, self.accumulates = arena_bytes, accumulates
         self.nanoseconds = sum([step.nanoseconds for step in steps])
-        self.idle_runners, self.team = [], max([step.threads for step in steps], default=1)
+        self.idle_workspaces, self.team = [], max([step.threads for step in steps], default=1)
         self.program.flushes_denormals = flushes_denormals
 
         cdef Constant constant
@@ -268,18 +268,19 @@ cdef class Plan:
         return 0
 
     cdef int replay(self, list slots, tuple profiles) except -1:
-        cdef Runner runner
+        cdef Workspace workspace
         cdef Py_ssize_t count = len(slots), index
-        runner = self.idle_runners.pop() if self.idle_runners else Runner(self, count + 1)
-        cdef Buffer arena = runner.arena
+        cdef list idle = self.idle_workspaces
+        workspace = idle.pop() if idle else Workspace(self, count + 1)
+        cdef Buffer arena = workspace.arena
         if arena is None and self.arena_bytes:
             arena = allocate(self.arena_bytes)
             if self.arena_bytes <= ARENA_WORTH_KEEPING:
-                runner.arena = arena
+                workspace.arena = arena
         for index in range(count):
-            runner.addresses[index] = (<Array>slots[index]).data
+            workspace.addresses[index] = (<Array>slots[index]).data
         if arena is not None:
-            runner.addresses[count] = arena.data
+            workspace.addresses[count] = arena.data
             slots.append(arena)
 
         if self.team > 1:
@@ -287,7 +288,7 @@ cdef class Plan:
 
         cdef int position = 0
         cdef dnnl_status_t status = 0
-        cdef double *seconds = runner.seconds if profiles else NULL
+        cdef double *seconds = workspace.seconds if profiles else NULL
         cdef const csrc.mx_step *step
         cdef Label done
         while position < self.program.step_count:
@@ -295,13 +296,14 @@ cdef class Plan:
             if step.primitive == NULL and step.routine == NULL:
                 started = perf_counter()
                 self.call_host(position, slots)
-                runner.seconds[position] = perf_counter() - started
+                workspace.seconds[position] = perf_counter() - started
                 position += 1
             elif self.nanoseconds < WORTH_RELEASING_THE_GIL:
-                status = csrc.mx_replay(runner.handles, runner.addresses, &position, 0, seconds)
+                status = csrc.mx_replay(
+                    workspace.handles, workspace.addresses, &position, 0, seconds)
             else:
                 with nogil:
-                    status = csrc.mx_replay(runner.handles, runner.addresses, &position,
+                    status = csrc.mx_replay(workspace.handles, workspace.addresses, &position,
                                             SECONDS_BETWEEN_SIGNAL_CHECKS, seconds)
                 PyErr_CheckSignals()
             check(status)
@@ -311,8 +313,8 @@ cdef class Plan:
                 if done.op:
                     impl = done.kernel.impl
                     record(profiles, done.op, impl, done.reason, seconds[index], done.node)
-        if len(self.idle_runners) < IDLE_RUNNERS:
-            self.idle_runners.append(runner)
+        if len(idle) < IDLE_WORKSPACES:
+            idle.append(workspace)
         return 0
 
     cdef int call_host(self, int index, list slots) except -1:

@@ -104,15 +104,15 @@ class Builder(Emitter):
         return fragment.add_to(blocks, self.steps, self._converted, self.precision.sources, node)
 
     def _apply(self, op: Op, inputs: Sequence[Value], node: str | None) -> list[Value]:
-        given = [value.spec for value in inputs]
-        specs: tuple[Spec, ...] = several(op.infer(*given))
+        operands = [value.spec for value in inputs]
+        specs: tuple[Spec, ...] = several(op.infer(*operands))
         descs = [packed(*spec) for spec in specs]
         if op.is_pure and not any(desc.nbytes for desc in descs):
             return [self.new(desc) for desc in descs]
 
         require_headroom()
-        terms = op.terms(*given)
-        nbytes = sum(spec.size * spec.dtype.itemsize for spec in (*given, *specs))
+        terms = op.terms(*operands)
+        nbytes = sum(spec.size * spec.dtype.itemsize for spec in (*operands, *specs))
         work = nbytes / BYTES_PER_NANOSECOND + specs[0].size * terms / TERMS_PER_NANOSECOND
         outer, first_step = self.task, len(self.steps)
         self.task = Task(op.name, node, work)
@@ -173,13 +173,13 @@ class Builder(Emitter):
     def _on_quantized_values(
         self, op: Op, inputs: Sequence[Value], descs: list[Desc]
     ) -> list[Value]:
-        narrow = [known for value in inputs if (known := self.precision.source(value))]
-        all_qparams = {known.qparams for known in narrow}
-        if len(narrow) == len(inputs) and len(all_qparams) == 1:
+        sources = [known for value in inputs if (known := self.precision.source(value))]
+        all_qparams = {known.qparams for known in sources}
+        if len(sources) == len(inputs) and len(all_qparams) == 1:
             (qparams,) = all_qparams
             if qparams.is_uniform and op.keeps(qparams) and all(desc.nbytes for desc in descs):
                 with suppress(Declined):
-                    results = several(self.lower(op, *(known.value for known in narrow)))
+                    results = several(self.lower(op, *(known.value for known in sources)))
                     return [self.precision.dequantize(y, qparams) for y in results]
         return []
 

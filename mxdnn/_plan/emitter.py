@@ -277,7 +277,7 @@ def dense_desc(x: Value) -> Desc:
 
 
 def layouts(x: Value) -> Iterator[Desc]:
-    """The layouts to offer a primitive for `x`: its own, then those that every kernel knows."""
+    """The candidate layouts for `x`: its own, then those that every kernel knows."""
     common = [channels_last(x.shape, x.dtype)] if x.ndim > 2 else []
     return iter(dict.fromkeys([dense_desc(x), *common, packed(x.shape, x.dtype)]))
 

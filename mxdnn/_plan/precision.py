@@ -1,9 +1,9 @@
 """Low precision within a plan.
 
-To the graph, a bfloat16 or quantised array is float32 on a coarse grid. Widening one adds a step
-and notes where the result came from. A kernel that can read the narrow value looks it up and reads
-that, and then the widening, which nothing reads, is dropped. So an operator that knows nothing of
-precision is always right, and no operator has a second definition.
+To the graph, a bfloat16 or quantised array is float32 that takes few values. Dequantising one adds
+a step and notes where the result came from. A kernel that can read the stored value looks it up and
+reads that, and then the dequantisation, which nothing reads, is dropped. So an operator that knows
+nothing of precision is always right, and no operator has a second definition.
 """
 
 from collections.abc import Hashable, Sequence
@@ -34,7 +34,7 @@ class Precision:
         self.sources: dict[Value, Quantized] = {}
 
     def source(self, x: Value) -> Quantized | None:
-        """The narrow value that `x` was widened from, if any."""
+        """The stored value that `x` was dequantised from, if any."""
         return self.sources.get(x)
 
     def traced(self, values: Sequence[Value]) -> tuple[Sequence[Value], Hashable]:
@@ -44,19 +44,19 @@ class Precision:
         stored = [known.value for known in found if known]
         return [*values, *stored], tuple(known and known.qparams for known in found)
 
-    def note(self, wide: Value, narrow: Value, qparams: QuantParams) -> Value:
-        self.sources[wide] = Quantized(narrow, qparams)
-        return wide
+    def note(self, real: Value, stored: Value, qparams: QuantParams) -> Value:
+        self.sources[real] = Quantized(stored, qparams)
+        return real
 
     def as_float32(self, x: Value) -> Value:
         if dtypes.is_bfloat16(x.dtype):
             return self.dequantize(self._plan.cast(x, BFLOAT16_QPARAMS.dtype), BFLOAT16_QPARAMS)
         return self._plan.cast(x, FLOAT32)
 
-    def dequantize(self, narrow: Value, qparams: QuantParams) -> Value:
-        wide = self._plan.new(dense_desc(narrow).like(dtype=FLOAT32))
-        self._dequantize(narrow, qparams, wide)
-        return self.note(wide, narrow, qparams)
+    def dequantize(self, stored: Value, qparams: QuantParams) -> Value:
+        real = self._plan.new(dense_desc(stored).like(dtype=FLOAT32))
+        self._dequantize(stored, qparams, real)
+        return self.note(real, stored, qparams)
 
     def quantize(self, x: Value, qparams: QuantParams) -> Value:
         if not is_movable(qparams.dtype):
@@ -65,9 +65,9 @@ class Precision:
         if known is not None and known.qparams == qparams:
             return known.value
         if qparams == BFLOAT16_QPARAMS:
-            narrow = self._plan.new(dense_desc(x).like(dtype=qparams.dtype))
-            self._plan.reorder(x, narrow, (), self._plan.moving(x, narrow))
-            return narrow
+            stored = self._plan.new(dense_desc(x).like(dtype=qparams.dtype))
+            self._plan.reorder(x, stored, (), self._plan.moving(x, stored))
+            return stored
         if known is not None and known.qparams.is_uniform and known.qparams.dtype.itemsize == 1:
             return self._quantize(known.value, known.qparams, qparams)
         return self._quantize(self.as_float32(x), None, qparams)
@@ -88,14 +88,14 @@ class Precision:
 
     def _quantize(self, x: Value, source: QuantParams | None, qparams: QuantParams) -> Value:
         x = self._plan.dense(x)
-        narrow = self._plan.new(x.desc.like(dtype=qparams.dtype))
-        task = replace(self._plan.moving(x, narrow), op="quantize")
-        self._plan.add(QuantizeRoutine(narrow.desc.nbytes, source, qparams), [x], [narrow], task)
-        if narrow.desc.has_padding:
-            self._plan.add(LayoutRoutine("zero_padding", narrow.desc), [], [narrow], Task(""))
-        return narrow
+        stored = self._plan.new(x.desc.like(dtype=qparams.dtype))
+        task = replace(self._plan.moving(x, stored), op="quantize")
+        self._plan.add(QuantizeRoutine(stored.desc.nbytes, source, qparams), [x], [stored], task)
+        if stored.desc.has_padding:
+            self._plan.add(LayoutRoutine("zero_padding", stored.desc), [], [stored], Task(""))
+        return stored
 
-    def _dequantize(self, narrow: Value, qparams: QuantParams, wide: Value) -> None:
+    def _dequantize(self, stored: Value, qparams: QuantParams, real: Value) -> None:
         attributes: list[PostOp] = []
         factors: dict[int, Value] = {}
         if qparams.scales != (1,):
@@ -106,7 +106,7 @@ class Precision:
             factors[Role.ZERO_POINT | Role.SRC] = self._plan.literal(
                 qparams.zero_points, np.dtype("i4")
             )
-        task = self._plan.moving(narrow, wide)
+        task = self._plan.moving(stored, real)
         if qparams != BFLOAT16_QPARAMS:
             task.op = "dequantize"
-        self._plan.reorder(narrow, wide, tuple(attributes), task).reads.update(factors)
+        self._plan.reorder(stored, real, tuple(attributes), task).reads.update(factors)

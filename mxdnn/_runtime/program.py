@@ -73,16 +73,16 @@ class Program:
     ) -> None:
         """`parameters` are the inputs that seldom change, and `changes` what `updates` gives."""
         changes = changes or {}
-        given = [x._node for x in graph.inputs]
+        leaves = [x._node for x in graph.inputs]
         # A leaf that changes on every call is no constant, so it becomes one more input.
-        state = [leaf for leaf in changes if leaf not in given]
+        state = [leaf for leaf in changes if leaf not in leaves]
         self._state = [as_array(leaf.data) for leaf in state]
-        self._changed = [[*given, *state].index(leaf) for leaf in changes]
+        self._changed = [[*leaves, *state].index(leaf) for leaf in changes]
         inputs = {
             (x := Symbol(leaf)): placeholder(
                 x._known_spec, leaf.name, is_parameter=leaf in parameters and leaf not in changes
             )
-            for leaf in (*given, *state)
+            for leaf in (*leaves, *state)
         }
         outputs = rewrite([*graph.outputs, *changes.values()], given=inputs)
         graph = optimize(Graph(tuple(inputs.values()), tuple(outputs)), lower_precision)

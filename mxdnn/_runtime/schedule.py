@@ -94,11 +94,11 @@ def _parts(graph: Graph) -> list[Stage | Node]:
             homes[node] = len(cuts)
 
     def stage(number: int, outputs: Sequence[Symbol]) -> Stage:
-        def is_given(x: Symbol) -> bool:
+        def is_input(x: Symbol) -> bool:
             return homes.get(x._node, number) != number
 
-        reads = [x for node in ordered(outputs, until=is_given) for x in node.inputs]
-        return Stage(list(dict.fromkeys(filter(is_given, [*reads, *outputs]))), outputs)
+        reads = [x for node in ordered(outputs, until=is_input) for x in node.inputs]
+        return Stage(list(dict.fromkeys(filter(is_input, [*reads, *outputs]))), outputs)
 
     parts: list[Stage | Node] = [stage(len(cuts), graph.outputs)]
     for number, cut in reversed(list(enumerate(cuts))):
