@@ -11,16 +11,18 @@ from .._ir.op import Shape
 from .._ir.symbol import Symbol
 from .._native.errors import UnsupportedError
 from .._ops.convolution import Convolution, Deconvolution
+from .._ops.lrn import Lrn
 from .._ops.matmul import FullyConnected, MatMul
 from .._ops.pooling import Pooling
 
 _FREE_ELEMENTS = 1 << 28
 _ELEMENTS_FOR_EACH_OF_A_LEAF = 1 << 12
+_SQUARES = 64  # as for attention, which relates each position to every other in each of its heads
 _LARGEST_VALUES_IN_ALL = 8
 _TERMS_FOR_EACH_ELEMENT = 1 << 10
 _LONGEST_OVERHANG = 1 << 16
 _MOST_AXES = 64
-_HEAVY = Convolution, Deconvolution, FullyConnected, MatMul, Pooling
+_HEAVY = Convolution, Deconvolution, FullyConnected, Lrn, MatMul, Pooling
 
 
 class Allowance:
@@ -30,9 +32,10 @@ class Allowance:
         leaves = list(leaves)
         self._checked = {x._node for x in leaves}
         self._assumed: set[tuple[int, int]] = set()
-        self._elements = _FREE_ELEMENTS + _ELEMENTS_FOR_EACH_OF_A_LEAF * sum(
-            _extent(x.shape) for x in leaves
-        )
+        lengths = (n for x in leaves if x._node.is_variable for n in x.shape)
+        longest = functools.reduce(maximum, lengths, 0)
+        self._elements = _FREE_ELEMENTS + _SQUARES * longest * longest
+        self._elements += _ELEMENTS_FOR_EACH_OF_A_LEAF * sum(_extent(x.shape) for x in leaves)
         self._spent, self._most_spent = 0, _LARGEST_VALUES_IN_ALL * estimate(self._elements)
 
     def require_room(self, *shapes: Shape) -> None:

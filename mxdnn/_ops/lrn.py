@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.dim import minimum
 from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native import primitives
@@ -32,7 +33,7 @@ class Lrn(Op):
         return Spec(x.shape, dtypes.inexact(dtypes.real(x)))
 
     def terms(self, x: Spec) -> int:
-        return 16 + min(self.size, x.shape[1])
+        return 16 + minimum(self.size, x.shape[1])
 
     def base(self, x: Data) -> Data:
         squares = _window_sums(x * x, (self.size - 1) // 2, self.size // 2)

@@ -22,7 +22,9 @@ def refuse_merged_batch(
             continue
         x, y = node.inputs[0], Symbol(node)
         source, target = _changed(x, twin.inputs[0]), _changed(y, Symbol(twin))
-        if source is not None and target and _merges(x.shape, source, y.shape, target, batch):
+        if source is None or not target:
+            continue
+        if _merges(x.shape, source, y.shape, target, batch, declared):
             raise ShapeError(
                 f"input {name!r} has a batch of {batch}, but the file fixes it at {declared}, and "
                 f"node {node.name!r} would merge the batch into another axis by reshaping "
@@ -41,9 +43,11 @@ def _changed(x: Symbol, twin: Symbol) -> int | None:
     return next((axis for axis, (a, b) in enumerate(zip(x.shape, twin.shape)) if a != b), None)
 
 
-def _merges(x: Shape, source: int, y: Shape, target: int, batch: int) -> bool:
+def _merges(x: Shape, source: int, y: Shape, target: int, batch: int, declared: int) -> bool:
     """For a batch that goes from axis `source` to `target`, which is not the first."""
-    if y[target] != batch:
+    if y[target] == batch != x[source]:  # it gets an axis to itself again
+        return False
+    if math.prod(x[:source]) != math.prod(y[:target]):  # the samples' elements are mixed
         return True
-    # It has an axis to itself, which is right if it had that one before, or is getting it back.
-    return x[source] == batch and not (source and math.prod(x[:source]) == math.prod(y[:target]))
+    # They stay whole and in order, which is wrong only beside the axis that was meant for them.
+    return declared == 1 == y[target - 1] and x[source - 1 : source] != (1,)

@@ -25,6 +25,7 @@ FAR = np.array([0, 0, 30_000, 30_000] * 2)
         (f"c0 = ConstantOfShape(s) {CHAIN} y = ReduceSum(c20)", {"s": [2**28]}),
         ("y = Expand(x, s)", {"s": [LONG, 1, 4, 4]}),
         ("y = Tile(x, s)", {"s": VAST}),
+        ("c = Expand(x, s) y = LRN<size = 1000001>(c)", {"s": [1, 2**20, 4, 4]}),
         ("y = Range(a, b, c)", {"a": 0, "b": 2**40, "c": 1}),
         *((f'y = Pad<mode = "{m}">(x, p)', {"p": FAR}) for m in ("constant", "edge", "wrap")),
         *((f'y = Resize<mode = "{m}">(x, , , s)', {"s": VAST}) for m in ("nearest", "cubic")),
@@ -49,6 +50,11 @@ def test_groups_are_checked_before_they_are_made(tmp_path):
 def test_the_limit_grows_with_the_input(tmp_path):
     symbol = mxdnn.load(write(tmp_path, f"{HEAD} {{ y = Expand(x, s) }}", s=[1, 1000, 1, 1])).symbol
     assert symbol.infer_shape(x=(8, 1, 4000, 4000)) == (8, 1000, 4000, 4000)
+
+
+def test_every_position_may_meet_every_other(tmp_path):
+    graph = "(float[n, 3] x) => (float[n, n] y) { t = Transpose(x) y = MatMul(x, t) }"
+    assert mxdnn.load(write(tmp_path, graph)).symbol.infer_shape(x=(22_000, 3)) == (22_000, 22_000)
 
 
 def nested(depth, body, last="q = Neg(p)"):

@@ -83,6 +83,28 @@ def test_other_batches_go_on_working(nodes, s, batch, shape, tmp_path, normal):
     np.testing.assert_array_equal(reshaping(tmp_path, nodes, batch, s=s)(x), x.reshape(shape))
 
 
+@pytest.mark.parametrize(
+    ("declared", "given", "target"),
+    [((100, 4), (200, 4), [1, -1, 4]), ((8, 8, 3), (16, 8, 3), [1, -1, 3])],
+    ids=["points", "pixels"],
+)
+def test_a_first_axis_that_the_file_itself_merges_is_no_batch(
+    declared, given, target, tmp_path, normal
+):
+    path = write(
+        tmp_path, f"(float{list(declared)} x) => (float[] y) {{ y = Reshape(x, s) }}", s=target
+    )
+    x = normal(*given)
+    np.testing.assert_array_equal(mxdnn.load(path)(x), x.reshape(target))
+
+
+def test_samples_may_stand_side_by_side_for_a_while(tmp_path, normal):
+    swap = "Transpose<perm = [1, 0, 2, 3]>"
+    nodes = f"a = {swap}(x)  b = Reshape(a, rows)  c = Neg(b)  d = Reshape(c, s)  y = {swap}(d)"
+    model, x = reshaping(tmp_path, nodes, rows=[3, -1], s=[3, -1, 4, 4]), normal(5, 3, 4, 4)
+    np.testing.assert_array_equal(model(x), -x)
+
+
 def test_a_fixed_batch_in_mxnet(tmp_path):
     data = "null", "data", [], {"__shape__": "(1, 6)"}
     path = write_symbol(tmp_path / "net.json", data, ("Reshape", "flat", [0], {"shape": "(1, -1)"}))
