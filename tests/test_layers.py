@@ -1,7 +1,8 @@
-"""Imports point down the list of layers, and never up."""
+"""Imports point down the list of layers, and never up or in a circle."""
 
 import ast
 import re
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -21,8 +22,9 @@ LAYERS = [
     ["_runtime"],
     ["_passes"],
     ["_array"],
-    ["_kernels", "_ops"],
+    ["_kernels"],
     ["_plan"],
+    ["_ops"],
     ["_ir"],
     ["_native"],
     ["_version"],
@@ -55,17 +57,54 @@ def imported(node, package):
                 yield from imported(child, package)
 
 
-def upward_imports(path, tree):
-    own = DEPTHS[path.parts[0].removesuffix(".py")]
+def dependencies(path, tree):
+    """For each import from another package of mxdnn: this package, the other, and the name."""
+    own = path.parts[0].removesuffix(".py")
     for name in imported(tree, ".".join(["mxdnn", *path.parent.parts])):
         package, layer, *_ = *name.split("."), "__init__"
-        if package == "mxdnn" and DEPTHS.get(layer, DEPTHS["__init__"]) < own:
+        if package == "mxdnn" and layer != own:
+            yield own, layer if layer in DEPTHS else "__init__", name
+
+
+def upward_imports(path, tree):
+    for own, other, name in dependencies(path, tree):
+        if DEPTHS[other] < DEPTHS[own]:
             yield f"{path} imports {name}"
 
 
-def test_imports_point_down():
-    trees = {path.relative_to(PACKAGE): parse(path) for path in SOURCES}
+def import_order(trees):
+    """Raises CycleError if there is none, which the depths alone allow within a layer."""
+    graph = TopologicalSorter()
+    for path, tree in trees.items():
+        for own, other, _ in dependencies(path, tree):
+            graph.add(own, other)
+    return list(graph.static_order())
+
+
+@pytest.fixture(scope="module")
+def trees():
+    return {path.relative_to(PACKAGE): parse(path) for path in SOURCES}
+
+
+def test_imports_point_down(trees):
     assert [fault for item in trees.items() for fault in upward_imports(*item)] == []
+
+
+def test_packages_import_each_other_in_no_cycle(trees):
+    order = import_order(trees)
+    assert order.index("_ops") < order.index("_kernels") > order.index("_plan")
+
+
+def test_a_cycle_within_a_layer_is_noticed():
+    sources = {"_model.py": "from ._loading import load", "_loading.py": "from . import _model"}
+    with pytest.raises(CycleError):
+        import_order({Path(name): ast.parse(text) for name, text in sources.items()})
+
+
+def test_operators_know_nothing_of_plans_and_kernels_even_as_types():
+    sources = [path for path in SOURCES if path.parent.name in ("_ops", "_ir")]
+    assert sources
+    assert [p.name for p in sources if re.search(r"\._(plan|kernels)\b", p.read_text())] == []
 
 
 @pytest.mark.parametrize(

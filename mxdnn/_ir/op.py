@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._native.errors import Declined, UnsupportedError
+from .._native.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    from .._plan.builder import Builder
-    from .._plan.steps import Value
     from .quantization import QuantParams
 
 Shape: TypeAlias = tuple[int, ...]
@@ -55,8 +53,8 @@ OPERATORS: dict[str, type["Op"]] = {}
 class Op:
     """An operator with its parameters, checked as far as they can be without shapes.
 
-    `infer`, `reference` and `lower` take one argument for each input, and return one result or a
-    tuple of `output_count`. None of them ever sees `out`, `req`, a view or a cache.
+    `infer` and `reference` take one argument for each input, and return one result or a tuple of
+    `output_count`. Neither ever sees `out`, `req`, a view or a cache.
     """
 
     name: ClassVar[str]
@@ -95,10 +93,6 @@ class Op:
         """The definition in NumPy, which is also the fallback. The inputs are read-only."""
         raise NotImplementedError
 
-    def lower(self, plan: "Builder", *args: Any, **kwargs: Any) -> "Value | tuple[Value, ...]":
-        """Adds native steps to `plan`, or raises Declined."""
-        raise Declined("oneDNN has no such operator")
-
     def decompose(self, *args: Any, **kwargs: Any) -> Tensor:
         """The results, from other operators on symbols."""
         raise NotImplementedError
@@ -112,12 +106,12 @@ class Op:
         return 1
 
     def keeps(self, qparams: "QuantParams") -> bool:
-        """Whether it only picks and moves elements, so that `lower` may be given narrow ones."""
+        """Whether it only selects and moves elements, so its kernel may take quantised ones."""
         return False
 
     @property
     def result_qparams(self) -> "QuantParams | None":
-        """The grid that it rounds its result to, if any."""
+        """How it quantises its result, if it does."""
         return None
 
     def updates(self, call: Call) -> dict[int, Tensor]:

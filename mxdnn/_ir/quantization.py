@@ -1,4 +1,4 @@
-"""The values that a narrow type can stand for."""
+"""The values that a low-precision type can stand for."""
 
 import math
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class QuantParams:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """The lowest and the highest value of a uniform grid of integers."""
+        """The lowest and the highest value that the integers stand for, with one scale."""
         (scale,), (zero,) = self.scales, self.zero_points
         lowest, highest = sorted((limit - zero) * scale for limit in self.limits)
         return lowest, highest

@@ -5,13 +5,11 @@ from .._ir.symbol import outputs_of
 from .._native.array import as_array
 from .._plan.builder import Builder
 from .._plan.steps import Value
-from .registry import kernel
-
-_LAST_RESORT = 100
+from .registry import FALLBACK, kernel
 
 
-@kernel(Composite, cost=lambda *_: _LAST_RESORT)
-def _parts(plan: Builder, op: Composite, *inputs: Value) -> tuple[Value, ...]:
+@kernel(Composite, cost=FALLBACK)
+def parts(plan: Builder, op: Composite, *inputs: Value) -> tuple[Value, ...]:
     graph = op.expansion(*(x.spec for x in inputs))
     values = dict(zip(graph.inputs, inputs))
     for node in graph.nodes:

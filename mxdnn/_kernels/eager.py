@@ -9,7 +9,6 @@ from .._native.errors import ParameterError, ShapeError
 from .._native.layout import Desc
 from .._native.plan import Plan
 from .._plan.builder import Builder
-from . import composite, elementwise, resize  # noqa: F401 (they register their kernels)
 from .registry import select
 
 

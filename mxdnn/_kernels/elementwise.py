@@ -1,78 +1,54 @@
-"""Arithmetic on two arrays, in oneDNN's kernel or our own, and the clip that keeps NaN."""
+"""Our element-wise kernels: arithmetic that broadcasts, prelu, and the clip that keeps NaN."""
 
 import functools
-import math
-from collections.abc import Sequence
 
-from .._native import primitives
 from .._native.errors import Declined
-from .._native.kernel import Role
 from .._native.layout import packed
 from .._native.routines import ClipRoutine, ElementwiseRoutine
+from .._ops.add_n import AddN
 from .._ops.broadcast import broadcast_shape
 from .._ops.elementwise import Elementwise
-from .._ops.fused import NO_EPILOGUE, Epilogue
+from .._ops.prelu import PRelu, per_channel
 from .._plan.builder import Builder
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
-from .onednn.eltwise import as_vectors, limits_of, post_ops_of
-from .registry import kernel
+from .epilogue import NO_EPILOGUE, Epilogue
+from .layouts import as_vectors, preferred
+from .onednn.binary import COMMUTATIVE, aligned
+from .onednn.eltwise import limits_of, post_ops_of
+from .registry import FALLBACK, PREFERRED, kernel
 
-_COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
-_OF_ONEDNN = ("add", "subtract", "multiply", "divide")  # its maximum and minimum drop a NaN
-_OUR_OWN = (*_OF_ONEDNN, "maximum", "minimum", "power")
-
-
-def _clip_cost(plan: Builder, op: Elementwise, *inputs: Value, **_: object) -> float:
-    """oneDNN's kernel is no rival, as it would turn a NaN into a bound."""
-    is_clip = op.kind in ("relu", "relu6", "clip", "leaky_relu") and limits_of(*post_ops_of(op))
-    return 0 if is_clip else math.inf
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "maximum", "minimum", "power")
+_MAY_CLIP = ("relu", "relu6", "clip", "leaky_relu")
 
 
-@kernel(Elementwise, cost=_clip_cost)
-def _clip(plan: Builder, op: Elementwise, x: Value) -> Value:
+def _only_clips(op: Elementwise, *inputs: Value) -> bool:
+    return op.kind in _MAY_CLIP and limits_of(*post_ops_of(op)) is not None
+
+
+@kernel(Elementwise, supports=_only_clips, cost=PREFERRED)
+def clip(plan: Builder, op: Elementwise, x: Value) -> Value:
+    """oneDNN's kernel would turn a NaN into a bound."""
     limits = limits_of(*post_ops_of(op))
     assert limits is not None
 
-    def clip(vector: Value) -> Value:
+    def clipped(vector: Value) -> Value:
         y = plan.new(vector.desc)
         plan.add(ClipRoutine(y.size, *limits), [vector], [y]).in_place = (0,)
         return y
 
-    return as_vectors(plan, clip, x)
+    return as_vectors(plan, clipped, x)
 
 
-def _aligned(plan: Builder, op: Elementwise, a: Value, b: Value) -> tuple[Value, Value]:
-    """With equally many axes, and the one that is broadcast second if they may change places."""
-    shape = broadcast_shape(a.shape, b.shape) or (1,)
-    a, b = (plan.reshape(v, (1,) * (len(shape) - v.ndim) + v.shape) for v in (a, b))
-    return (b, a) if op.kind in _COMMUTATIVE and a.shape != shape else (a, b)
-
-
-@kernel(Elementwise, cost=lambda plan, op, *_, **__: 1 if op.kind in _OF_ONEDNN else math.inf)
-def _binary(
-    plan: Builder, op: Elementwise, a: Value, b: Value, *, epilogue: Epilogue = NO_EPILOGUE
-) -> Value:
-    a, b = _aligned(plan, op, a, b)
-    shape = broadcast_shape(a.shape, b.shape)
-    if a.shape != shape or not (b.shape == shape or a.desc.is_blocked):
-        raise Declined("oneDNN broadcasts its second input only, and fast only into blocks")
-    dst = dense_desc(preferred([v for v in (a, b) if v.shape == shape]))
-    primitive = plan.primitive(
-        primitives.binary, op.kind, dst, dst.like(b.shape), dst, epilogue.post_ops
-    )
-    return plan.emit(primitive, {Role.SRC: a, Role.SRC_1: b}, in_place=(Role.SRC,))
-
-
-@kernel(Elementwise, cost=lambda plan, op, *_, **__: 2 if op.kind in _OUR_OWN else math.inf)
-def _broadcasting(
+@kernel(Elementwise, supports=lambda op, *_: op.kind in _ARITHMETIC, cost=FALLBACK)
+def broadcasting(
     plan: Builder, op: Elementwise, a: Value, b: Value, *, epilogue: Epilogue = NO_EPILOGUE
 ) -> Value:
     if epilogue.post_ops:
         raise Declined("only oneDNN's kernel has post-ops")
-    a, b = _aligned(plan, op, a, b)
-    own = functools.partial(combine, plan, op.kind)
-    if op.kind in _COMMUTATIVE and a.shape == b.shape:
+    a, b = aligned(plan, op, a, b)
+    own = functools.partial(binary, plan, op.kind)
+    if op.kind in COMMUTATIVE and a.shape == b.shape:
         first = preferred([a, b])
         if first.desc.is_blocked:
             return as_vectors(plan, own, first, b if first is a else a)
@@ -81,13 +57,21 @@ def _broadcasting(
     return own(a, b)
 
 
-def preferred(values: Sequence[Value]) -> Value:
-    """The value whose layout the others should take: one that a kernel chose, if any is."""
-    return min(values, key=lambda v: (v.is_constant, v.desc.is_default, not v.desc.is_dense))
+@kernel(PRelu)
+def prelu(plan: Builder, op: PRelu, x: Value, slope: Value) -> Value:
+    x = plan.reshape(x, x.shape or (1,))
+    return binary(plan, "prelu", x, plan.reshape(slope, per_channel(slope.size, x.ndim)))
 
 
-def combine(plan: Builder, kind: str, a: Value, b: Value) -> Value:
-    """Arithmetic, or "prelu", in mxdnn's own kernel, which reads views and broadcasts in place."""
+@kernel(AddN, supports=lambda op, *arrays: op.scales is None and len(arrays) > 1, cost=PREFERRED)
+def running_sum(plan: Builder, op: AddN, *arrays: Value) -> Value:
+    """Adding in place beats oneDNN's sum."""
+    desc, add = dense_desc(preferred(arrays)), functools.partial(plan.lower, Elementwise("add"))
+    return functools.reduce(add, (plan.convert(array, desc) for array in arrays))
+
+
+def binary(plan: Builder, kind: str, a: Value, b: Value) -> Value:
+    """Arithmetic, or "prelu", on equally many axes. It reads views and broadcasts in place."""
     shape = broadcast_shape(a.shape, b.shape)
     a, b = (plan.unblocked(v if v.desc.is_native else plan.dense(v)) for v in (a, b))
     largest = max(a.size, b.size)

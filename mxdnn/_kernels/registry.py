@@ -1,47 +1,84 @@
-"""Kernels register for operators, each with its cost. The cheapest that takes a case runs it."""
+"""Kernels register with what they support and a cost. The cheapest that takes a case runs it."""
 
+import functools
 import math
-from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from .._ir.op import Op
+from .._native.errors import Declined
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted
 from .._plan.steps import Value
 
+# Costs are times relative to the operator's general kernel. These are for kernels with no estimate.
+GENERAL = 1.0
+PREFERRED = 0.99
+"""Faster than the general kernel wherever it is supported."""
+FALLBACK = 2.0
+"""For the cases that the general kernel declines."""
+
 _Lowering = TypeVar("_Lowering", bound=Callable[..., Any])
 
 
-class _Candidate(NamedTuple):
+class Problem(Protocol):
+    """What kernels register for: an `Op`, or a case of one that a kernel has worked out further."""
+
+    @property
+    def name(self) -> str: ...
+
+
+class Candidate(NamedTuple):
+    name: str
     lower: Callable[..., Any]
-    cost: Callable[..., float]
+    supports: Callable[..., object] | None
+    cost: float | Callable[..., float]
 
 
-_candidates: dict[type[Op], list[_Candidate]] = defaultdict(list)
+_registered: dict[type[Problem], list[Candidate]] = {}
 
 
 def kernel(
-    *ops: type[Op], cost: Callable[..., float] = lambda *_, **__: 1
+    *kinds: type[Problem],
+    supports: Callable[..., object] | None = None,
+    cost: float | Callable[..., float] = GENERAL,
 ) -> Callable[[_Lowering], _Lowering]:
     """Registers `lower(plan, op, *inputs)`, which adds steps to the plan or raises Declined.
 
-    `cost` takes the same arguments. It gives the time relative to the operator's general kernel, or
-    infinity for a case that the kernel does not support.
+    `supports` and `cost` take `(op, *inputs)`. They run for each new size, so they must be quick.
     """
 
     def register(lower: _Lowering) -> _Lowering:
-        for op in ops:
-            _candidates[op].append(_Candidate(lower, cost))
+        module = lower.__module__.removeprefix(f"{__package__}.")
+        for kind in kinds:
+            candidate = Candidate(f"{module}.{lower.__name__}", lower, supports, cost)
+            _registered.setdefault(kind, []).append(candidate)
+        _candidates.cache_clear()
         return lower
 
     return register
 
 
-def select(plan: Builder, op: Op, *inputs: Value, **options: Any) -> Any:
-    known = [each for kind in type(op).__mro__ for each in _candidates.get(kind, ())]
-    if not known:
-        return op.lower(plan, *inputs, **options)
-    costs = {each: each.cost(plan, op, *inputs, **options) for each in known}
-    ranked = sorted((each for each in known if costs[each] < math.inf), key=costs.__getitem__)
-    return first_accepted(ranked, lambda each: each.lower(plan, op, *inputs, **options))
+@functools.cache
+def _candidates(kind: type) -> list[Candidate]:
+    """By name, so that the order of imports never breaks a tie."""
+    inherited = (each for base in kind.__mro__ for each in _registered.get(base, ()))
+    return sorted(inherited, key=lambda each: each.name)
+
+
+def ranked(op: Problem, *inputs: Value) -> list[Candidate]:
+    """The kernels that support the case, the cheapest first."""
+    costs = [
+        (each.cost(op, *inputs) if callable(each.cost) else each.cost, position, each)
+        for position, each in enumerate(_candidates(op.__class__))
+        if each.supports is None or each.supports(op, *inputs)
+    ]
+    return [each for cost, _, each in sorted(costs) if cost < math.inf]
+
+
+def select(plan: Builder, op: Problem, *inputs: Value, **options: Any) -> Any:
+    """Adds the steps of the best kernel. If all decline, the last one's reason is raised."""
+    if kernels := ranked(op, *inputs):
+        return first_accepted(kernels, lambda each: each.lower(plan, op, *inputs, **options))
+    if names := ", ".join(each.name for each in _candidates(op.__class__)):
+        raise Declined(f"no kernel supports this case of {op.name} (there are only {names})")
+    raise Declined(f"neither oneDNN nor mxdnn has a kernel for {op.name}")

@@ -1,6 +1,5 @@
 """The weighted sum of any number of arrays."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,18 +9,8 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
-from .._kernels.elementwise import preferred
-from .._native import primitives
 from .._native.errors import ParameterError
-from .._native.kernel import Role
-from .._native.layout import channels_last
-from .._plan.builder import Builder
-from .._plan.emitter import dense_desc
-from .._plan.steps import Value
 from .arguments import is_sequence, number, require_shape
-from .elementwise import Elementwise
-
-_MOST_AT_ONCE = 16  # beyond it oneDNN has only its reference kernel
 
 
 @dataclass(frozen=True)
@@ -51,23 +40,6 @@ class AddN(Op):
         for position, array in enumerate(arrays):
             total += array if self.scales is None else self.scales[position] * array
         return total
-
-    def lower(self, plan: Builder, *arrays: Value) -> Value:
-        desc = dense_desc(preferred(arrays))
-        if len(arrays) > 1 and self.scales is None:  # adding in place beats oneDNN's sum
-            add = functools.partial(plan.lower, Elementwise("add"))
-            return functools.reduce(add, (plan.convert(array, desc) for array in arrays))
-        if desc.has_padding:  # for which oneDNN has only its reference kernel
-            desc = channels_last(desc.shape, desc.dtype)
-        pending = list(zip(arrays, self.scales or [1.0] * len(arrays)))
-        while True:
-            values, scales = zip(*pending[:_MOST_AT_ONCE])
-            primitive = plan.primitive(primitives.weighted_sum, (desc,) * len(values), scales, desc)
-            reads = dict(enumerate(values, Role.MULTIPLE_SRC))
-            total = plan.emit(primitive, reads, in_place=(Role.MULTIPLE_SRC,))
-            if len(pending) <= _MOST_AT_ONCE:
-                return total
-            pending[:_MOST_AT_ONCE] = [(total, 1.0)]
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [dy * scale for scale in self.scales] if self.scales else [dy] * len(call.inputs)

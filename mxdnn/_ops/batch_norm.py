@@ -1,7 +1,6 @@
 """Batch normalisation, with stored statistics or the batch's own, and its gradient."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,22 +8,11 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
-from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._kernels.elementwise import combine
-from .._kernels.onednn.eltwise import eltwise
-from .._native import primitives
+from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native.dispatch import Traced, as_output
-from .._native.errors import Declined, ParameterError
-from .._native.kernel import Role
-from .._native.post_ops import Eltwise, KernelEpilogue, PostOp
-from .._native.routines import NormalizeRoutine
-from .._plan.builder import Builder
-from .._plan.emitter import first_accepted, layouts
-from .._plan.steps import Value
+from .._native.errors import ParameterError
 from .add_n import add_n
 from .arguments import all_but, along, axis_of, flag, integer, number, positive, require_shape
-from .fused import NO_EPILOGUE, Epilogue
-from .moments import MOST_FOR_ONEDNN, moments
 
 _VECTORS = ("gamma", "beta", "mean", "var")
 
@@ -53,23 +41,6 @@ class BatchNorm(Op):
     def reference(self, x: Data, *vectors: Data) -> Data:
         gamma, beta, mean, var = (v.reshape(along(self.axis % x.ndim, x.ndim)) for v in vectors)
         return np.asarray((x - mean) * (gamma / np.sqrt(var + self.eps)) + beta)
-
-    def lower(
-        self, plan: Builder, x: Value, *vectors: Value, epilogue: Epilogue = NO_EPILOGUE
-    ) -> Value:
-        if epilogue.post_ops not in ((), (Eltwise("relu"),)):
-            raise Declined("only relu fuses into a batch norm")
-        if x.desc.is_blocked:
-            return _normalize(plan, self, x, vectors, epilogue.post_ops)[0]
-        x, (gamma, beta, mean, var) = plan.dense(x), map(plan.default, vectors)
-        deviation = eltwise(plan, var, Eltwise("linear", 1, self.eps), Eltwise("sqrt"))
-        scale = combine(plan, "divide", gamma, deviation)
-        sizes = [x.shape[axis] for axis in x.desc.order]
-        at = x.desc.order.index(self.axis % x.ndim)
-        shape = math.prod(sizes[:at]), sizes[at], math.prod(sizes[at + 1 :])
-        routine, y = NormalizeRoutine(shape, KernelEpilogue.of(epilogue.post_ops)), plan.new(x.desc)
-        plan.add(routine, [x, mean, scale, beta], [y]).in_place = (0,)
-        return y
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, gamma, _, mean, var = call.inputs
@@ -105,13 +76,6 @@ class BatchNormTraining(Op):
             return x, *stored
         mean, var = (f(others, np.float64).astype(x.dtype) for f in (x.mean, x.var))
         return self.norm.reference(x, gamma, beta, mean, var), mean, var
-
-    def lower(self, plan: Builder, x: Value, *vectors: Value) -> tuple[Value, ...]:
-        if self.population(x.spec) <= MOST_FOR_ONEDNN:
-            return _normalize(plan, self.norm, x, vectors[:2], ())
-        others = all_but(self.norm.axis % x.ndim, x.ndim)
-        mean, var = (plan.reshape(v, (v.size,)) for v in moments(plan, x, others))
-        return self.norm.lower(plan, x, *vectors[:2], mean, var), mean, var
 
     def gradient(self, call: Call, dy: Tensor, *_: Tensor) -> Gradients:
         x, gamma = call.inputs[:2]
@@ -161,51 +125,6 @@ class BatchNormGradient(Op):
         if self.training:
             dy = dy - (dbeta + normal * dgamma) / (x.size // x.shape[axis])
         return dy * (gamma * inverse), dgamma.ravel(), dbeta.ravel()
-
-    def lower(self, plan: Builder, x: Value, dy: Value, *vectors: Value) -> tuple[Value, ...]:
-        x, restore = _channels_second(plan, x, self.norm.axis)
-        dy, _ = _channels_second(plan, dy, self.norm.axis)
-        primitive = first_accepted(
-            layouts(x),
-            lambda data: plan.primitive(
-                primitives.batch_norm_backward, data, self.norm.eps, self.training
-            ),
-        )
-        roles = Role.SRC, Role.DIFF_DST, Role.SCALE, Role.MEAN, Role.VARIANCE
-        dx, *rest = plan.emit_all(
-            primitive,
-            dict(zip(roles, (x, dy, *vectors))),
-            [Role.DIFF_SRC, Role.DIFF_SCALE, Role.DIFF_SHIFT],
-            in_place=(Role.DIFF_DST,),
-        )
-        return restore(dx), *rest
-
-
-def _channels_second(plan: Builder, x: Value, axis: int) -> tuple[Value, Callable[[Value], Value]]:
-    """`x` in the form that oneDNN normalises, and the way back for a result."""
-    shape, axis = x.shape, axis % x.ndim
-    if axis == 1 and x.ndim <= 5:
-        return x, lambda y: y
-    folded: Shape = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-    return plan.reshape(x, folded), lambda y: plan.reshape(y, shape)
-
-
-def _normalize(
-    plan: Builder, op: BatchNorm, x: Value, vectors: tuple[Value, ...], post_ops: tuple[PostOp, ...]
-) -> tuple[Value, ...]:
-    """The result, then the statistics if `vectors` lacks them."""
-    training = len(vectors) == 2
-    x, restore = _channels_second(plan, x, op.axis)
-    primitive = first_accepted(
-        layouts(x),
-        lambda data: plan.primitive(primitives.batch_norm, data, op.eps, training, post_ops),
-    )
-    roles = Role.SRC, Role.SCALE, Role.SHIFT, Role.MEAN, Role.VARIANCE
-    results = [Role.DST, Role.MEAN, Role.VARIANCE] if training else [Role.DST]
-    y, *rest = plan.emit_all(
-        primitive, dict(zip(roles, (x, *vectors))), results, in_place=(Role.SRC,)
-    )
-    return restore(y), *rest
 
 
 def _parse(eps: object, momentum: object, training: object, axis: object) -> Op:

@@ -9,8 +9,6 @@ from .._ir.dim import Dim, broadcast
 from .._ir.guards import mismatch
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ShapeError
-from .._plan.builder import Builder
-from .._plan.steps import Value
 
 
 def broadcast_shape(a: Shape, b: Shape) -> Shape:
@@ -33,9 +31,6 @@ class Broadcast(Op):
 
     def reference(self, x: Data) -> Data:
         return np.broadcast_to(x, broadcast_shape(x.shape, self.shape))
-
-    def lower(self, plan: Builder, x: Value) -> Value:
-        return plan.broadcast(x, broadcast_shape(x.shape, self.shape))
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [sum_to(dy, call.inputs[0].shape)]

@@ -14,8 +14,6 @@ from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._ir.symbol import Symbol, outputs_of, placeholder, trace
 from .._ir.walk import ordered, rewrite
 from .._native.errors import Error, ShapeError
-from .._plan.builder import Builder
-from .._plan.steps import Value
 
 
 @dataclass(frozen=True)
@@ -142,9 +140,6 @@ class After(Op):
         return x
 
     def reference(self, x: Data, *others: Data) -> Data:
-        return x
-
-    def lower(self, plan: Builder, x: Value, *others: Value) -> Value:
         return x
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:

@@ -1,8 +1,6 @@
 """Convolution and deconvolution. Each is the other's gradient, so they live together."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,19 +10,12 @@ from .._ir import dtypes
 from .._ir.dim import maximum
 from .._ir.dispatch import apply, call
 from .._ir.guards import violated
-from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor, several
-from .._native import primitives
-from .._native.errors import Declined, ParameterError, ShapeError
-from .._native.kernel import Primitive
-from .._native.layout import packed, unspecified
-from .._plan.builder import Builder
-from .._plan.emitter import first_accepted
-from .._plan.steps import Value
-from . import defects, direct, filters, long_rows, products, reduce, winograd
+from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
+from .._native.errors import ParameterError, ShapeError
+from . import filters, reduce
 from .arguments import all_but, has_empty_axis, integer, require_shape
 from .filter_gradient import FilterGradient
-from .fused import NO_EPILOGUE, Epilogue, with_activation
-from .products import Operands
+from .fused import with_activation
 from .window import (
     Axes,
     Axis,
@@ -33,12 +24,9 @@ from .window import (
     Sizes,
     Window,
     per_axis,
-    require_modest,
     spread,
     taps,
 )
-
-_BRIEF = 1500  # nanoseconds of work, below which oneDNN's older kernel wins by starting sooner
 
 
 @dataclass(frozen=True)
@@ -76,39 +64,6 @@ class Convolution(Op):
         for tap in taps(axes, x.shape[2:], shape[2:]):
             y[tap.windows] += filters.mix_channels(weight[tap.weight], x[tap.cells])
         return y
-
-    def lower(
-        self,
-        plan: Builder,
-        x: Value,
-        weight: Value,
-        bias: Value | None = None,
-        *,
-        epilogue: Epilogue = NO_EPILOGUE,
-    ) -> Value:
-        axes, shape = self.geometry(x.shape, weight.shape)
-        require_modest(axes)
-
-        def lower(x: Value, axes: Axes, shape: Shape, epilogue: Epilogue) -> Value:
-            operands = products.candidates(plan, x, weight, bias, epilogue, filter_axis=0)
-            return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
-
-        if shape[-1] > long_rows.LONGEST_ROW:
-            with suppress(Declined):
-                return long_rows.in_tiles(
-                    plan, x, axes, shape, epilogue, lower, is_transposed=False
-                )
-        return lower(x, axes, shape, epilogue)
-
-    def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
-        if tile := winograd.choose_tile(given, self.groups, axes, shape):
-            return winograd.lower(plan, tile, given, shape, tuple(axis.before for axis in axes))
-        if direct.suits(given, self.groups, axes, shape):
-            with suppress(Declined):
-                return direct.lower(plan, given, self.groups, axes, shape)
-        x, axes = filters.without_wide_padding(plan, given.x, axes, given.zero)
-        weight = plan.reshape(given.weight, filters.onednn_grouped(given.weight.shape, self.groups))
-        return _slide(plan, primitives.convolution, given._replace(x=x, weight=weight), shape, axes)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, weight, *bias = call.inputs
@@ -184,43 +139,6 @@ class Deconvolution(Op):
             y[tap.cells] += filters.mix_channels(weight[tap.weight], x[tap.windows])
         return y
 
-    def lower(
-        self,
-        plan: Builder,
-        x: Value,
-        weight: Value,
-        bias: Value | None = None,
-        *,
-        epilogue: Epilogue = NO_EPILOGUE,
-    ) -> Value:
-        axes, shape = self.geometry(x.shape, weight.shape)
-        require_modest(axes)
-        if any(axis.after + axis.stride <= 0 for axis in axes):
-            raise Declined("oneDNN does not extend a result by a stride or more")
-
-        def lower(x: Value, axes: Axes, shape: Shape, epilogue: Epilogue) -> Value:
-            operands = products.candidates(
-                plan, x, weight, bias, epilogue, filter_axis=1, filters=shape[1]
-            )
-            return first_accepted(operands, lambda given: self._lower(plan, given, axes, shape))
-
-        if shape[-1] > long_rows.LONGEST_ROW:
-            with suppress(Declined):
-                return long_rows.in_tiles(plan, x, axes, shape, epilogue, lower, is_transposed=True)
-        return lower(x, axes, shape, epilogue)
-
-    def _lower(self, plan: Builder, given: Operands, axes: Axes, shape: Shape) -> Value:
-        defects.require_sound_deconvolution(given, axes)
-        weight = plan.reshape(given.weight, filters.onednn_grouped(given.weight.shape, self.groups))
-        order, first = list(range(weight.ndim)), weight.ndim - len(shape)
-        order[first : first + 2] = first + 1, first
-        given = given._replace(weight=plan.transpose(weight, order))
-        if tile := winograd.choose_tile(given, self.groups, axes, shape):
-            # At stride 1 this is a convolution with the kernel rotated 180 degrees.
-            padding = tuple(axis.reach - 1 - axis.before for axis in axes)
-            return winograd.lower(plan, tile, given, shape, padding, rotates=True)
-        return _slide(plan, primitives.deconvolution, given, shape, axes)
-
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, weight, *bias = call.inputs
         axes, shape = self.geometry(x.shape, weight.shape)
@@ -237,28 +155,6 @@ class Deconvolution(Op):
 def _crop_to_same(axis: Axis) -> Axis:
     excess = axis.reach - axis.stride
     return axis._replace(before=max(excess, 0) // 2, after=excess - max(excess, 0) // 2)
-
-
-def _slide(
-    plan: Builder, kind: Callable[..., Primitive], given: Operands, shape: Shape, axes: Axes
-) -> Value:
-    x, weights = given.x, unspecified(*given.weight.spec)
-    attributes = given.attributes(filter_mask=0b1 if weights.ndim == x.ndim else 0b11)
-    biases = None if given.bias is None else packed(*given.bias.spec)
-
-    def describe(arrange: filters.Arrangement) -> Primitive:
-        src, dst = arrange(x.shape, x.dtype), arrange(shape, given.dtype)
-        arguments = src, weights, biases, dst, axes, attributes
-        primitive = plan.primitive(kind, *arguments)
-        defects.require_sound_kernel(primitive.impl, given, shape, axes)
-        is_brief = plan.task.nanoseconds < _BRIEF and x.dtype == FLOAT32
-        if is_brief and primitive.impl.startswith("brg_conv_fwd"):
-            with suppress(Declined):
-                older = plan.primitive(primitives.runner_up, kind, *arguments)
-                return older if older.impl.startswith("jit:") else primitive
-        return primitive
-
-    return given.emit(plan, filters.fastest(filters.arrangements(x), describe))
 
 
 def _parse_convolution(*arguments: object) -> Op:

@@ -10,10 +10,7 @@ from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._ir.symbol import Symbol, implements
 from .._native.dispatch import as_output
-from .._native.errors import Declined, Error, ParameterError, blame
-from .._plan.builder import Builder
-from .._plan.emitter import dense_desc, is_movable
-from .._plan.steps import Value
+from .._native.errors import Error, ParameterError, blame
 
 
 @dataclass(frozen=True)
@@ -26,12 +23,6 @@ class Copy(Op):
 
     def reference(self, x: Data) -> Data:
         return x
-
-    def lower(self, plan: Builder, x: Value) -> Value:
-        require_movable(x)
-        y = plan.new(dense_desc(x))
-        plan.copy(x, y, plan.task)
-        return y
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [dy]
@@ -53,19 +44,11 @@ class Cast(Op):
     def reference(self, x: Data) -> Data:
         return np.asarray(x.astype(self.dtype))
 
-    def lower(self, plan: Builder, x: Value) -> Value:
-        return plan.cast(x, self.dtype)
-
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [dy]
 
 
 implements(Symbol.astype)(lambda x, dtype: apply(Cast(dtype), x))
-
-
-def require_movable(x: Value) -> None:
-    if not is_movable(x.dtype):
-        raise Declined(f"oneDNN does not move {x.dtype}")
 
 
 def store(

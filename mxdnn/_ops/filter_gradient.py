@@ -6,16 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._ir import dtypes
-from .._ir.op import FLOAT32, Data, Op, Shape, Spec
-from .._native import primitives
-from .._native.kernel import Primitive, Role
-from .._native.layout import packed, unspecified
-from .._plan.builder import Builder
-from .._plan.steps import Value
-from . import long_rows
+from .._ir.op import Data, Op, Shape, Spec
 from .arguments import all_but
-from .filters import Arrangement, arrangements, fastest, onednn_grouped, without_wide_padding
-from .window import Axes, require_modest, taps
+from .window import Axes, taps
 
 
 @dataclass(frozen=True)
@@ -30,12 +23,12 @@ class FilterGradient(Op):
     def output_count(self) -> int:
         return 1 + self.with_bias
 
-    def _shape(self, x: Shape, dy: Shape) -> Shape:
+    def weight_shape(self, x: Shape, dy: Shape) -> Shape:
         return (dy[1], x[1] // self.groups, *(axis.kernel for axis in self.axes))
 
     def infer(self, x: Spec, dy: Spec) -> tuple[Spec, ...]:
         dtype = dtypes.promoted(x, dy)
-        specs = Spec(self._shape(x.shape, dy.shape), dtype), Spec(dy.shape[1:2], dtype)
+        specs = Spec(self.weight_shape(x.shape, dy.shape), dtype), Spec(dy.shape[1:2], dtype)
         return specs[: self.output_count]
 
     def terms(self, x: Spec, dy: Spec) -> int:
@@ -47,29 +40,8 @@ class FilterGradient(Op):
             length = math.prod(by_channel.shape[1:])
             return by_channel.reshape(self.groups, len(by_channel) // self.groups, length)
 
-        dw = np.zeros(self._shape(x.shape, dy.shape), x.dtype)
+        dw = np.zeros(self.weight_shape(x.shape, dy.shape), x.dtype)
         for tap in taps(self.axes, x.shape[2:], dy.shape[2:]):
             product = rows(dy[tap.windows]) @ rows(x[tap.cells]).swapaxes(1, 2)
             dw[tap.weight] = product.reshape(dw.shape[:2])
         return (dw, dy.sum(all_but(1, dy.ndim))) if self.with_bias else (dw,)
-
-    def lower(self, plan: Builder, x: Value, dy: Value) -> tuple[Value, ...]:
-        require_modest(self.axes)
-        axes = self.axes
-        if dy.shape[-1] > long_rows.LONGEST_ROW:
-            x, dy, axes = long_rows.stacked(plan, x, dy, axes)
-        x, axes = without_wide_padding(plan, x, axes)
-        shape = onednn_grouped(self._shape(x.shape, dy.shape), self.groups)
-        weights = unspecified(shape, FLOAT32)
-        bias = packed(dy.shape[1:2], FLOAT32) if self.with_bias else None
-
-        def describe(arrange: Arrangement) -> Primitive:
-            src, dst = arrange(x.shape, x.dtype), arrange(dy.shape, dy.dtype)
-            return plan.primitive(
-                primitives.convolution_backward_weights, src, weights, bias, dst, axes
-            )
-
-        primitive = fastest(arrangements(x), describe)
-        roles = [Role.DIFF_WEIGHTS, Role.DIFF_BIAS]
-        results = plan.emit_all(primitive, {Role.SRC: x, Role.DIFF_DST: dy}, roles)
-        return tuple(map(plan.default, results))

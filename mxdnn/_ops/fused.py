@@ -1,18 +1,12 @@
 """An operator together with the element-wise ones after it, which run as its post-ops."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from .._ir.op import Data, Op, Spec, several
 from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, trace
-from .._kernels.onednn.eltwise import post_ops_of
-from .._native.errors import Declined
-from .._native.post_ops import Accumulate, PostOp
-from .._plan.builder import Builder
-from .._plan.steps import Value
 from . import activation
 from .arguments import choice
 from .elementwise import Elementwise
@@ -20,17 +14,6 @@ from .elementwise import Elementwise
 _Array = TypeVar("_Array")
 
 
-class Epilogue(NamedTuple):
-    """What a kernel does to each result before storing it."""
-
-    post_ops: tuple[PostOp, ...] = ()
-    addend: Value | None = None
-    """What the post-op `Accumulate` adds."""
-    qparams: QuantParams | None = None
-    """What the result is rounded to next. A kernel that can may store it narrow at once."""
-
-
-NO_EPILOGUE = Epilogue()
 SUM = Elementwise("add")
 
 
@@ -86,28 +69,6 @@ class Fused(Op):
         result: tuple[Data, ...] = ()
         for op, others in self.parts(inputs):
             result = several(op.reference(*result, *others))
-        return result[0]
-
-    def lower(self, plan: Builder, *inputs: Value) -> Value:
-        with suppress(Declined):
-            head_inputs = next(self.parts(inputs))[1]
-            if self.has_addend:
-                (head,) = several(self.head.infer(*(x.spec for x in head_inputs)))
-                if head.shape != inputs[-1].shape:
-                    raise Declined("the sum broadcasts")
-            post_ops: list[PostOp] = []
-            for stage in self.stages:
-                if stage == SUM:
-                    post_ops.append(Accumulate())
-                elif isinstance(stage, Elementwise):
-                    post_ops += post_ops_of(stage)
-            qparams, addend = self.result_qparams, inputs[-1] if self.has_addend else None
-            epilogue = Epilogue(tuple(post_ops), addend, qparams)
-            y: Value = plan.lower(self.head, *head_inputs, epilogue=epilogue)
-            return y if qparams is None else plan.precision.rounded(y, qparams)
-        result: tuple[Value, ...] = ()
-        for op, others in self.parts(inputs):
-            result = (plan.apply(op, *result, *others),)
         return result[0]
 
 

@@ -9,18 +9,9 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
-from .._kernels.elementwise import combine
-from .._kernels.onednn.eltwise import eltwise
-from .._native import primitives
-from .._native.kernel import Role
-from .._native.post_ops import Eltwise
-from .._plan.builder import Builder
-from .._plan.emitter import first_accepted, layouts
-from .._plan.steps import Value
 from . import reduce
 from .activation import activation
 from .arguments import all_but, along, positive, require_axes, require_shape
-from .moments import MOST_FOR_ONEDNN, moments
 
 
 @dataclass(frozen=True)
@@ -46,25 +37,6 @@ class InstanceNorm(Op):
         spatial, channels = tuple(range(2, x.ndim)), along(1, x.ndim)
         scale = gamma.reshape(channels) / np.sqrt(x.var(spatial, keepdims=True) + self.eps)
         return np.asarray((x - x.mean(spatial, keepdims=True)) * scale + beta.reshape(channels))
-
-    def lower(self, plan: Builder, x: Value, gamma: Value, beta: Value) -> Value:
-        if self.population(x.spec) > MOST_FOR_ONEDNN:
-            return self._lower_in_steps(plan, x, gamma, beta)
-        if x.ndim > 5:
-            x = plan.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
-        primitive = first_accepted(
-            layouts(x), lambda data: plan.primitive(primitives.instance_norm, data, self.eps)
-        )
-        return plan.emit(primitive, {Role.SRC: x, Role.SCALE: gamma, Role.SHIFT: beta})
-
-    def _lower_in_steps(self, plan: Builder, x: Value, *vectors: Value) -> Value:
-        channels = (1, x.shape[1]) + (1,) * (x.ndim - 2)
-        gamma, beta = (plan.reshape(vector, channels) for vector in vectors)
-        mean, var = moments(plan, x, tuple(range(2, x.ndim)))
-        deviation = eltwise(plan, var, Eltwise("linear", 1, self.eps), Eltwise("sqrt"))
-        scale = combine(plan, "divide", gamma, deviation)
-        scaled = combine(plan, "multiply", combine(plan, "subtract", x, mean), scale)
-        return combine(plan, "add", scaled, beta)
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, gamma, _ = call.inputs

@@ -1,6 +1,5 @@
 """A leaky relu whose slopes are an input."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +9,7 @@ from .._ir import dtypes
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._kernels.elementwise import combine
-from .._native import primitives
-from .._native.errors import Declined, ShapeError
-from .._native.kernel import Role
-from .._plan.builder import Builder
-from .._plan.emitter import dense_desc
-from .._plan.steps import Value
+from .._native.errors import ShapeError
 from .broadcast import sum_to
 from .elementwise import Elementwise, ElementwiseGradient
 
@@ -35,28 +28,17 @@ class PRelu(Op):
         return Spec(x.shape, dtypes.real(x, slope))
 
     def reference(self, x: Data, slope: Data) -> Data:
-        return np.where(x > 0, x, x * slope.reshape(_per_channel(slope.size, x.ndim)))
-
-    def lower(self, plan: Builder, x: Value, slope: Value) -> Value:
-        x = plan.reshape(x, x.shape or (1,))
-        slope = plan.reshape(slope, _per_channel(slope.size, x.ndim))
-        # oneDNN's kernel is the slower, unless it saves leaving a blocked layout.
-        if x.desc.is_blocked and x.ndim <= 5:
-            with suppress(Declined):
-                data = dense_desc(x)
-                primitive = plan.primitive(primitives.prelu, data, data.like(slope.shape))
-                return plan.emit(primitive, {Role.SRC: x, Role.WEIGHTS: slope})
-        return combine(plan, "prelu", x, slope)
+        return np.where(x > 0, x, x * slope.reshape(per_channel(slope.size, x.ndim)))
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         x, slope = call.inputs
-        slopes = slope.reshape(_per_channel(slope.size, x.ndim))
+        slopes = slope.reshape(per_channel(slope.size, x.ndim))
         above = apply(ElementwiseGradient(Elementwise("relu")), x, dy)
         below = dy - above
         return [above + below * slopes, sum_to(below * x, slopes.shape).reshape(slope.shape)]
 
 
-def _per_channel(count: int, ndim: int) -> Shape:
+def per_channel(count: int, ndim: int) -> Shape:
     return tuple(count if axis == 1 else 1 for axis in range(ndim))
 
 

@@ -7,9 +7,6 @@ import numpy as np
 from .._ir.op import FLOAT32, Data, Op, Spec
 from .._ir.quantization import QuantParams
 from .._native.errors import ParameterError
-from .._plan.builder import Builder
-from .._plan.emitter import is_movable
-from .._plan.steps import Value
 
 
 @dataclass(frozen=True)
@@ -25,11 +22,6 @@ class Quantize(Op):
 
     def reference(self, x: Data) -> Data:
         return self.qparams.quantized(x)
-
-    def lower(self, plan: Builder, x: Value) -> Value:
-        if x.is_constant or not self.qparams.is_uniform:
-            return plan.in_numpy(self, x, "the kernel takes one scale for a whole array")
-        return plan.precision.quantize(plan.cast(x, FLOAT32), self.qparams)
 
 
 @dataclass(frozen=True)
@@ -48,16 +40,10 @@ class Dequantize(Op):
     def reference(self, q: Data) -> Data:
         return self.qparams.dequantized(q)
 
-    def lower(self, plan: Builder, q: Value) -> Value:
-        if not q.is_constant and self.qparams.is_uniform and is_movable(q.dtype):
-            return plan.precision.dequantize(q, self.qparams)
-        y = plan.in_numpy(self, q, "oneDNN is given bytes, with one scale for a whole array")
-        return plan.precision.note(y, q, self.qparams)
-
 
 @dataclass(frozen=True)
 class Round(Op):
-    """The nearest values on a uniform grid, still as float32 for all that the graph can tell."""
+    """Fake quantisation with one scale. To the graph, the rounded values are still float32."""
 
     name = "round"
 
@@ -72,6 +58,3 @@ class Round(Op):
 
     def reference(self, x: Data) -> Data:
         return self.qparams.rounded(x)
-
-    def lower(self, plan: Builder, x: Value) -> Value:
-        return plan.precision.rounded(x, self.qparams)

@@ -12,18 +12,14 @@ from .._ir.dispatch import apply, call
 from .._ir.guards import violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
-from .._native.errors import Declined, ParameterError, ShapeError
+from .._native.errors import ParameterError, ShapeError
 from .._native.index_map import IndexMap, Linear, padded, tiled
-from .._native.layout import packed
-from .._plan.builder import Builder
-from .._plan.steps import Value
 from . import reduce
 from .arguments import LARGEST, choice, has_empty_axis, integer, is_sequence, number
-from .copy import require_movable
 
 
 @dataclass(frozen=True)
-class Remapping(Op):
+class Reindex(Op):
     """An operator whose result takes, along each axis, positions of the same axis of its input."""
 
     promotes = False
@@ -49,13 +45,6 @@ class Remapping(Op):
                 np.moveaxis(x, axis, 0)[positions < 0] = self.fill
         return x
 
-    def lower(self, plan: Builder, x: Value) -> Value:
-        require_movable(x)
-        if not x.size:
-            raise Declined("the input is empty")
-        maps = self.index_maps(x.shape)
-        return x if all(map(IndexMap.is_whole, maps, x.shape)) else plan.remap(x, maps, self.fill)
-
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [apply(RemapGradient(self, call.inputs[0].shape), dy)]
 
@@ -64,7 +53,7 @@ class Remapping(Op):
 class RemapGradient(Op):
     name = "remap_gradient"
 
-    forward: Remapping
+    forward: Reindex
     shape: Shape
 
     def infer(self, dy: Spec) -> Spec:
@@ -107,7 +96,7 @@ def add_at(totals: Data, positions: Data, parts: Data) -> None:
 
 
 @dataclass(frozen=True)
-class Remap(Remapping):
+class Remap(Reindex):
     """Takes positions that a model lists. Those that follow from sizes have other operators."""
 
     name = "remap"
@@ -128,7 +117,7 @@ class Remap(Remapping):
 
 
 @dataclass(frozen=True)
-class Tile(Remapping):
+class Tile(Reindex):
     name = "tile"
 
     repeats: tuple[int, ...]
@@ -160,7 +149,7 @@ class Tile(Remapping):
 
 
 @dataclass(frozen=True)
-class Pad(Remapping):
+class Pad(Reindex):
     name = "pad"
 
     width: tuple[tuple[int, int], ...]
@@ -211,7 +200,7 @@ class DepthToSpace(Op):
     block: int
     mode: str = "DCR"
 
-    def _unfolded(self, shape: Shape) -> tuple[Shape, tuple[int, ...]]:
+    def unfolded(self, shape: Shape) -> tuple[Shape, tuple[int, ...]]:
         """The input with its channels as three axes, and the order that the result has them in."""
         n, channels, h, w = shape
         block, depth = self.block, channels // self.block**2
@@ -232,22 +221,13 @@ class DepthToSpace(Op):
         return True
 
     def reference(self, x: Data) -> Data:
-        shape, axes = self._unfolded(x.shape)
+        shape, axes = self.unfolded(x.shape)
         return x.reshape(shape).transpose(axes).reshape(self.infer(Spec(x.shape, x.dtype)).shape)
 
-    def lower(self, plan: Builder, x: Value) -> Value:
-        require_movable(x)
-        x = plan.unblocked(x)
-        shape, axes = self._unfolded(x.shape)
-        source = plan.transpose(plan.reshape(x, shape), axes)
-        y = plan.new(packed(self.infer(x.spec).shape, x.dtype, x.desc.order))
-        plan.copy(source, plan.reshape(y, source.shape), plan.task)
-        return y
-
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
-        shape, axes = self._unfolded(call.inputs[0].shape)
-        unfolded = dy.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
-        return [unfolded.reshape(call.inputs[0].shape)]
+        shape, axes = self.unfolded(call.inputs[0].shape)
+        parts = dy.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+        return [parts.reshape(call.inputs[0].shape)]
 
 
 @dataclass(frozen=True)

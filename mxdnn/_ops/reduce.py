@@ -1,7 +1,6 @@
 """Reductions: sums, means, products, extremes and their positions."""
 
 import builtins
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,17 +13,9 @@ from .._ir.dispatch import apply, call
 from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.symbol import implements
 from .._native.errors import ShapeError
-from .._native.layout import packed
-from .._native.routines import ReduceRoutine
-from .._plan.builder import Builder
-from .._plan.emitter import alias
-from .._plan.steps import Value
 from .arguments import axis_of, flag, has_empty_axis, integer, is_sequence
 from .broadcast import Broadcast
 from .elementwise import elementwise
-
-# How many floats are summed in one go, along the last axis and along any other.
-_LONGEST_RUN, _LONGEST_COLUMN = 8192, 256
 
 
 @dataclass(frozen=True)
@@ -37,7 +28,7 @@ class Reduce(Op):
     def name(self) -> str:  # type: ignore[override]
         return self.kind
 
-    def _reduced(self, shape: Shape) -> tuple[int, ...]:
+    def reduced(self, shape: Shape) -> tuple[int, ...]:
         if self.axes is None:
             return tuple(range(len(shape)))
         axes = tuple(axis_of(shape, axis) for axis in self.axes)
@@ -45,25 +36,25 @@ class Reduce(Op):
             raise ShapeError(f"axis={self.axes} names an axis of shape {shape} twice")
         return axes
 
-    def _kept_shape(self, shape: Shape) -> Shape:
-        axes = self._reduced(shape)
+    def kept_shape(self, shape: Shape) -> Shape:
+        axes = self.reduced(shape)
         return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
     def infer(self, x: Spec) -> Spec:
-        axes = self._reduced(x.shape)
+        axes = self.reduced(x.shape)
         dtype = dtypes.quotient(x.dtype) if self.kind == "mean" else x.dtype
         if self.kind == "sum" and dtype.kind in "biu":
             dtype = np.zeros(0, dtype).sum().dtype
         if self.kind in ("max", "min") and has_empty_axis(tuple(x.shape[a] for a in axes)):
             raise ShapeError(f"axis={self.axes} of shape {x.shape} has no element to choose")
         shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-        return Spec(self._kept_shape(x.shape) if self.keepdims else shape, dtype)
+        return Spec(self.kept_shape(x.shape) if self.keepdims else shape, dtype)
 
     def terms(self, x: Spec) -> int:
-        return math.prod(x.shape[axis] for axis in self._reduced(x.shape))
+        return math.prod(x.shape[axis] for axis in self.reduced(x.shape))
 
     def reference(self, x: Data) -> Data:
-        axes = self._reduced(x.shape)
+        axes = self.reduced(x.shape)
         if self.kind in ("max", "min"):
             return np.asarray(getattr(x, self.kind)(axes, keepdims=self.keepdims))
         # NumPy sums pairwise along the last axis only, so float32 would drift along the others.
@@ -72,45 +63,13 @@ class Reduce(Op):
             total / self.terms(Spec(x.shape, x.dtype)) if self.kind == "mean" else total
         )
 
-    def lower(self, plan: Builder, x: Value) -> Value:
-        reduced, kept_shape = self._reduced(x.shape), self._kept_shape(x.shape)
-        x = plan.dense(plan.unblocked(x))
-        order = x.desc.order
-        # In memory the axes form runs, by turns reduced and kept.
-        long_axes = [axis for axis in order if x.shape[axis] > 1]
-        runs = [
-            (is_reduced, math.prod(x.shape[axis] for axis in run))
-            for is_reduced, run in itertools.groupby(long_axes, reduced.__contains__)
-        ]
-        outer, y = 1, x
-        for is_reduced, length in runs:
-            if is_reduced:
-                y = self._along_middle(plan, alias(y, (outer, length, y.size // outer // length)))
-            else:
-                outer *= length
-        return y._replace(desc=packed(kept_shape, FLOAT32, order))
-
-    def _along_middle(self, plan: Builder, x: Value) -> Value:
-        outer, length, inner = x.shape
-        sums = self.kind in ("sum", "mean")
-        segment = _LONGEST_RUN if inner == 1 else _LONGEST_COLUMN
-        scale = 1 / length if self.kind == "mean" else 1
-        while (length := x.shape[1]) > 1:
-            y = plan.new(packed((outer, -(-length // segment), inner), FLOAT32))
-            routine = ReduceRoutine(
-                "sum" if sums else self.kind, (outer, length, inner), segment, scale
-            )
-            plan.add(routine, [x], [y])
-            x, scale = y, 1
-        return x
-
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         (x,), (y,) = call
-        dy = dy.reshape(self._kept_shape(x.shape))
+        dy = dy.reshape(self.kept_shape(x.shape))
         if self.kind in ("max", "min"):
             y = y.reshape(dy.shape)
             ties = elementwise("share", *((x, y) if self.kind == "max" else (y, x)))
-            return [ties * (dy / sum(ties, self._reduced(x.shape), keepdims=True))]
+            return [ties * (dy / sum(ties, self.reduced(x.shape), keepdims=True))]
         if self.kind == "mean":
             dy = dy / builtins.max(self.terms(Spec(x.shape, x.dtype)), 1)
         return [apply(Broadcast(x.shape), dy)]

@@ -21,11 +21,9 @@ from .._native.array import Array
 from .._native.errors import BoundsError, ParameterError, ShapeError, UnsupportedError
 from .._native.index_map import IndexMap, scattered
 from .._native.layout import MAX_AXES
-from .._plan.builder import Builder
-from .._plan.steps import Value
 from .arguments import has_empty_axis
 from .broadcast import broadcast_shape
-from .rearrange import Remapping
+from .rearrange import Reindex
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,6 @@ class Reshape(View):
     def reference(self, x: Data) -> Data:
         return x.reshape(self.shape)
 
-    def lower(self, plan: Builder, x: Value) -> Value:
-        return plan.reshape(x, self.infer(x.spec).shape)
-
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [dy.reshape(call.inputs[0].shape)]
 
@@ -83,9 +78,6 @@ class Transpose(View):
 
     def reference(self, x: Data) -> Data:
         return x.transpose(self.axes)
-
-    def lower(self, plan: Builder, x: Value) -> Value:
-        return plan.transpose(x, indexing.permutation(self.axes, x.ndim))
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [dy.transpose(np.argsort(indexing.permutation(self.axes, dy.ndim)))]
@@ -172,9 +164,6 @@ class Index(View):
     def reference(self, x: Data) -> Data:
         return np.asarray(x[tuple(map(thawed, self.items))])
 
-    def lower(self, plan: Builder, x: Value) -> Value:
-        return plan.index(x, self.selectors(x.shape))
-
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         shape = call.inputs[0].shape
         selectors = (s for s in self.selectors(shape) if s is not None)
@@ -185,7 +174,7 @@ class Index(View):
 
 
 @dataclass(frozen=True)
-class IndexGradient(Remapping):
+class IndexGradient(Reindex):
     """Zeros of `shape`, with the input written along each axis from a start and by a step."""
 
     name = "index_gradient"

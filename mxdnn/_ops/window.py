@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 from .._ir.dim import maximum
 from .._ir.guards import mismatch, violated
 from .._ir.op import Shape
-from .._native.errors import Declined, ParameterError, ShapeError
+from .._native.errors import ParameterError, ShapeError
 from .arguments import choice, has_empty_axis, integer, is_sequence
 
 PerAxis: TypeAlias = int | tuple[int, ...]
@@ -17,8 +17,6 @@ Sizes: TypeAlias = int | Sequence[int]
 PadArgument: TypeAlias = int | str | Sequence[int | Sequence[int]]
 
 _Entry = TypeVar("_Entry")
-# oneDNN's kernels multiply these numbers in 32 bits, and unroll their code by them.
-_LARGEST_NATIVE = 2**14
 
 
 class Axis(NamedTuple):
@@ -161,13 +159,6 @@ def spread(name: str, value: _Entry | tuple[_Entry, ...], x: Shape) -> tuple[_En
             f"expected {count}: one for each spatial axis of x, whose shape is {x}"
         )
     return value
-
-
-def require_modest(axes: Axes) -> None:
-    if any(
-        max(axis.reach, axis.stride, axis.before, axis.after) > _LARGEST_NATIVE for axis in axes
-    ):
-        raise Declined(f"oneDNN is not given windows of more than {_LARGEST_NATIVE} cells")
 
 
 class Tap(NamedTuple):

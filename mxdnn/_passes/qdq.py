@@ -14,7 +14,7 @@ from .._native.array import as_array
 from .._native.cpu_info import CPU
 from .._native.indexing import permutation
 from .._ops.concat import Concat
-from .._ops.on_quantized import OnQuantized
+from .._ops.low_precision import LowPrecision
 from .._ops.quantize import Dequantize, Quantize, Round
 from .._ops.views import Transpose
 
@@ -55,8 +55,8 @@ def canonicalize_qdq(outputs: Sequence[Symbol]) -> list[Symbol]:
                 return [round_to(_unsigned(op.qparams), x)]
         if isinstance(op, Transpose) and isinstance(source.op, Dequantize):
             return _transposed(op, source.op.qparams, source.inputs[0])
-        if OnQuantized.takes(op, [x.shape for x in inputs]) and all(map(qparams_of, inputs)):
-            return trace(OnQuantized(op), inputs)
+        if LowPrecision.takes(op, [x.shape for x in inputs]) and all(map(qparams_of, inputs)):
+            return trace(LowPrecision(op), inputs)
         if op.weights and len(inputs) > 1 and CPU.int8_products_saturate:
             return trace(op, [inputs[0], _in_seven_bits(inputs[1]), *inputs[2:]])
         if isinstance(op, Dequantize) and _is_worth_marking(op.qparams, inputs[0]):

@@ -11,8 +11,8 @@ from .._ir.op import FLOAT32
 from .._ir.symbol import Symbol, trace
 from .._ir.walk import Constants, count_uses, ordered, rewrite
 from .._native import context
-from .._ops.chain import Chain
 from .._ops.convolution import Convolution
+from .._ops.depth_first import DepthFirst
 from .._ops.fused import Fused
 
 
@@ -44,7 +44,7 @@ def chain(outputs: Sequence[Symbol]) -> list[Symbol]:
             groups.insert(0, list(groups[0][0]._node.inputs))
         names = tuple(str(part.name) for part in chains[node])
         ops, counts = tuple(links[part] for part in chains[node]), tuple(len(g) - 1 for g in groups)
-        op = Chain(ops, counts, names)
+        op = DepthFirst(ops, counts, names)
         with named("+".join(names)):
             return trace(op, [groups[0][0], *(symbol for group in groups for symbol in group[1:])])
 

@@ -7,9 +7,9 @@ from .._ir.dim import opaque
 from .._ir.node import Node
 from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._ir.symbol import Symbol, trace
+from .._kernels import winograd_cost
 from .._native.cpu_info import CPU
 from .._native.errors import FallbackWarning
-from .._ops import winograd_rule
 from .._ops.convolution import Convolution
 from .._ops.quantize import Round
 from .low_precision import head, lower_precision
@@ -24,7 +24,7 @@ class BFloat16:
         if not isinstance(op, Convolution) or op.groups > 1 or CPU.has_matrix_unit:
             return True
         axes, shape = op.geometry(x.shape, weight.shape)
-        if not winograd_rule.applies(axes):
+        if not winograd_cost.applies(axes):
             return True
         # The graph serves all the sizes that give the same answer.
         return not opaque(_suits_winograd, weight.shape[1], *shape, within=(0, 1))
@@ -40,7 +40,7 @@ class BFloat16:
 
 
 def _suits_winograd(channels: int, *shape: int) -> int:
-    return bool(winograd_rule.for_floats(channels, shape, keeps_weights=True, rival_speed=1.6))
+    return bool(winograd_cost.for_floats(channels, shape, keeps_weights=True, rival_speed=1.6))
 
 
 def in_bfloat16(outputs: Sequence[Symbol]) -> Sequence[Symbol]:

@@ -15,8 +15,8 @@ from .._ir.symbol import Symbol, outputs_of, trace
 from .._ir.walk import Constants, ordered, rewrite
 from .._ops.convolution import Convolution, Deconvolution
 from .._ops.fused import Fused
+from .._ops.low_precision import LowPrecision
 from .._ops.matmul import FullyConnected
-from .._ops.on_quantized import OnQuantized
 from .._passes.fusion import fuse_epilogues, unfuse
 
 _ANY_QPARAMS = QuantParams(np.dtype(np.uint8))
@@ -96,7 +96,7 @@ class Survey:
             for n in every
             if node.inputs[n].dtype == FLOAT32 and node.inputs[n] not in self.constants
         ]
-        takes_rounded = OnQuantized.takes(op, [x.shape for x in node.inputs])
+        takes_rounded = LowPrecision.takes(op, [x.shape for x in node.inputs])
         if data == every and op is not None and (takes_rounded or op.keeps(_ANY_QPARAMS)):
             return (every, []) if stays_rounded else ([], every)
         return [], []

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import mxdnn
+from mxdnn._kernels.onednn import softmax
 from mxdnn._native import kernel, primitives
 from mxdnn._native.errors import Declined
 from mxdnn._native.layout import packed
-from mxdnn._ops import softmax
 from mxdnn._plan.builder import Builder
 
 VOLUME = 1, 28, 514, 514, 256

@@ -7,12 +7,12 @@ from ..._native import primitives
 from ..._native.errors import Declined
 from ..._native.kernel import Role
 from ..._native.post_ops import Eltwise, PostOp
-from ..._native.routines import LayoutRoutine
 from ..._ops.elementwise import Elementwise, ElementwiseGradient
 from ..._ops.functions import SELU_ALPHA, SELU_SCALE
 from ..._plan.builder import Builder
-from ..._plan.emitter import Task, alias, dense_desc, first_accepted, layouts
+from ..._plan.emitter import dense_desc, first_accepted, layouts
 from ..._plan.steps import Value
+from ..layouts import as_vectors
 from ..registry import kernel
 
 _ALGORITHMS = {
@@ -45,19 +45,15 @@ def limits_of(op: PostOp) -> tuple[float, float] | None:
     return (0, math.inf) if op == Eltwise("relu") else None
 
 
-def _cost(plan: Builder, op: Elementwise, *inputs: Value, **_: object) -> float:
-    return 1 if op.function.is_activation else math.inf
-
-
-@kernel(Elementwise, cost=_cost)
-def _forward(plan: Builder, op: Elementwise, x: Value) -> Value:
+@kernel(Elementwise, supports=lambda op, *_: op.function.is_activation)
+def forward(plan: Builder, op: Elementwise, x: Value) -> Value:
     if op.kind == "softsign":
         return _padding_and_all(plan, x, lambda y: _divide(plan, y, _one_plus_magnitude(plan, y)))
     return eltwise(plan, x, *post_ops_of(op))
 
 
 @kernel(ElementwiseGradient)
-def _backward(plan: Builder, op: ElementwiseGradient, x: Value, dy: Value) -> Value:
+def backward(plan: Builder, op: ElementwiseGradient, x: Value, dy: Value) -> Value:
     if op.forward.kind == "softsign":
         return _divide(plan, dy, eltwise(plan, _one_plus_magnitude(plan, x), Eltwise("square")))
     function, *scaling = post_ops_of(op.forward)
@@ -82,16 +78,6 @@ def eltwise(plan: Builder, x: Value, *functions: Eltwise) -> Value:
 def _padding_and_all(plan: Builder, x: Value, lower: Callable[[Value], Value]) -> Value:
     """oneDNN's fast kernels refuse padding that they would not keep zero, so they get a vector."""
     return as_vectors(plan, lower, x) if x.desc.has_padding else lower(x)
-
-
-def as_vectors(plan: Builder, lower: Callable[..., Value], *arrays: Value) -> Value:
-    """Lowers an element-wise function on the memory of arrays, all in the first one's layout."""
-    desc = dense_desc(arrays[0])
-    shape = (desc.nbytes // desc.dtype.itemsize,)
-    y = lower(*(alias(plan.convert(x, desc), shape) for x in arrays))._replace(desc=desc)
-    if desc.has_padding:
-        plan.add(LayoutRoutine("zero_padding", desc), [], [y], Task(""))
-    return y
 
 
 def _one_plus_magnitude(plan: Builder, x: Value) -> Value:

@@ -12,30 +12,53 @@ from .._native.layout import channels_last
 from .._native.post_ops import KernelEpilogue
 from .._plan.builder import Builder
 from .._plan.steps import Value
-from .products import Operands
-from .window import Axes
+from .operands import ConvolutionProblem
+from .registry import PREFERRED, kernel
 
 _FEW_CHANNELS = 8
 _BYTES_IN_A_TASK, _BYTES_OF_CACHED_WEIGHTS = CPU.share_of_l1(0.73), CPU.share_of_l2(0.286)
 _PIXELS_WITH_CACHED_WEIGHTS, _PIXELS_WITH_STREAMED_WEIGHTS = 56, 200  # at least, and at most
 
 
-def suits(operands: Operands, groups: int, axes: Axes, shape: Shape) -> bool:
-    channels, is_int8 = operands.x.shape[1], operands.x.dtype == np.uint8
-    has_types = supports(operands.x.dtype) and is_int8 == (operands.dtype == np.uint8)
-    if not has_types or not operands.weight.is_constant or [a.dilate for a in axes] != [1, 1]:
+def _is_supported(problem: ConvolutionProblem) -> bool:
+    operands, dtype = problem.operands, problem.operands.x.dtype
+    has_types = supports(dtype) and (dtype == np.uint8) == (operands.dtype == np.uint8)
+    if not has_types or problem.is_transposed or not operands.weight.is_constant:
         return False
-    if groups > 1:
-        is_depthwise = operands.weight.shape == (channels, 1, 3, 3)
-        return is_depthwise and is_int8 and axes[1].stride <= 2 and operands.addend is None
-    # The dense kernel copies each window, and multiplies by 32 filters whether or not they exist.
+    return [axis.dilate for axis in problem.axes] == [1, 1]
+
+
+def _suits_depthwise(problem: ConvolutionProblem) -> bool:
+    (x, weight, _, addend, *_), groups, axes, *_ = problem
+    if groups == 1 or x.dtype != np.uint8 or not _is_supported(problem):
+        return False
+    return weight.shape == (x.shape[1], 1, 3, 3) and axes[1].stride <= 2 and addend is None
+
+
+def _suits_dense(problem: ConvolutionProblem) -> bool:
+    (x, *_), groups, axes, shape, _ = problem
+    if groups > 1 or not _is_supported(problem) or CPU.has_matrix_unit:
+        return False
+    # The kernel copies each window, and multiplies by 32 filters whether or not they exist.
     # Both cost int8 half as much.
+    is_int8 = x.dtype == np.uint8
     seldom_overlap = all(a.kernel < 2 * a.stride if is_int8 else a.kernel == 1 for a in axes)
-    repays_copying = seldom_overlap or channels <= _FEW_CHANNELS
-    return repays_copying and (is_int8 or shape[1] > 16) and not CPU.has_matrix_unit
+    return (seldom_overlap or x.shape[1] <= _FEW_CHANNELS) and (is_int8 or shape[1] > 16)
 
 
-def lower(plan: Builder, operands: Operands, groups: int, axes: Axes, shape: Shape) -> Value:
+@kernel(ConvolutionProblem, supports=_suits_depthwise, cost=PREFERRED)
+def depthwise(plan: Builder, problem: ConvolutionProblem) -> Value:
+    return _emit(plan, problem, _rows(problem.shape))
+
+
+@kernel(ConvolutionProblem, supports=_suits_dense, cost=PREFERRED)
+def dense(plan: Builder, problem: ConvolutionProblem) -> Value:
+    weight = plan.unblocked(problem.operands.weight)
+    return _emit(plan, problem, _pixels(weight, problem.shape, plan.threads()))
+
+
+def _emit(plan: Builder, problem: ConvolutionProblem, block: int) -> Value:
+    operands, groups, axes, shape, _ = problem
     x, is_int8 = operands.x, operands.x.dtype == np.uint8
     epilogue = KernelEpilogue.of(operands.post_ops)
     if not _can_apply(epilogue, is_int8):
@@ -49,9 +72,8 @@ def lower(plan: Builder, operands: Operands, groups: int, axes: Axes, shape: Sha
 
     sizes = tuple((n, m, a.stride, a.before) for a, n, m in zip(axes, x.shape[2:], shape[2:]))
     result = channels_last(shape, operands.dtype)
-    block = _rows(shape) if groups > 1 else _pixels(weight, shape, workers)
-    kernel = Direct(packing, result, sizes, epilogue, block, workers)
-    return operands.run(plan, kernel, [filters], result, kernel.scratch)
+    routine = Direct(packing, result, sizes, epilogue, block, workers)
+    return operands.run(plan, routine, [filters], result, routine.scratch)
 
 
 def _can_apply(epilogue: KernelEpilogue, is_int8: bool) -> bool:

@@ -5,9 +5,9 @@ import pytest
 
 import mxdnn
 from mxdnn import convolution
+from mxdnn._kernels import winograd_cost
 from mxdnn._native import direct
 from mxdnn._native.cpu_info import CPU
-from mxdnn._ops import winograd_rule
 
 needs_avx2 = pytest.mark.skipif(CPU.kernel_variant == "portable", reason="the CPU lacks AVX2")
 needs_vnni = pytest.mark.skipif(
@@ -19,7 +19,7 @@ needs_vnni = pytest.mark.skipif(
 @pytest.fixture
 def forced(monkeypatch):
     """Takes the rule away, so that small arrays reach Winograd's kernel."""
-    monkeypatch.setattr(winograd_rule, "for_int8", lambda *_: 4)
+    monkeypatch.setattr(winograd_cost, "for_int8", lambda *_: winograd_cost.Estimate(4, 0))
 
 
 def kernel_of(rng, shape, weight_shape, *, stays_narrow=True, adds=False, after=None, **window):

@@ -9,7 +9,7 @@ from processes import normal
 
 import mxdnn
 from mxdnn._ir.dispatch import apply
-from mxdnn._ops import long_rows
+from mxdnn._kernels import long_rows
 from mxdnn._ops.rearrange import Pad, Tile
 from mxdnn._ops.resize import Resize
 

@@ -5,36 +5,45 @@ size, and some kernels unroll the row. A tile also keeps the change of layout in
 """
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 
-from .._ir.op import Shape
 from .._native.errors import Declined
 from .._native.index_map import padded
 from .._native.layout import packed
+from .._ops.convolution import Convolution, Deconvolution
+from .._ops.filter_gradient import FilterGradient
+from .._ops.window import Axis
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .._plan.tiles import Region, TileTask, lower_tiled
-from .fused import Epilogue
-from .window import Axes, Axis
+from .convolution import AnyConvolution, Layer
+from .epilogue import NO_EPILOGUE, Epilogue
+from .onednn.convolution import backward_weights
+from .onednn.defects import require_modest
+from .registry import PREFERRED, kernel
 
 LONGEST_ROW = 2**14
 _SHORTEST_TILE, _LONGEST_TILE = 256, 2048
 _ELEMENTS_IN_A_TILE = 2**17
 
-Lowering = Callable[[Value, Axes, Shape, Epilogue], Value]
+
+def _has_long_rows(op: AnyConvolution, x: Value, weight: Value, *_: Value) -> bool:
+    return op.geometry(x.shape, weight.shape)[1][-1] > LONGEST_ROW
 
 
+@kernel(Convolution, Deconvolution, supports=_has_long_rows, cost=PREFERRED)
 def in_tiles(
     plan: Builder,
+    op: AnyConvolution,
     x: Value,
-    axes: Axes,
-    shape: Shape,
-    epilogue: Epilogue,
-    lower: Lowering,
+    weight: Value,
+    bias: Value | None = None,
     *,
-    is_transposed: bool,
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Value:
     """Tiles have three forms: the first and the last take the padding, and the rest are alike."""
+    layer = Layer(op, weight, bias)
+    (axes, shape), is_transposed = layer.geometry(x), layer.is_transposed
     axis, size, width = axes[-1], x.shape[-1], shape[-1]
     wanted = _ELEMENTS_IN_A_TILE // math.prod(shape[1:-1])
     length = max(
@@ -67,7 +76,7 @@ def in_tiles(
         assert isinstance(tile.form, tuple)
         cut, columns = tile.form
         own = epilogue._replace(addend=sources[1]) if addends else epilogue
-        return lower(sources[0], (*axes[:-1], cut), (1, *shape[1:-1], columns), own)
+        return layer.lower(plan, sources[0], (*axes[:-1], cut), (1, *shape[1:-1], columns), own)
 
     forms = [
         (range(first * length), 1),
@@ -89,9 +98,11 @@ def _read_by_deconvolution(axis: Axis, columns: range) -> range:
     return range(start, (columns.stop - 1 + axis.before) // axis.stride + 1)
 
 
-def stacked(plan: Builder, x: Value, dy: Value, axes: Axes) -> tuple[Value, Value, Axes]:
-    """For the gradient of the weights: the tiles as a batch, over which it sums anyway."""
-    axis = axes[-1]
+@kernel(FilterGradient, supports=lambda op, x, dy: dy.shape[-1] > LONGEST_ROW, cost=PREFERRED)
+def tiles_as_a_batch(plan: Builder, op: FilterGradient, x: Value, dy: Value) -> tuple[Value, ...]:
+    """The gradient of the weights sums over a batch anyway."""
+    require_modest(op.axes)
+    *others, axis = op.axes
     length = max(_LONGEST_TILE, -(-axis.reach // axis.stride))
     count, advance = -(-dy.shape[-1] // length), length * axis.stride
     x = _frames(plan, x, axis.before, count, advance, max(axis.reach - axis.stride, 0))
@@ -99,7 +110,8 @@ def stacked(plan: Builder, x: Value, dy: Value, axes: Axes) -> tuple[Value, Valu
     unread = max(axis.stride - axis.reach, 0)
     if unread:
         x = plan.index(x, [*map(range, x.shape[:-1]), range(advance - unread)])
-    return x, dy, (*axes[:-1], axis._replace(before=0, after=0))
+    unpadded = replace(op, axes=(*others, axis._replace(before=0, after=0)))
+    return backward_weights(plan, unpadded, x, dy)
 
 
 def _frames(plan: Builder, x: Value, before: int, count: int, hop: int, overlap: int) -> Value:

@@ -7,7 +7,7 @@ import pytest
 from array_kinds import READABLE, WRITABLE, noise
 
 import mxdnn
-from mxdnn._ops import winograd_rule
+from mxdnn._kernels import winograd_cost
 
 ERROR = 1e-5  # of the largest result, as the manual says
 
@@ -16,7 +16,8 @@ ERROR = 1e-5  # of the largest result, as the manual says
 def forced(request, monkeypatch):
     """Takes the rule away, so that small arrays reach the kernel."""
     mxdnn.clear_caches()
-    monkeypatch.setattr(winograd_rule, "for_floats", lambda *_, **__: request.param)
+    free = winograd_cost.Estimate(request.param, 0)
+    monkeypatch.setattr(winograd_cost, "for_floats", lambda *_, **__: free)
     yield
     mxdnn.clear_caches()
 

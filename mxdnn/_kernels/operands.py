@@ -1,23 +1,24 @@
-"""The operands of a sum of products, in the narrowest types that they came in."""
+"""The operands of a sum of products, in the lowest precision that they came in."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from .._ir.op import FLOAT32, DType
+from .._ir.op import FLOAT32, DType, Shape
 from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
-from .._kernels.onednn.eltwise import limits_of
 from .._native.cpu_info import CPU
 from .._native.errors import Declined
 from .._native.kernel import Kernel, Primitive, Role
 from .._native.layout import Desc, channels_last
 from .._native.post_ops import Accumulate, Eltwise, PostOp, Scaled, Shifted
+from .._ops.elementwise import Elementwise
+from .._ops.window import Axes
 from .._plan.builder import Builder
 from .._plan.precision import Quantized
 from .._plan.steps import Value
-from .elementwise import Elementwise
-from .fused import Epilogue
+from .epilogue import Epilogue
+from .onednn.eltwise import limits_of
 
 _SHORT_SCALE = 8  # significant bits
 _ROUNDER = 1.5 * 2**23  # float32s near it are one apart, so adding it rounds to an integer
@@ -30,7 +31,7 @@ class Operands(NamedTuple):
     addend: Value | None
     post_ops: tuple[PostOp, ...]
     qparams: QuantParams | None = None
-    """The result's, if the kernel stores it narrow."""
+    """The result's, if the kernel stores it in low precision."""
     scales: Value | None = None
     """What each filter's integer sums are multiplied by."""
     zero: int = 0
@@ -49,15 +50,17 @@ class Operands(NamedTuple):
         return (*scaled, *([Shifted(Role.SRC)] if self.zero else []), *self.post_ops)
 
     def emit(self, plan: Builder, primitive: Primitive) -> Value:
-        if self.may_saturate and not self._widens_each_product(primitive):
+        if self.may_saturate and not self._sums_in_32_bits(primitive):
             raise Declined(f"{primitive.impl} saturates on weights of 8 bits without VNNI")
         factors: dict[int, Value] = {Role.SCALES | Role.WEIGHTS: self.scales} if self.scales else {}
         if self.zero:
             factors[Role.ZERO_POINT | Role.SRC] = plan.literal([self.zero], np.dtype(np.int32))
         reads = {Role.SRC: self.x, Role.WEIGHTS: self.weight, Role.BIAS: self.bias}
-        return self._widened(plan, plan.emit(primitive, reads, onto=self.addend, factors=factors))
+        return self._dequantized(
+            plan, plan.emit(primitive, reads, onto=self.addend, factors=factors)
+        )
 
-    def _widens_each_product(self, primitive: Primitive) -> bool:
+    def _sums_in_32_bits(self, primitive: Primitive) -> bool:
         """The direct kernels pair neighbouring channels, and a depthwise filter has only one."""
         is_depthwise = self.weight.ndim > self.x.ndim and self.weight.shape[1:3] == (1, 1)
         return is_depthwise and primitive.impl.startswith(("jit_uni_int8:", "jit_int8:"))
@@ -73,10 +76,26 @@ class Operands(NamedTuple):
         addend = [plan.convert(self.addend, result)] if self.addend else []
         writes = [plan.new(desc) for desc in (result, scratch) if desc is not None]
         plan.add(own, [*reads, *addend], writes).in_place = (len(reads),) if addend else ()
-        return self._widened(plan, writes[0])
+        return self._dequantized(plan, writes[0])
 
-    def _widened(self, plan: Builder, y: Value) -> Value:
+    def _dequantized(self, plan: Builder, y: Value) -> Value:
         return y if self.qparams is None else plan.precision.dequantize(y, self.qparams)
+
+
+class ConvolutionProblem(NamedTuple):
+    """A convolution or a deconvolution whose window and types are worked out."""
+
+    operands: Operands
+    """A deconvolution's weights are as oneDNN takes them: any groups, then out, then in."""
+    groups: int
+    axes: Axes
+    shape: Shape
+    """The result's."""
+    is_transposed: bool
+
+    @property
+    def name(self) -> str:
+        return "deconvolution" if self.is_transposed else "convolution"
 
 
 def candidates(
@@ -86,31 +105,31 @@ def candidates(
     bias: Value | None,
     epilogue: Epilogue,
     filter_axis: int,
-    filters: int | None = None,
+    filters: int,
 ) -> Iterator[Operands]:
-    """The operands in bfloat16 or in bytes, if both came so, and then in float32."""
-    wide = Operands(x, weight, bias, epilogue.addend, epilogue.post_ops)
+    """The operands in bfloat16 or in int8, if both came so, and then in float32."""
+    floats = Operands(x, weight, bias, epilogue.addend, epilogue.post_ops)
     data, weights = plan.precision.source(x), plan.precision.source(weight)
     if data and weights:
-        wide = wide._replace(meets_ties=meets_ties(data.qparams, weights.qparams))
-        narrow = wide._replace(x=data.value, weight=weights.value)
+        floats = floats._replace(meets_ties=meets_ties(data.qparams, weights.qparams))
+        quantized = floats._replace(x=data.value, weight=weights.value)
         if data.qparams == weights.qparams == BFLOAT16_QPARAMS:
-            yield _in_bfloat16(plan, narrow, epilogue.qparams)
-        elif _multiply_as_bytes(data, weights, filter_axis):
-            scales = np.resize(weights.qparams.scales, filters or weight.shape[filter_axis])
+            yield _in_bfloat16(plan, quantized, epilogue.qparams)
+        elif _multiply_in_int8(data, weights, filter_axis):
+            scales = np.resize(weights.qparams.scales, filters)
             scales = scales * data.qparams.scales[0]
-            narrow = narrow._replace(
+            quantized = quantized._replace(
                 zero=data.qparams.zero_points[0],
                 may_saturate=not weights.qparams.in_seven_bits and CPU.int8_products_saturate,
             )
-            if stored := _into_bytes(plan, narrow, scales, epilogue.qparams):
+            if stored := _requantizing(plan, quantized, scales, epilogue.qparams):
                 yield stored
-            yield narrow._replace(scales=plan.literal(scales))
-    yield wide
+            yield quantized._replace(scales=plan.literal(scales))
+    yield floats
 
 
 def meets_ties(*all_qparams: QuantParams) -> bool:
-    """Whether arithmetic on these grids is exact in float32, and so often ends on a tie.
+    """Whether arithmetic with these scales is exact in float32, and so often ends on a tie.
 
     With other scales the definition's own rounding errors decide which way a near tie goes.
     """
@@ -120,41 +139,43 @@ def meets_ties(*all_qparams: QuantParams) -> bool:
     )
 
 
-def _multiply_as_bytes(data: Quantized, weights: Quantized, filter_axis: int) -> bool:
+def _multiply_in_int8(data: Quantized, weights: Quantized, filter_axis: int) -> bool:
     qparams = weights.qparams
     by_filter = qparams.is_uniform or (qparams.axis or 0) % weights.value.ndim == filter_axis
     symmetric = qparams.dtype == np.int8 and not any(qparams.zero_points)
     return by_filter and symmetric and data.qparams.dtype == np.uint8 and data.qparams.is_uniform
 
 
-def _in_bfloat16(plan: Builder, given: Operands, qparams: QuantParams | None) -> Operands:
-    addend = plan.precision.source(given.addend) if given.addend else None
+def _in_bfloat16(plan: Builder, operands: Operands, qparams: QuantParams | None) -> Operands:
+    addend = plan.precision.source(operands.addend) if operands.addend else None
     if qparams != BFLOAT16_QPARAMS or (
-        given.addend and (addend is None or addend.qparams != qparams)
+        operands.addend and (addend is None or addend.qparams != qparams)
     ):
-        return given
-    return given._replace(qparams=qparams, addend=addend.value if addend else None)
+        return operands
+    return operands._replace(qparams=qparams, addend=addend.value if addend else None)
 
 
-def _into_bytes(
-    plan: Builder, given: Operands, scales: np.ndarray, qparams: QuantParams | None
+def _requantizing(
+    plan: Builder, operands: Operands, scales: np.ndarray, qparams: QuantParams | None
 ) -> Operands | None:
-    """The operands for a kernel that rounds to `grid` as it stores, if one can."""
-    addend = plan.precision.source(given.addend) if given.addend else None
+    """The operands for a kernel that rounds to `qparams` as it stores, if one can."""
+    addend = plan.precision.source(operands.addend) if operands.addend else None
     addend_fits = (
         addend is not None and addend.qparams.dtype == np.uint8 and addend.qparams.is_uniform
     )
-    if qparams is None or qparams.dtype != np.uint8 or (given.addend and not addend_fits):
+    if qparams is None or qparams.dtype != np.uint8 or (operands.addend and not addend_fits):
         return None
-    if given.meets_ties and not qparams.has_scales_of(1):  # post-ops multiply by the inverse
+    if operands.meets_ties and not qparams.has_scales_of(1):  # post-ops multiply by the inverse
         return None
 
-    factor, post_ops = _into_grid(given.post_ops, qparams, given.meets_ties)
+    factor, post_ops = _quantizing(operands.post_ops, qparams, operands.meets_ties)
     if addend is not None:
         adding = Accumulate(addend.qparams.scales[0] * factor, addend.qparams.zero_points[0])
         post_ops = tuple(adding if isinstance(op, Accumulate) else op for op in post_ops)
-    bias = given.bias and plan.apply(Elementwise("multiply"), given.bias, plan.literal(factor))
-    return given._replace(
+    bias = operands.bias and plan.apply(
+        Elementwise("multiply"), operands.bias, plan.literal(factor)
+    )
+    return operands._replace(
         bias=bias,
         addend=addend.value if addend else None,
         post_ops=post_ops,
@@ -163,10 +184,10 @@ def _into_bytes(
     )
 
 
-def _into_grid(
+def _quantizing(
     post_ops: tuple[PostOp, ...], qparams: QuantParams, meets_ties: bool
 ) -> tuple[float, tuple[PostOp, ...]]:
-    """Post-ops that end in a grid's integers, and a factor for everything that goes into them."""
+    """Post-ops that end in quantised integers, and a factor for everything that goes into them."""
     (scale,), (zero,), (lowest, highest) = qparams.scales, qparams.zero_points, qparams.bounds
     if post_ops and (limits := limits_of(post_ops[-1])):
         low, high = limits

@@ -10,13 +10,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._ir.op import Data
+from .._ir.op import Data, Shape
 from .._native.layout import packed
 from .._native.routines import ElementwiseRoutine
+from .._ops.elementwise import Elementwise
+from .._ops.pooling import Pooling
+from .._ops.window import Axis
 from .._plan.builder import Builder
 from .._plan.steps import Value
-from .elementwise import Elementwise
-from .window import Axis
 
 
 class Borders(NamedTuple):
@@ -38,6 +39,13 @@ class Borders(NamedTuple):
 
     def samples(self) -> Data:
         return np.concatenate([np.array(kept) for _, kept in self.parts()])
+
+
+def sampled(op: Pooling, x: Shape) -> tuple[list[Borders], list[Data]]:
+    """For each axis its borders, and the windows that stand for all."""
+    axes, shape = op.geometry(x)
+    borders = list(map(Borders.of, axes, x[2:], shape[2:]))
+    return borders, [border.samples() for border in borders]
 
 
 class Factors(NamedTuple):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import mxdnn
+from mxdnn._kernels import depth_first
 from mxdnn._native.cpu_info import CPU
-from mxdnn._ops import chain
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +20,8 @@ def two_threads():
 
 @pytest.fixture
 def small_caches(monkeypatch):
-    monkeypatch.setattr(chain, "_WORTH_TILING", 0)
-    monkeypatch.setattr(chain, "_BYTES_IN_A_TILE", 20_000)
+    monkeypatch.setattr(depth_first, "_WORTH_TILING", 0)
+    monkeypatch.setattr(depth_first, "_BYTES_IN_A_TILE", 20_000)
 
 
 def inverted_residual(rng, channels, *, expands=3, projects=True, adds=False, **window):
@@ -94,5 +94,5 @@ def test_low_precision_stays_narrow(small_caches, monkeypatch, rng, normal, prec
 
     y, tiles = run(made(), x)
     assert len(tiles) == 2
-    monkeypatch.setattr(chain, "_WORTH_TILING", 2**62)
+    monkeypatch.setattr(depth_first, "_WORTH_TILING", 2**62)
     assert np.linalg.norm(y - made()(x)) < 1e-3 * np.linalg.norm(y)

@@ -4,12 +4,13 @@ The rule looks at shapes alone, never at a clock, so the same call gives the sam
 """
 
 import math
+from typing import NamedTuple
 
 from .._ir.op import Shape
 from .._native import context
 from .._native.cpu_info import CPU
 from .._native.winograd import MOST_INT8_CHANNELS, SLICE
-from .window import Axes
+from .._ops.window import Axes
 
 WORDS_IN_CACHE = CPU.share_of_l2(0.763) // 4
 _LANES = CPU.vector_bytes // 4
@@ -26,14 +27,21 @@ _PER_PRODUCT, _PER_CHANNEL, _PER_FILTER, _PER_RAGGED_TILE = 2, 650, 1150, 32_000
 _PER_SHORT_FROM_CACHE, _PER_SHORT_FROM_MEMORY = 4, 20
 
 
+class Estimate(NamedTuple):
+    tile: int
+    """The side of the tiles that are fastest."""
+    cost: float
+    """Their time, relative to that of oneDNN's direct kernel."""
+
+
 def tile_count(shape: Shape, tile: int) -> int:
     return shape[0] * -(-shape[2] // tile) * -(-shape[3] // tile)
 
 
 def for_floats(
     channels: int, shape: Shape, *, keeps_weights: bool, rival_speed: float = 1
-) -> int | None:
-    """The side of the tiles that are fastest for a result of `shape`, or None for no tiles.
+) -> Estimate | None:
+    """For a result of `shape`, or None where the direct kernel wins.
 
     `rival_speed` is how much faster than in float32 the direct kernel would run.
     """
@@ -51,10 +59,10 @@ def for_floats(
     products = shape[0] * math.prod(3 * size - 2 for size in shape[2:])
     direct = products * channels * _round_up(shape[1], _LANES) / rival_speed
     best = min((4, 2), key=cost)
-    return best if cost(best) < _WORTH_THE_RISK * direct else None
+    return _if_faster(best, cost(best), _WORTH_THE_RISK * direct)
 
 
-def for_int8(channels: int, shape: Shape) -> int | None:
+def for_int8(channels: int, shape: Shape) -> Estimate | None:
     """Only the larger tiles make up for multiplying 16 bits."""
     if channels > MOST_INT8_CHANNELS:
         return None
@@ -64,7 +72,11 @@ def for_int8(channels: int, shape: Shape) -> int | None:
     per_tile += _PER_CHANNEL * _round_up(channels, 32) + _PER_FILTER * breadth
     reading = _PER_SHORT_FROM_MEMORY if weights > 2 * WORDS_IN_CACHE else _PER_SHORT_FROM_CACHE
     direct = _per_direct_product() * 9 * channels * math.prod(shape)
-    return 4 if tile_count(shape, 4) * per_tile + reading * weights < direct else None
+    return _if_faster(4, tile_count(shape, 4) * per_tile + reading * weights, direct)
+
+
+def _if_faster(tile: int, cost: float, direct: float) -> Estimate | None:
+    return Estimate(tile, cost / direct) if cost < direct else None
 
 
 def _per_direct_product() -> float:
