@@ -128,6 +128,9 @@ cdef extern from "dnnl.h" nogil:
     dnnl_status_t dnnl_group_normalization_forward_primitive_desc_create(
         pd_t *, dnnl_engine_t, dnnl_prop_kind_t, md_t src, md_t dst, int64_t groups, float eps,
         unsigned flags, attr_t)
+    dnnl_status_t dnnl_layer_normalization_forward_primitive_desc_create(
+        pd_t *, dnnl_engine_t, dnnl_prop_kind_t, md_t src, md_t dst, md_t statistics, float eps,
+        unsigned flags, attr_t)
     dnnl_status_t dnnl_resampling_forward_primitive_desc_create(
         pd_t *, dnnl_engine_t, dnnl_prop_kind_t, dnnl_alg_kind_t, const float *factors, md_t src,
         md_t dst, attr_t)

@@ -197,6 +197,13 @@ def instance_norm(Desc data, float eps):
         &p.pd, engine, INFERENCE, md(data), md(data), data.shape[1], eps, AFFINE, p.attr))
 
 
+def layer_norm(Desc data, float eps, bint scales, bint shifts):
+    cdef Primitive p = Primitive()
+    cdef unsigned flags = scales * dnnl.dnnl_use_scale | shifts * dnnl.dnnl_use_shift
+    return p.described(dnnl.dnnl_layer_normalization_forward_primitive_desc_create(
+        &p.pd, engine, INFERENCE, md(data), md(data), NULL, eps, flags, p.attr))
+
+
 def resampling(str name, Desc src, Desc dst):
     cdef Primitive p = Primitive()
     return p.described(dnnl.dnnl_resampling_forward_primitive_desc_create(
