@@ -11,7 +11,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dim import Scale
 from .._ir.dispatch import apply, call
-from .._ir.guards import violated
+from .._ir.guards import estimate, violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
 from .._native.errors import ParameterError, ShapeError
@@ -99,14 +99,15 @@ class Resize(Op):
         return Spec(shape, dtypes.quotient(x.dtype) if self.promotes else x.dtype)
 
     def axes(self, x: Shape, y: Shape | None = None) -> list[ResizedAxis]:
-        """Those that change, the last first."""
+        """Those that change: first those that shrink, so that nothing in between is larger."""
         y = y or self.infer(Spec(x, np.dtype(np.float32))).shape
         scales = [None if self.is_spatial else scale for _, scale in self.targets(x)]
-        return [
+        changed = [
             ResizedAxis(axis, n, m, scale or m / n, self._coordinates(n, m, scale))
             for axis, (n, m, scale) in reversed(list(enumerate(zip(x, y, scales))))
             if m != n or scale not in (None, 1)
         ]
+        return sorted(changed, key=lambda axis: estimate(axis.after) > estimate(axis.before))
 
     def _coordinates(self, n: int, m: int, scale: float | None) -> Coordinates:
         extent = m if scale is None else n * scale
@@ -191,7 +192,7 @@ class ResizeGradient(Op):
         return Spec(self.shape, dy.dtype)
 
     def reference(self, dy: Data) -> Data:
-        for axis in self.forward.axes(self.shape, dy.shape):
+        for axis in reversed(self.forward.axes(self.shape, dy.shape)):
             parts = np.moveaxis(dy, axis.axis, 0)
             totals = np.zeros((axis.before, *parts.shape[1:]), dy.dtype)
             for cells, weights in self.forward.taps(axis):

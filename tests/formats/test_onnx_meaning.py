@@ -174,6 +174,7 @@ def test_unnamed_outputs_count_as_parts_and_fill_no_omitted_input(names, part, t
         ("float", "LpNormalization", 17, [3e-30, -4e-30], [0.6, -0.8]),
         ("float", "LpNormalization", 17, [3e30, -4e30], [0.6, -0.8]),
         ("float", "LpNormalization<p = 1>", 17, [3e38, 1e38], [0.75, 0.25]),
+        ("float", "LpNormalization", 17, [np.inf, 1], [np.nan, 0]),
         ("float", "LpNormalization", 17, [0, 0], [0, 0]),
     ],
 )

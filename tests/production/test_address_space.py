@@ -64,6 +64,20 @@ def test_more_threads_than_at_import(alone, openmp, stack):
     alone(call_as_the_limit_rises, "image", 16, OMP_NUM_THREADS="1", **openmp, **stack)
 
 
+def resize_a_column_into_a_row(mode):
+    column = np.full((1, 1, 30_000, 1), 3, np.float32)
+    mxdnn.resize(column, size=(2, 2), mode=mode)
+    for backend in ("auto", "numpy"):
+        with mxdnn.options(backend=backend):
+            row = with_spare(400, lambda: mxdnn.resize(column, size=(1, 30_000), mode=mode))
+        np.testing.assert_allclose(row, column.swapaxes(2, 3), rtol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_shrinks_before_it_grows(alone, mode):
+    alone(resize_a_column_into_a_row, mode)
+
+
 def call_a_warm_plan_from_another_thread():
     mxdnn.set_num_threads(16)
     x = mxdnn.array(normal(64, 4096))

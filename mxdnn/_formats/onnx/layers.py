@@ -230,8 +230,8 @@ def _lp_normalization(x: Symbol, *, axis: int = -1, p: int = 2) -> Tensor:
     if x.size == 0:
         return x
     # With the largest at one, the sum neither underflows nor overflows.
-    tiny = float(np.finfo(x.dtype).tiny)
-    x = x / np.maximum(abs(x).max(axis, keepdims=True), tiny)
+    tiny, huge = float(np.finfo(x.dtype).tiny), float(np.finfo(x.dtype).max)
+    x = x / activation(abs(x).max(axis, keepdims=True), "clip", alpha=tiny, beta=huge)
     total = (abs(x) if p == 1 else x**2).sum(axis, keepdims=True)
     return x / np.maximum(total if p == 1 else activation(total, "sqrt"), tiny)
 
