@@ -6,13 +6,17 @@ that fails one can be a matter of speed, so those sizes are simply traced as int
 gives the error its numbers.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 from .._native.errors import Error
 from .dim import Atom, Dim, Sizes, UnknownSize, evaluate, oracle, unequal
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass
@@ -69,6 +73,17 @@ def conditionally() -> Iterator[None]:
     outer = _current.get() or Guards()
     with guarding(Guards(outer.example, outer.choices)):
         yield
+
+
+def cached_while_planning(function: _Function) -> _Function:
+    """For arithmetic on shapes that lowering repeats. While guards are recorded it always runs."""
+    cached = functools.lru_cache(256)(function)
+
+    @functools.wraps(function)
+    def either(*arguments: Any) -> Any:
+        return (function if _current.get() else cached)(*arguments)
+
+    return cast(_Function, either)
 
 
 def estimate(size: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dim import maximum
 from .._ir.dispatch import apply, call
-from .._ir.guards import violated
+from .._ir.guards import cached_while_planning, violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._native.errors import ParameterError, ShapeError
 from . import filters, reduce
@@ -38,10 +38,12 @@ class Convolution(Op):
     window: Window
     groups: int = 1
 
+    @cached_while_planning
     def geometry(self, x: Shape, weight: Shape) -> tuple[Axes, Shape]:
         axes = self.window.over(x, weight)
         return axes, (x[0], weight[0], *map(self.window.positions, axes, x[2:]))
 
+    @cached_while_planning
     def infer(self, x: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
         _, shape = self.geometry(x.shape, weight.shape)
         if violated(x.shape[1] % self.groups) or violated(shape[1] % self.groups):

@@ -44,7 +44,7 @@ def test_threads_get_their_serial_results_from_plans_of_a_dead_thread(make):
 
 @pytest.mark.usefixtures("eager_switching")
 def test_one_model_serves_mixed_sizes_while_its_plans_are_dropped():
-    """There are more sizes than a model keeps plans for, and one thread clears the caches."""
+    """One thread clears the caches while the others plan and run."""
     network = Network(depth=1)
     model, images = mxdnn.compile(network), [normal(1, 16, 9, width) for width in range(1, 41)]
     expected = [network.expected(x) for x in images]

@@ -95,3 +95,22 @@ def test_memory_that_no_cache_can_drop_does_not_empty_them(normal, binds):
         model(normal(length))
     del pinned
     assert len(binds) == 60
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_images_of_equal_area_share_a_pointwise_kernel(normal, adds):
+    weight, growth = mxdnn.array(normal(40, 40, 1, 1)), []
+
+    @mxdnn.compile
+    def model(x):
+        y = mxdnn.convolution(x, weight)
+        return y + x if adds else y
+
+    for sides in (57, 35), (21, 95), (1995, 1), (1, 1995):
+        x = normal(3, 40, *sides)
+        expected = np.einsum("oi,nihw->nohw", weight.to_numpy()[..., 0, 0], x) + adds * x
+        pixels, before = mxdnn.array(x, layout="nhwc"), footprints()
+        y = model(pixels)
+        growth.append(footprints() - before)
+        assert_close(y, expected)
+    assert max(growth[1:]) < growth[0] / 2

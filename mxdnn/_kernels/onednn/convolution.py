@@ -10,12 +10,12 @@ from ..._native.kernel import Primitive, Role
 from ..._native.layout import Desc, channels_last, packed, unspecified
 from ..._ops.filter_gradient import FilterGradient
 from ..._ops.filters import grouped
-from ..._ops.window import Axes
+from ..._ops.window import Axes, Axis
 from ..._plan.builder import Builder
 from ..._plan.emitter import first_accepted
 from ..._plan.steps import Value
 from ..operands import ConvolutionProblem, Operands
-from ..registry import kernel
+from ..registry import PREFERRED, kernel
 from . import defects
 
 _BRIEF = 1500  # nanoseconds of work, below which oneDNN's older kernel wins by starting sooner
@@ -35,6 +35,35 @@ def convolution(plan: Builder, problem: ConvolutionProblem) -> Value:
     weight = plan.reshape(operands.weight, with_groups(operands.weight.shape, problem.groups))
     operands = operands._replace(x=x, weight=weight)
     return _emit(plan, primitives.convolution, operands, problem.shape, axes)
+
+
+def _is_pointwise(problem: ConvolutionProblem) -> bool:
+    x, addend = problem.operands.x, problem.operands.addend
+    return (
+        problem.axes == (Axis(1), Axis(1))
+        and problem.groups == 1
+        and not problem.is_transposed
+        and x.dtype == FLOAT32
+        and all(v.desc == channels_last(*v.spec) for v in (x, addend) if v)
+    )
+
+
+@kernel(ConvolutionProblem, supports=_is_pointwise, cost=PREFERRED)
+def pointwise(plan: Builder, problem: ConvolutionProblem) -> Value:
+    """Takes an image as one column. That runs as fast, and sizes of equal area share a kernel."""
+
+    def column(shape: Shape) -> Shape:
+        return *shape[:2], shape[2] * shape[3], 1
+
+    def as_column(x: Value) -> Value:
+        return x._replace(desc=channels_last(column(x.shape), x.dtype))
+
+    x, addend = problem.operands.x, problem.operands.addend
+    operands = problem.operands._replace(x=as_column(x), addend=addend and as_column(addend))
+    y = _emit(plan, primitives.convolution, operands, column(problem.shape), problem.axes)
+    if y.desc != channels_last(*y.spec):
+        raise Declined("oneDNN wants another layout")
+    return y._replace(desc=channels_last(problem.shape, y.dtype))
 
 
 @kernel(ConvolutionProblem, supports=lambda problem: problem.is_transposed)
