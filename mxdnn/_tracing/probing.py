@@ -8,19 +8,18 @@ import math
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._ir.dim import Dim, Sizes, UnknownSize, dim, evaluate, names_in
-from .._ir.fields import find, substitute
-from .._ir.graph import Graph, named_sizes
-from .._ir.guards import Guards, guarding
-from .._ir.op import Op, Shape, Spec
-from .._ir.symbol import Symbol, lift, outputs_of, placeholder, spec_of, trace
+from .._ir.dim import Dim, dim
+from .._ir.fields import find
+from .._ir.graph import Graph
+from .._ir.op import Spec
+from .._ir.symbol import Symbol, lift, placeholder
 from .._native.errors import Error, ShapeError
 from .._runtime.network import Network, Port
+from .general import General, Shapes
 from .merging import Mismatch, agree, merge, outline
 from .sizes import Size
 from .template import Constant, Recording, Template, record
@@ -28,59 +27,12 @@ from .template import Constant, Recording, Template, record
 Signature: TypeAlias = Mapping[Port, Spec]
 Place: TypeAlias = tuple[int, int]
 """An input's position, and one of its axes."""
-_Point: TypeAlias = tuple[tuple[int, ...], ...]
-"""The shape of each input."""
 
 _LARGE = 4096
 _MODEST_ELEMENTS = 2**21
 _DRAWS = 8
 _ROUNDS = 6
 _LONGEST_SWEEP = 256
-
-
-class General(NamedTuple):
-    """A template that holds at every size of the inputs' free axes."""
-
-    template: Template
-    params: Mapping[str, Any]
-    inputs: dict[Port, Spec]
-    """A free axis has a named size, which it shares with those that always equal it."""
-    trials: list[_Point]
-    """The shapes at which it was checked. The first is what the prober started from."""
-
-    def graph(self, inputs: Mapping[Port, Symbol]) -> Graph:
-        """For inputs that have its named sizes, or in their place those of the first trial."""
-        specs = list(map(spec_of, inputs.values()))
-        sizes = [named_sizes(specs, shapes) for shapes in self.trials]
-
-        def simplest(size: Dim) -> int:
-            """The length of `x[:1]` counts as the 1 that it always was, so that it broadcasts."""
-            is_known = size.bounds == (0, 1) and size.names <= sizes[0].keys()
-            return 1 if is_known and all(evaluate(size, each) for each in sizes) else size
-
-        def apply(op: Op, operands: list[Symbol]) -> list[Symbol]:
-            node = trace(op, operands)[0]._node
-            return outputs_of(replace(node, specs=substitute(Dim, node.specs, simplest)))
-
-        with guarding(Guards(sizes[0])) as guards:
-            outputs, results = self.template.build(self._values(inputs), np.asarray, apply)
-        # An operator that asks for a size's value may only check it, or may give it to its result.
-        shapes = [y.shape for step in results for y in step]
-        if not all(guards.admit(each) or self._has_shapes(shapes, specs, each) for each in sizes):
-            raise UnknownSize(f"it needs the sizes {sorted(names_in(guards.choices))}")
-        return Graph(tuple(inputs.values()), tuple(outputs))
-
-    def _values(self, inputs: Mapping[Port, Symbol]) -> dict[str, Symbol]:
-        values = {name: lift(array, name) for name, array in self.params.items()}
-        return values | {port.name: x for port, x in inputs.items()}
-
-    def _has_shapes(self, shapes: list[Shape], specs: list[Spec], sizes: Sizes) -> bool:
-        def at_sizes(value: Any) -> Any:
-            return substitute(Dim, value, lambda size: evaluate(size, sizes))
-
-        inputs = {p: placeholder(at_sizes(spec), p.name) for p, spec in zip(self.inputs, specs)}
-        results = self.template.build(self._values(inputs), np.asarray).results
-        return list(map(at_sizes, shapes)) == [y.shape for step in results for y in step]
 
 
 class _DynamicDimension(NamedTuple):
@@ -98,11 +50,11 @@ class Prober:
         self, network: Network, signature: Signature, finish: Callable[[Graph], Graph] | None = None
     ) -> None:
         self._network, self._signature, self._finish = network, signature, finish
-        self._base: _Point = tuple(spec.shape for spec in signature.values())
+        self._base: Shapes = tuple(spec.shape for spec in signature.values())
         self._constants: dict[Constant, Constant] = {}
         self._record(self._base)  # a function's first trace is special: it names the parameters
         self.recording = self._record(self._base)
-        self._traces: dict[_Point, Recording | None] = {self._base: self.recording}
+        self._traces: dict[Shapes, Recording | None] = {self._base: self.recording}
         self._most_elements = math.inf
 
     def generalize(
@@ -198,7 +150,7 @@ class Prober:
                 return self._general(template, list(traces))
         raise Mismatch(f"the graph is built in another way for shapes {list(point)}")
 
-    def _general(self, template: Template, points: list[_Point]) -> General:
+    def _general(self, template: Template, points: list[Shapes]) -> General:
         named: dict[tuple[int, ...], int] = {}
         inputs = {}
         for (port, spec), shapes in zip(self._signature.items(), zip(*points)):
@@ -209,7 +161,7 @@ class Prober:
             inputs[port] = Spec(shape, port.accepts(spec.dtype))
         return General(template, self._network.params, inputs, points)
 
-    def _draws(self, dimensions: list[_DynamicDimension], attempt: int) -> Iterator[_Point]:
+    def _draws(self, dimensions: list[_DynamicDimension], attempt: int) -> Iterator[Shapes]:
         """Moves all the axes at once. Every other time, like axes of the inputs move alike."""
         for draw in range(_DRAWS):
             moves = []
@@ -224,7 +176,7 @@ class Prober:
             yield self._moved([(dimension, dice.randrange(4, 200))])
             yield self._moved([(dimension, dice.randrange(2, 6) * max(dimension.offsets))])
 
-    def _sweeps(self, dimensions: list[_DynamicDimension], template: Template) -> Iterator[_Point]:
+    def _sweeps(self, dimensions: list[_DynamicDimension], template: Template) -> Iterator[Shapes]:
         """Rounding may tell two rules apart at just one size in each stride of the graph."""
         sizes = list(find(Size, template.steps))
         if all(size.kind == "axis" and size.operands[0] < len(self._base) for size in sizes):
@@ -243,14 +195,14 @@ class Prober:
                 strides += [offset // abs(m - n) for n, m in zip(before, after) if m != n]
         return max(1, *strides) if strides else _LONGEST_SWEEP
 
-    def _moved(self, moves: Iterable[tuple[_DynamicDimension, int]]) -> _Point:
+    def _moved(self, moves: Iterable[tuple[_DynamicDimension, int]]) -> Shapes:
         shapes = [list(shape) for shape in self._base]
         for dimension, offset in moves:
             for (position, axis), unit in dimension.units.items():
                 shapes[position][axis] = self._base[position][axis] + unit * offset
         return tuple(map(tuple, shapes))
 
-    def _within(self, free: Collection[Place]) -> dict[_Point, Recording]:
+    def _within(self, free: Collection[Place]) -> dict[Shapes, Recording]:
         """The traces so far in which only `free` axes have moved."""
         fixed = [
             (n, axis)
@@ -264,19 +216,19 @@ class Prober:
             if recording and all(point[n][axis] == self._base[n][axis] for n, axis in fixed)
         }
 
-    def _symbols(self, point: _Point) -> dict[str, Symbol]:
+    def _symbols(self, point: Shapes) -> dict[str, Symbol]:
         return {
             port.name: placeholder(Spec(shape, port.accepts(spec.dtype)), port.name)
             for (port, spec), shape in zip(self._signature.items(), point)
         }
 
-    def _record(self, point: _Point) -> Recording:
+    def _record(self, point: Shapes) -> Recording:
         inputs = self._symbols(point)
         graph = self._network.graph(dict(zip(self._signature, inputs.values())))
         outputs = (self._finish(graph) if self._finish else graph).outputs
         return record(outputs, inputs, self._network.params, self._constants)
 
-    def _probe(self, point: _Point) -> Recording | None:
+    def _probe(self, point: Shapes) -> Recording | None:
         """None where the graph refuses, which a user's function may do with any exception."""
         if point not in self._traces:
             self._traces[point] = None
@@ -288,7 +240,7 @@ class Prober:
                         self._most_elements = max(_MODEST_ELEMENTS, 8 * _elements(self._base))
         return self._traces[point]
 
-    def _predicts(self, template: Template, point: _Point, truth: Recording) -> bool:
+    def _predicts(self, template: Template, point: Shapes, truth: Recording) -> bool:
         if template == truth.template:
             return True
         inputs, params = self._symbols(point), self._network.params
@@ -315,7 +267,7 @@ def _axis_sizes(recording: Recording) -> list[int]:
     ]
 
 
-def _elements(point: _Point) -> int:
+def _elements(point: Shapes) -> int:
     return sum(map(math.prod, point))
 
 

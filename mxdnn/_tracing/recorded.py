@@ -20,21 +20,21 @@ from .template import Constant, Template, record
 _MOST_GENERALIZED = 4
 """A graph that no template frees is kept as it is for the older shapes, which is quicker."""
 
-Kind = tuple[tuple[int | None, ...], DType]
+InputType = tuple[tuple[int | None, ...], DType]
 """A shape with None for a free axis, and a type."""
 
 
 class Variant(NamedTuple):
     """The graph for some calls."""
 
-    inputs: dict[str, Kind | None]
+    inputs: dict[str, InputType | None]
     """None takes any array."""
     template: Template
     outputs: tuple[str, ...]
     returns_tuple: bool
 
     def serves(self, inputs: Mapping[str, Any]) -> bool:
-        def fits(x: Any, kind: Kind | None) -> bool:
+        def fits(x: Any, kind: InputType | None) -> bool:
             if kind is None:
                 return True
             shape, dtype = kind
@@ -91,7 +91,7 @@ class Recorded(Function):
         return self._constants.get(id(values), values)
 
 
-def _described(inputs: Mapping[str, Kind | None]) -> str:
+def _described(inputs: Mapping[str, InputType | None]) -> str:
     return ", ".join(
         name if kind is None else f"{name}: {kind[1]}{list(kind[0])}"
         for name, kind in inputs.items()
@@ -143,7 +143,7 @@ def _for_shapes_like(
     places = [(n, axis) for n, spec in enumerate(specs) for axis in range(spec.ndim) if history]
     places.sort(key=lambda place: place[1])
     general = Prober(function, signature).generalize((), places, history)
-    inputs: dict[str, Kind | None] = {
+    inputs: dict[str, InputType | None] = {
         port.name: (tuple(None if isinstance(n, Dim) else n for n in x.shape), x.dtype)
         for port, x in general.inputs.items()
     }

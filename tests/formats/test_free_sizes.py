@@ -11,7 +11,7 @@ from onnx_graphs import assert_matches_runtime, write
 from saving import assert_saves
 
 import mxdnn
-from mxdnn._formats.onnx.translation import TRANSLATIONS
+from mxdnn._formats.onnx.importers import IMPORTERS
 from mxdnn._ir.dim import evaluate
 from mxdnn._ir.graph import named_sizes
 from mxdnn._ir.guards import Guards, guarding
@@ -54,7 +54,7 @@ def test_every_node_case_has_its_shape_as_an_expression(tmp_path):
     checked = assumed = 0
     for case in cases:
         kinds = {node.op_type for node in case.model.graph.node} if case.model else {"If"}
-        if not kinds <= {*TRANSLATIONS, "Constant"} - {"If", "NonZero"}:
+        if not kinds <= {*IMPORTERS, "Constant"} - {"If", "NonZero"}:
             continue
         ((inputs, outputs),) = case.data_sets
         arrays = [

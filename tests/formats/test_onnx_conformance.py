@@ -11,7 +11,7 @@ from corpus import assert_close
 from onnx.backend.test.loader import load_model_tests
 
 import mxdnn
-from mxdnn._formats.onnx.translation import TRANSLATIONS
+from mxdnn._formats.onnx.importers import IMPORTERS
 
 # These want results near zero to three digits, which is finer than the rounding of the numbers
 # that they are the differences of. They are held to the corpus's measure, and count as misses.
@@ -24,7 +24,7 @@ def supported_cases():
     for case in cases:
         if case.model is None:
             pytest.skip("this release of onnx keeps its cases as files")
-        if {node.op_type for node in case.model.graph.node} <= {*TRANSLATIONS, "Constant"}:
+        if {node.op_type for node in case.model.graph.node} <= {*IMPORTERS, "Constant"}:
             yield case
 
 
@@ -66,4 +66,4 @@ def test_node_cases(tmp_path):
     print(f"float32 cases: {dict(float32)}")
     assert not wrong
     assert float32["passed"] >= 0.85 * float32.total()
-    assert len(exercised) >= 0.95 * len(TRANSLATIONS)
+    assert len(exercised) >= 0.95 * len(IMPORTERS)

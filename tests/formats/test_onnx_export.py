@@ -11,7 +11,7 @@ from onnx import helper
 from saving import OTHER_SHAPES, SIZED, declared, listed, run_saved, session_of
 
 import mxdnn
-from mxdnn._formats.onnx import storage
+from mxdnn._formats.onnx import output_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning")
 
@@ -253,13 +253,13 @@ def test_a_refusal_leaves_the_old_file(fn, shapes, error, words, path):
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("limit", [0, storage.LARGEST_MESSAGE], ids=["external", "inside"])
+@pytest.mark.parametrize("limit", [0, output_file.LARGEST_MESSAGE], ids=["external", "inside"])
 def test_a_failed_write_leaves_the_old_file(limit, layer, path, monkeypatch):
     def fail(*_):
         raise OSError("the disk is full")
 
     path.write_text("old")
-    monkeypatch.setattr(storage, "LARGEST_MESSAGE", limit)
+    monkeypatch.setattr(output_file, "LARGEST_MESSAGE", limit)
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(OSError, match="full"):
         layer.save(path)
@@ -272,7 +272,7 @@ def test_a_missing_folder_is_reported_by_the_given_path(layer, tmp_path):
 
 
 def test_large_weights_go_beside_the_file_and_spare_older_ones(layer, path, monkeypatch, normal):
-    monkeypatch.setattr(storage, "LARGEST_MESSAGE", 0)
+    monkeypatch.setattr(output_file, "LARGEST_MESSAGE", 0)
     layer.save(path)
     layer.save(path)
     names = {file.name for file in path.parent.iterdir()}

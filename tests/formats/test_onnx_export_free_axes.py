@@ -122,7 +122,7 @@ def test_a_fixed_axis_is_freed_where_it_can_be(body, expected, tmp_path, path, n
     x = normal(*(9 if size is None else size for size in expected))
     corpus.assert_close(*run_saved(path, x), model(x))
     if expected.count(None) < 3:
-        with pytest.raises(mxdnn.ShapeError, match="of input 'x' cannot be free"):
+        with pytest.raises(mxdnn.ShapeError, match=r"^save: axis . of input 'x' cannot be free"):
             model.save(path, shapes={"x": (None, 4, None, None)})
 
 
@@ -150,6 +150,13 @@ def test_axes_that_share_a_name_need_not_be_equal(tmp_path, normal):
     graph = """(float[any, any] x) => (float[a, b] y) {
         s = Shape(x)  r = Gather(s, back)  y = Reshape(x, r) }"""
     assert_saves(write(tmp_path, graph, back=[1, 0]), normal(3, 5))
+
+
+def test_a_table_row_gives_both_the_import_and_the_export(tmp_path, normal):
+    graph = """(float[n] x) => (float[n] y) {
+        a = HardSigmoid<beta = 0.25>(x)  b = Sub(a, x)  c = Elu<alpha = 2.0>(b)  y = Atan(c) }"""
+    saved = assert_saves(write(tmp_path, graph), normal(9))
+    assert [node.op_type for node in saved.node] == ["HardSigmoid", "Sub", "Elu", "Atan"]
 
 
 def test_a_size_of_zero_is_not_a_copy(path):

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._ir.op import Data
 from ..._native.errors import Error, ModelError
-from .stored import MOST_AXES, Stored, checked_shape, compressed_rows, row_sparse
+from .stored import MOST_AXES, StoredArray, checked_shape, compressed_rows, row_sparse
 
 _FORMAT, _LONGEST_FORMAT = "/format.npy", 1024
 _HEADER_READERS = {
@@ -36,7 +36,7 @@ def _unzipping() -> Iterator[None]:
         raise ModelError(f"it is a truncated or damaged npz archive ({error})") from None
 
 
-def index(file: BinaryIO) -> dict[str, Stored] | list[Stored]:
+def index(file: BinaryIO) -> dict[str, StoredArray] | list[StoredArray]:
     with _unzipping():
         archive = zipfile.ZipFile(file)
         if others := [name for name in archive.namelist() if not name.endswith((".npy", "/"))]:
@@ -56,7 +56,7 @@ def index(file: BinaryIO) -> dict[str, Stored] | list[Stored]:
     return [arrays[name] for name in unnamed] if arrays and set(unnamed) == set(arrays) else arrays
 
 
-def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredArray:
     with archive.open(member) as file, warnings.catch_warnings(action="ignore"):
         shape, is_fortran, dtype = _HEADER_READERS[np.lib.format.read_magic(file)](file)
         start = file.tell()
@@ -71,10 +71,10 @@ def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
             values = np.frombuffer(file.read(start + nbytes), dtype, offset=start)
             array[...] = values.reshape(shape, order="F" if is_fortran else "C")
 
-    return Stored(shape, dtype.newbyteorder("="), read_into)
+    return StoredArray(shape, dtype.newbyteorder("="), read_into)
 
 
-def _sparse(arrays: dict[str, Stored], name: str, form: bytes) -> Stored:
+def _sparse(arrays: dict[str, StoredArray], name: str, form: bytes) -> StoredArray:
     """Takes the parts of a sparse array out of `arrays`."""
     sizes, values, indices = (arrays.pop(f"{name}/{part}") for part in ("shape", "data", "indices"))
     if sizes.nbytes > 8 * MOST_AXES or sizes.dtype.kind not in "iu":

@@ -241,14 +241,14 @@ def _cast(attributes: Attributes) -> Layer:
 
 
 def _reduction(function: _Function, attributes: Attributes, *, like_numpy: bool = False) -> Layer:
-    given, keepdims = attributes.integers("axis", ()), attributes.flag("keepdims")
+    requested, keepdims = attributes.integers("axis", ()), attributes.flag("keepdims")
     excludes = attributes.flag("exclude")
     attributes.choice("initial", ["None"], "None")
     attributes.choice("dtype", ["float32"], "float32")
 
     def run(x: Tensor) -> Tensor:
-        listed = {axis_in(x.ndim, axis) for axis in given}
-        axes = [axis for axis in range(x.ndim) if not given or (axis in listed) != excludes]
+        listed = {axis_in(x.ndim, axis) for axis in requested}
+        axes = [axis for axis in range(x.ndim) if not requested or (axis in listed) != excludes]
         y = function(x, axes, keepdims=keepdims)
         return y if like_numpy else at_least_1d(_typed_like(x, y))
 

@@ -20,7 +20,7 @@ Edge: TypeAlias = tuple[int, int]
 """A node's position, and one of its outputs."""
 
 
-class Node(NamedTuple):
+class SymbolNode(NamedTuple):
     op: str
     name: str
     attributes: dict[str, str]
@@ -46,7 +46,7 @@ def read_text(path: Path) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-class Graph:
+class SymbolFile:
     def __init__(self, text: str) -> None:
         document = _parse(text)
         entries = document["nodes"]
@@ -81,7 +81,7 @@ class Graph:
                 mean, var = len(self.nodes), len(self.nodes) + 1
                 self.nodes[at] = node._replace(inputs=(*node.inputs, (mean, 0), (var, 0)))
                 self.nodes += [
-                    Node("null", f"{node.name}_moving_{s}", {}, ()) for s in ("mean", "var")
+                    SymbolNode("null", f"{node.name}_moving_{s}", {}, ()) for s in ("mean", "var")
                 ]
                 added += mean, var
         self.order = added + self.order
@@ -146,14 +146,14 @@ def _parse(text: str) -> dict[str, Any]:
     return document
 
 
-def _node(entry: Any, node_count: int) -> Node:
+def _node(entry: Any, node_count: int) -> SymbolNode:
     fields = entry if isinstance(entry, dict) else {}
     op, name = fields.get("op"), fields.get("name")
     groups = [fields.get(key) or {} for key in ("attr", "attrs", "param")]
     is_sound = isinstance(op, str) and isinstance(name, str | int)
     if not is_sound or not all(isinstance(group, dict) for group in groups):
         raise ModelError(f"{entry!r:.80} is not a node with an op, a name and attributes")
-    return Node(
+    return SymbolNode(
         str(op),
         str(name),
         {key: as_text(value) for group in groups for key, value in group.items()},

@@ -15,7 +15,7 @@ from ..._ir.op import Data
 from ..._native.errors import ModelError
 from ..files import Kind, kind_of, opened
 from . import records
-from .stored import Stored
+from .stored import StoredArray
 
 # Sparse and compressed arrays are larger than their file, but a damaged size must not be believed.
 _GROWTH, _ALLOWANCE = 1024, 256 << 20
@@ -24,7 +24,7 @@ _Value = TypeVar("_Value")
 
 
 @contextmanager
-def contents(path: Path) -> Iterator[dict[str, Stored] | list[Stored]]:
+def contents(path: Path) -> Iterator[dict[str, StoredArray] | list[StoredArray]]:
     """The file's arrays, which can be read until the block ends."""
     kind = kind_of(path)
     with opened(path) as file:
@@ -43,7 +43,7 @@ def contents(path: Path) -> Iterator[dict[str, Stored] | list[Stored]]:
 
 
 @contextmanager
-def named_contents(path: Path) -> Iterator[dict[str, Stored]]:
+def named_contents(path: Path) -> Iterator[dict[str, StoredArray]]:
     with contents(path) as arrays:
         if isinstance(arrays, list):
             raise ModelError("its arrays have no names; read it with load_params and pass a dict")
@@ -66,7 +66,7 @@ def without_prefixes(arrays: Mapping[str, _Value]) -> dict[str, _Value]:
 
 def owned(value: Any) -> LayoutArray:
     """A model's own copy, in which 16-bit floats are float32. A file is read straight into it."""
-    if isinstance(value, Stored):
+    if isinstance(value, StoredArray):
         if value.dtype != np.float16 and value.nbytes:
             result = empty(value.shape, value.dtype)
             with writable(result) as memory:

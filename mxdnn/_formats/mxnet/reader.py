@@ -22,10 +22,10 @@ from ..limits import Allowance
 from ..survey import Survey, require_no_refusals
 from .attributes import Attributes
 from .checkpoint import params_beside
-from .graph import Edge, Graph, Node, read_text
+from .graph import Edge, SymbolFile, SymbolNode, read_text
 from .params import named_contents, owned, without_prefixes
 from .records import DTYPES
-from .translation import Translation
+from .translation import TranslatedSymbol
 
 Params: TypeAlias = Path | Mapping[str, Any] | None
 
@@ -35,12 +35,12 @@ _MOST_LISTED = 20
 class Checkpoint(Network):
     def __init__(self, text: str, outputs: Sequence[str] | None, custom_ops: CustomOps) -> None:
         """It has no inputs or parameters until it is told which variables are which."""
-        self.document, self._custom_ops = Graph(text), dict(custom_ops)
+        self.document, self._custom_ops = SymbolFile(text), dict(custom_ops)
         self._chosen = None if outputs is None else list(outputs)
         self._heads = (
             self.document.heads if outputs is None else list(map(self.document.find, outputs))
         )
-        self.translation = Translation(self.document, self._heads, custom_ops)
+        self.translation = TranslatedSymbol(self.document, self._heads, custom_ops)
         self.outputs = self.document.names_of(self._heads) if outputs is None else tuple(outputs)
         self.internals = tuple(self.document.internals)
         self.params, self.metadata = {}, {}
@@ -56,7 +56,7 @@ class Checkpoint(Network):
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
         results = {at: [values[node.name]] for at, node in self.translation.variables.items()}
-        allowance, given = Allowance(values.values()), set(values.values())
+        allowance, leaves = Allowance(values.values()), set(values.values())
 
         def value(edge: Edge) -> Symbol:
             at, output = edge
@@ -71,7 +71,7 @@ class Checkpoint(Network):
                     result = layer.run(*map(value, inputs))
                 results[at] = [result] if isinstance(result, Symbol) else result
                 allowance.check(results[at])
-                name_values(results[at], (f"{at}:{n}" for n in range(len(results[at]))), given)
+                name_values(results[at], (f"{at}:{n}" for n in range(len(results[at]))), leaves)
             except Error as error:
                 blame(error, f"node {name!r}")
                 raise
@@ -136,7 +136,7 @@ def _arrays(params: Params) -> Iterator[Mapping[str, Any]]:
         yield without_prefixes(params or {})
 
 
-def _port(variable: Node) -> Port:
+def _port(variable: SymbolNode) -> Port:
     attributes, dtype, shape = Attributes(variable.attributes), FLOAT32, None
     with suppress(ModelError):  # both are only hints
         dtype = dtypes.working(DTYPES.get(attributes.integer("__dtype__", 0), FLOAT32))
@@ -156,7 +156,7 @@ def _describe_missing(path: Path, missing: list[str], params: Params, unused: se
 
 
 def _warn_of_old_pooling(path: Path, network: Checkpoint) -> None:
-    def may_round(node: Node) -> bool:
+    def may_round(node: SymbolNode) -> bool:
         if node.op != "Pooling" or "pooling_convention" in node.attributes:
             return False
         attributes = Attributes(node.attributes)

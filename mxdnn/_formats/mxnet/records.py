@@ -10,16 +10,16 @@ import numpy as np
 
 from ..._ir.op import FLOAT32, Data, DType, Shape
 from ..._native.errors import ModelError
-from .stored import MOST_AXES, Stored, checked_shape, compressed_rows, row_sparse
+from .stored import MOST_AXES, StoredArray, checked_shape, compressed_rows, row_sparse
 
 _WIDE_SHAPES, _WITH_STORAGE, _NUMPY_SHAPES = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
-_SPARSE: dict[int, tuple[Callable[..., Stored], int]] = {
+_SPARSE: dict[int, tuple[Callable[..., StoredArray], int]] = {
     1: (row_sparse, 1),
     2: (compressed_rows, 2),
 }
 """By storage type: how to make it dense, and how many arrays of indices it has."""
 _BFLOAT16 = 12
-_NO_ARRAY = Stored((0,), FLOAT32, lambda _: None)
+_NO_ARRAY = StoredArray((0,), FLOAT32, lambda _: None)
 
 DTYPES: dict[int, DType] = dict(
     enumerate(
@@ -58,7 +58,7 @@ class _Cursor:
     def shape(self) -> Shape:
         return self.sizes(self.number("i"))
 
-    def values(self, shape: Shape, type_number: int) -> Stored:
+    def values(self, shape: Shape, type_number: int) -> StoredArray:
         if type_number == _BFLOAT16:
             return _widened(self.values(shape, 9))
         if type_number not in DTYPES:
@@ -72,10 +72,10 @@ class _Cursor:
             if self._file.readinto(array.reshape(-1)) != nbytes:  # type: ignore[attr-defined]
                 raise ModelError("it was truncated while it was being read")
 
-        return Stored(shape, dtype, read_into)
+        return StoredArray(shape, dtype, read_into)
 
 
-def index(file: BinaryIO) -> dict[str, Stored] | list[Stored]:
+def index(file: BinaryIO) -> dict[str, StoredArray] | list[StoredArray]:
     cursor = _Cursor(file)
     cursor.take(16)
     count = cursor.number("Q")
@@ -87,7 +87,7 @@ def index(file: BinaryIO) -> dict[str, Stored] | list[Stored]:
     return dict(zip(names, arrays)) if names or not arrays else arrays
 
 
-def _array(cursor: _Cursor) -> Stored:
+def _array(cursor: _Cursor) -> StoredArray:
     mark = cursor.number("I")
     storage = cursor.number("i") if mark in (_WITH_STORAGE, _NUMPY_SHAPES) else 0
     if storage not in (-1, 0, *_SPARSE):
@@ -113,10 +113,10 @@ def _array(cursor: _Cursor) -> Stored:
     return densify(shape, values, *indices)
 
 
-def _widened(bits: Stored) -> Stored:
+def _widened(bits: StoredArray) -> StoredArray:
     """NumPy has no bfloat16, which is the upper half of a float32."""
 
     def read_into(array: Data) -> None:
         np.left_shift(bits.read(), 16, out=array.view(np.uint32), dtype=np.uint32)
 
-    return Stored(bits.shape, FLOAT32, read_into)
+    return StoredArray(bits.shape, FLOAT32, read_into)

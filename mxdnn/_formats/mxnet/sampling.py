@@ -105,10 +105,10 @@ def _averaging_matrix(size: int, count: int) -> Tensor:
 @translates("_contrib_AdaptiveAvgPooling2D")
 def _adaptive_pooling(attributes: Attributes) -> Layer:
     attributes.ignore("kernel")  # MXNet 2 asks for one, and does not use it
-    given = attributes.integers("output_size", (1,))
-    counts = given[0], given[-1]
-    if len(given) > 2 or not 0 < min(counts) <= max(counts) <= _LONGEST_SIDE:
-        raise ModelError(f"output_size={given}, expected one or two positive sizes")
+    requested = attributes.integers("output_size", (1,))
+    counts = requested[0], requested[-1]
+    if len(requested) > 2 or not 0 < min(counts) <= max(counts) <= _LONGEST_SIDE:
+        raise ModelError(f"output_size={requested}, expected one or two positive sizes")
     if counts == (1, 1):
         return Layer(partial(pooling, pool_type="avg", global_pool=True))
 

@@ -103,13 +103,13 @@ def _expand_dims(attributes: Attributes) -> Layer:
 
 @translates("squeeze")
 def _squeeze(attributes: Attributes) -> Layer:
-    given = attributes.integers("axis", ())
+    requested = attributes.integers("axis", ())
 
     def run(x: Tensor) -> Tensor:
-        axes = {axis_in(x.ndim, axis) for axis in given}
+        axes = {axis_in(x.ndim, axis) for axis in requested}
         axes = axes or {axis for axis, size in enumerate(x.shape) if not unequal(size, 1)}
         if any(mismatch(x.shape[axis], 1) for axis in axes):
-            raise ShapeError(f"axis={given}, but the input has shape {x.shape}")
+            raise ShapeError(f"axis={requested}, but the input has shape {x.shape}")
         return at_least_1d(x[tuple(0 if a in axes else slice(None) for a in range(x.ndim))])
 
     return Layer(run)
@@ -188,10 +188,10 @@ def _cut(x: Tensor, spans: dict[int, tuple[int, int]]) -> Tensor:
 
 @translates("slice_like")
 def _slice_like(attributes: Attributes) -> Layer:
-    given = attributes.integers("axes", ())
+    requested = attributes.integers("axes", ())
 
     def run(x: Tensor, like: Tensor) -> Tensor:
-        axes = [axis_in(x.ndim, axis) for axis in given or range(x.ndim)]
+        axes = [axis_in(x.ndim, axis) for axis in requested or range(x.ndim)]
         return _cut(x, {axis: (0, like.shape[axis_in(like.ndim, axis)]) for axis in axes})
 
     return Layer(run, inputs=2)
@@ -216,10 +216,10 @@ def _crop(attributes: Attributes) -> Layer:
 
 @translates("reverse", "flip")
 def _reverse(attributes: Attributes) -> Layer:
-    given = attributes.integers("axis")
+    requested = attributes.integers("axis")
 
     def run(x: Tensor) -> Tensor:
-        axes = {axis_in(x.ndim, axis) for axis in given}
+        axes = {axis_in(x.ndim, axis) for axis in requested}
         return x[tuple(slice(None, None, -1 if a in axes else None) for a in range(x.ndim))]
 
     return Layer(run)

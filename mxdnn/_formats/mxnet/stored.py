@@ -13,7 +13,7 @@ MOST_AXES = 32
 _LARGEST_SIZE = 2**48
 
 
-class Stored(NamedTuple):
+class StoredArray(NamedTuple):
     shape: Shape
     dtype: DType
     read_into: Callable[[Data], None]
@@ -36,7 +36,7 @@ def checked_shape(shape: Shape) -> Shape:
     return shape
 
 
-def row_sparse(shape: Shape, values: Stored, rows: Stored) -> Stored:
+def row_sparse(shape: Shape, values: StoredArray, rows: StoredArray) -> StoredArray:
     if not shape or len(rows.shape) != 1 or values.shape != (*rows.shape, *shape[1:]):
         raise _disagreement(shape)
 
@@ -44,10 +44,12 @@ def row_sparse(shape: Shape, values: Stored, rows: Stored) -> Stored:
         dense[...] = 0
         dense[_positions(rows, shape[0])] = values.read()
 
-    return Stored(shape, values.dtype, read_into)
+    return StoredArray(shape, values.dtype, read_into)
 
 
-def compressed_rows(shape: Shape, values: Stored, starts: Stored, columns: Stored) -> Stored:
+def compressed_rows(
+    shape: Shape, values: StoredArray, starts: StoredArray, columns: StoredArray
+) -> StoredArray:
     if len(shape) != 2 or len(values.shape) != 1 or columns.shape != values.shape:
         raise _disagreement(shape)
 
@@ -62,10 +64,10 @@ def compressed_rows(shape: Shape, values: Stored, starts: Stored, columns: Store
             rows = np.repeat(np.arange(shape[0]), lengths)
             dense[rows, _positions(columns, shape[1])] = values.read()
 
-    return Stored(shape, values.dtype, read_into)
+    return StoredArray(shape, values.dtype, read_into)
 
 
-def _positions(stored: Stored, limit: int) -> Data:
+def _positions(stored: StoredArray, limit: int) -> Data:
     positions = stored.read()
     if positions.dtype.kind not in "iu" or ((positions < 0) | (positions >= limit)).any():
         raise ModelError(f"it is damaged: a sparse array has an index outside 0 to {limit - 1}")

@@ -8,7 +8,7 @@ from ..._native.errors import Error, ModelError, ParameterError, UnsupportedErro
 from ..._ops.custom import CustomOp, CustomOps
 from . import arithmetic, neural, sampling, shapes  # noqa: F401 (they fill TRANSLATORS)
 from .attributes import Attributes
-from .graph import Edge, Graph, Node
+from .graph import Edge, SymbolFile, SymbolNode
 from .layer import TRANSLATORS, Layer
 
 _WEIGHT_ENDINGS = ("_weight", "_bias", "_gamma", "_beta", ".weight", ".bias", "_const")
@@ -19,17 +19,17 @@ _FAMILIES = {
 }
 
 
-class Step(NamedTuple):
+class WiredLayer(NamedTuple):
     position: int
     layer: Layer
     inputs: tuple[Edge, ...]
 
 
-class Translation:
-    def __init__(self, graph: Graph, heads: Sequence[Edge], custom_ops: CustomOps) -> None:
-        self.steps: list[Step] = []
-        self.operators: list[Node] = []
-        self.variables: dict[int, Node] = {}
+class TranslatedSymbol:
+    def __init__(self, graph: SymbolFile, heads: Sequence[Edge], custom_ops: CustomOps) -> None:
+        self.steps: list[WiredLayer] = []
+        self.operators: list[SymbolNode] = []
+        self.variables: dict[int, SymbolNode] = {}
         self.weights: set[str] = set()
         """The variables that only a parameter can be, as far as the graph tells."""
         self.refusals: dict[str, list[str]] = {}
@@ -50,11 +50,11 @@ class Translation:
             weights = (graph.nodes[source] for source, _ in inputs[len(inputs) - layer.weights :])
             self.weights.update(weight.name for weight in weights if weight.is_variable)
             self.operators.append(node)
-            self.steps.append(Step(position, layer, inputs))
+            self.steps.append(WiredLayer(position, layer, inputs))
         self.steps.reverse()
         self.variables = dict(sorted(self.variables.items()))
 
-    def _translate(self, node: Node, custom_ops: CustomOps) -> Layer:
+    def _translate(self, node: SymbolNode, custom_ops: CustomOps) -> Layer:
         try:
             return _layer(node, custom_ops)
         except UnsupportedError as error:
@@ -66,7 +66,7 @@ class Translation:
             raise
 
 
-def _layer(node: Node, custom_ops: CustomOps) -> Layer:
+def _layer(node: SymbolNode, custom_ops: CustomOps) -> Layer:
     if make := custom_ops.get(node.kind) or custom_ops.get(node.op):
         op = make({key: text for key, text in node.attributes.items() if key[:2] != "__"})
         if not isinstance(op, CustomOp):
@@ -86,7 +86,7 @@ def _layer(node: Node, custom_ops: CustomOps) -> Layer:
     return layer
 
 
-def _is_declared_as_weight(variable: Node) -> bool:
+def _is_declared_as_weight(variable: SymbolNode) -> bool:
     """For weights that go to an ordinary operator. Gluon marks each with a shape and a rate."""
     keys = variable.attributes.keys()
     is_marked = "__init__" in keys or {"__shape__", "__lr_mult__"} <= keys

@@ -32,7 +32,7 @@ _EXPORTERS: dict[type[Op], Callable[..., Any]] = {}
 
 
 def exports(*kinds: type[Op]) -> Callable[[_Exporter], _Exporter]:
-    """That of a composite may return NotImplemented, to have it decomposed."""
+    """An exporter may return NotImplemented. A composite is then decomposed, as if it had none."""
 
     def register(exporter: _Exporter) -> _Exporter:
         _EXPORTERS.update(dict.fromkeys(kinds, exporter))

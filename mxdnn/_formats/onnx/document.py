@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._native.errors import ModelError, UnsupportedError
 from ..._runtime.network import Port
+from .arguments import FLOAT, FLOAT16, INT64, element_type
 from .functions import Functions
 from .graph import Condition, Operation
 from .package import messages
-from .stored import Stored, text
-from .translation import FLOAT, FLOAT16, INT64, element_type
+from .stored import StoredTensor, text
 from .wire import without_weights
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Document:
         self._path, self._functions = path, Functions(model)
         self.opset = _opset(model.opset_import, _NEWEST_OPSET)
         self.tensors = {
-            text(proto.name): Stored(proto, path, extent)
+            text(proto.name): StoredTensor(proto, path, extent)
             for proto, extent in zip(model.graph.initializer, extents)
         }
         graph = model.graph
@@ -116,27 +116,27 @@ class Document:
         if not (kind := text(node.op_type)):
             raise ModelError(f"it is damaged: node {node.name!r} has no operator")
         kind = kind if node.domain in _OWN_DOMAINS else f"{text(node.domain)}.{kind}"
-        given = _attributes_of(node, scope)
+        protos = _attributes_of(node, scope)
         if scope.suffix:
-            self._functions.charge(node, given.values(), scope.depth)
+            self._functions.charge(node, protos.values(), scope.depth)
         inputs = _trimmed(map(scope.rename, node.input))
         outputs = tuple(map(scope.rename, node.output))
         if (function := self._functions.called_by(node)) is not None:
-            self._add_call(function, inputs, outputs, given, scope)
+            self._add_call(function, inputs, outputs, protos, scope)
             return
         if kind != "Split":  # which makes a part for each output, named or not
             outputs = _trimmed(outputs)
         name = text(node.name) + scope.suffix if node.name else next(filter(None, outputs), kind)
-        if kind == "Constant" and len(outputs) == 1 and (tensor := _literal(given)) is not None:
-            self.tensors[outputs[0]] = Stored(tensor, self._path)
+        if kind == "Constant" and len(outputs) == 1 and (tensor := _literal(protos)) is not None:
+            self.tensors[outputs[0]] = StoredTensor(tensor, self._path)
             return
-        attributes = {key: self._attribute(each) for key, each in given.items()}
+        attributes = {key: self._attribute(each) for key, each in protos.items()}
         if kind == "If" and len(inputs) == 1 and attributes.keys() == _BRANCHES.keys():
             attributes = {}
             for key, truth in _BRANCHES.items():
                 within = scope._replace(conditions=(*scope.conditions, (inputs[0], truth)))
                 prefix = f"{name}#{len(self.operations)}/{key}/"
-                inputs += self._add_branch(given[key].g, prefix, within)
+                inputs += self._add_branch(protos[key].g, prefix, within)
         self._add(kind, name, inputs, outputs, attributes, scope=scope)
 
     def _add(self, *fields: Any, scope: _Scope) -> None:
@@ -151,7 +151,7 @@ class Document:
         def rename(name: str) -> str:
             return prefix + text(name) + outer.suffix if name in own else outer.rename(name)
 
-        self.tensors |= {rename(t.name): Stored(t, self._path) for t in graph.initializer}
+        self.tensors |= {rename(t.name): StoredTensor(t, self._path) for t in graph.initializer}
         self._add_graph(graph, outer._replace(rename=rename, depth=outer.depth + 1))
         return tuple(rename(value.name) for value in graph.output)
 
@@ -198,7 +198,7 @@ class Document:
             case "strings":
                 return [string.decode(errors="replace") for string in attribute.strings]
             case "t":
-                return Stored(attribute.t, self._path).to_numpy()
+                return StoredTensor(attribute.t, self._path).to_numpy()
         return None
 
 
@@ -231,8 +231,8 @@ def _attributes_of(node: "NodeProto", scope: _Scope) -> dict[str, "AttributeProt
     return attributes
 
 
-def _trimmed(given: Iterable[str]) -> tuple[str, ...]:
-    names = list(given)
+def _trimmed(padded: Iterable[str]) -> tuple[str, ...]:
+    names = list(padded)
     while names and not names[-1]:
         names.pop()
     return tuple(names)
@@ -242,14 +242,14 @@ def _literal(attributes: Mapping[str, "AttributeProto"]) -> "TensorProto | None"
     """A Constant node's value, unless that is sparse or made of strings."""
     tensor: Callable[..., TensorProto] = messages().TensorProto
     match list(attributes.items()):
-        case [("value", given)]:
-            return given.t
-        case [("value_float", given)]:
-            return tensor(data_type=FLOAT, float_data=[given.f])
-        case [("value_floats", given)]:
-            return tensor(data_type=FLOAT, float_data=given.floats, dims=[len(given.floats)])
-        case [("value_int", given)]:
-            return tensor(data_type=INT64, int64_data=[given.i])
-        case [("value_ints", given)]:
-            return tensor(data_type=INT64, int64_data=given.ints, dims=[len(given.ints)])
+        case [("value", entry)]:
+            return entry.t
+        case [("value_float", entry)]:
+            return tensor(data_type=FLOAT, float_data=[entry.f])
+        case [("value_floats", entry)]:
+            return tensor(data_type=FLOAT, float_data=entry.floats, dims=[len(entry.floats)])
+        case [("value_int", entry)]:
+            return tensor(data_type=INT64, int64_data=[entry.i])
+        case [("value_ints", entry)]:
+            return tensor(data_type=INT64, int64_data=entry.ints, dims=[len(entry.ints)])
     return None

@@ -64,7 +64,7 @@ def written_with_free_axes(
         return finish(network.graph(inputs))
 
     latest = history[-1] if history else {}
-    is_guess = not history and not any(given or port.shape for port, given in patterns.items())
+    is_guess = not history and not any(pattern or port.shape for port, pattern in patterns.items())
     for shapes in _known_shapes(network, patterns, latest, is_guess):
         with suppress(Error):
             return _Search(shapes, patterns, build, write, is_guess).result()
@@ -104,9 +104,9 @@ def _known_shapes(
                 yield dict.fromkeys(patterns, (None, channels, *[None] * (ndim - 2)))
         return
     shapes: dict[Port, Pattern] = {}
-    for port, given in patterns.items():
+    for port, pattern in patterns.items():
         called = latest[port].shape if port in latest else None
-        told = [shape for shape in (given, port.shape, called) if shape is not None]
+        told = [shape for shape in (pattern, port.shape, called) if shape is not None]
         if not told:
             return
         columns = zip(*(shape for shape in told if len(shape) == len(told[0])))
@@ -115,15 +115,17 @@ def _known_shapes(
 
 
 def _example(network: Network, patterns: Patterns, latest: Signature) -> dict[Port, Spec]:
-    hinted = {port: port.shape if given is None else given for port, given in patterns.items()}
+    hinted = {
+        port: port.shape if pattern is None else pattern for port, pattern in patterns.items()
+    }
     # A file's own shape is only a hint, which a call may have proved too strict.
     for choice in (hinted, patterns) if hinted != patterns else (patterns,):
         if (signature := workable(network, choice, latest)) is not None:
             return signature
-    if all(given is not None and None not in given[1:] for given in patterns.values()):
+    if all(pattern is not None and None not in pattern[1:] for pattern in patterns.values()):
         return {  # tracing these raises the error that says what is wrong with them
-            port: Spec(tuple(1 if n is None else n for n in given or ()), port.accepts(FLOAT32))
-            for port, given in patterns.items()
+            port: Spec(tuple(1 if n is None else n for n in pattern or ()), port.accepts(FLOAT32))
+            for port, pattern in patterns.items()
         }
     example = {port.name: (None, 3, 224, 224) for port in list(patterns)[:1]}
     raise ShapeError(
@@ -136,8 +138,8 @@ def _axes(shapes: Mapping[Port, Pattern], patterns: Patterns) -> list[_Axis]:
     """In the order in which they are to be freed."""
 
     def wish(port: Port, position: int) -> _Wish:
-        if (given := patterns[port]) is not None:
-            return _Wish.REQUIRED if given[position] is None else _Wish.FIXED
+        if (pattern := patterns[port]) is not None:
+            return _Wish.REQUIRED if pattern[position] is None else _Wish.FIXED
         if len(declared := port.shape or ()) == len(shapes[port]) and declared[position] is None:
             return _Wish.DECLARED
         return _Wish.FIXED if position == 1 else _Wish.OPTIONAL
@@ -170,13 +172,17 @@ class _Search(Generic[_Result]):
         self._axes = _axes(shapes, patterns)
         self._dtypes = {p: freed[p].dtype if freed else p.accepts(FLOAT32) for p in shapes}
         self._build, self._write, self._is_guess = build, write, is_guess
-        self._results: dict[frozenset[str], _Result] = {}
+        self._results: dict[frozenset[str], tuple[_Result, set[str]]] = {}
         if freed:
             self._axes = [_renamed(a, freed[a.port].shape[a.position]) for a in self._axes]
 
     def result(self) -> _Result:
         names = dict.fromkeys(axis.name for axis in self._axes if axis.wish is not _Wish.FIXED)
-        return self._attempt(self._greatest([], list(names)))
+        result, tied = self._attempt(self._greatest([], list(names)))
+        self._refuse_if_required(
+            tied, "the graph does not take it at twice or three times the size"
+        )
+        return result
 
     def _greatest(self, free: list[str], candidates: list[str]) -> list[str]:
         try:
@@ -195,18 +201,17 @@ class _Search(Generic[_Result]):
             if axis.name in names and axis.wish is _Wish.REQUIRED:
                 raise cannot_be_free(axis.port, axis.position, axis.size, reason) from None
 
-    def _attempt(self, names: Collection[str]) -> _Result:
-        """With those axes free, but for the ones that a layer ties to one size."""
+    def _attempt(self, names: Collection[str]) -> tuple[_Result, set[str]]:
+        """The result with those axes free, and the ones among them that a layer ties instead."""
         if (free := frozenset(names)) not in self._results:
             with guarding(Guards()) as guards:
                 graph = self._build(_placeholders(self._specs(free)))
                 result = self._write(graph)
             pairs = guards.equalities - (_classifier_checks(graph) if self._is_guess else set())
             if tied := self._tied(free, pairs):
-                reason = "the graph does not take it at twice or three times the size"
-                result = self._attempt(free - tied)
-                self._refuse_if_required(tied, reason)
-            self._results[free] = result
+                result, others = self._attempt(free - tied)
+                tied |= others
+            self._results[free] = result, tied
         return self._results[free]
 
     def _specs(self, free: Collection[str]) -> dict[Port, Spec]:

@@ -28,18 +28,18 @@ class Operation(NamedTuple):
 
 
 def needed(
-    operations: Sequence[Operation], given: Collection[str], outputs: Iterable[str]
+    operations: Sequence[Operation], leaves: Collection[str], outputs: Iterable[str]
 ) -> list[Operation]:
     """What `outputs` depend on, in the file's order except where that has a use come first."""
     makers: dict[str, int] = {}
     for position, operation in enumerate(operations):
         for name in filter(None, operation.outputs):
-            if name in makers or name in given:
+            if name in makers or name in leaves:
                 raise ModelError(f"the value {name!r} is defined twice")
             makers[name] = position
 
     def sources(names: Iterable[str]) -> list[int]:
-        if undefined := [n for n in names if n and n not in makers and n not in given]:
+        if undefined := [n for n in names if n and n not in makers and n not in leaves]:
             raise ModelError(f"the value {undefined[0]!r} is used, but nothing defines it")
         return [makers[name] for name in names if name in makers]
 

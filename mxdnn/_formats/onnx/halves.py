@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from .arguments import FLOAT16
 from .graph import Operation
-from .translation import FLOAT16, translation_of
+from .importers import importer_of
 
 _NEVER_FLOATS = {
     *("Shape", "Size", "ArgMax", "ArgMin", "IsNaN", "QuantizeLinear"),
@@ -25,7 +26,7 @@ def halves_among(operations: Sequence[Operation], declared: Iterable[str]) -> se
 
 def _gives_half(operation: Operation, output: int, halves: set[str]) -> bool:
     kind, attributes = operation.kind, operation.attributes
-    if kind in _NEVER_FLOATS or translation_of(kind, operation.opset) is None:
+    if kind in _NEVER_FLOATS or importer_of(kind, operation.opset) is None:
         return False
     if kind == "ConstantOfShape":
         return bool(np.asarray(attributes.get("value")).dtype == np.float16)

@@ -18,10 +18,10 @@ from ..._ops.custom import CustomOp
 from ..._passes.size_folding import as_sizes
 from ..._passes.value_ids import name_values
 from ..limits import Allowance
-from . import elementwise, layers  # noqa: F401 (they fill the table of translations)
+from .arguments import FLOAT, FLOAT16, ConstantSymbol, holding
 from .graph import Condition, Operation
-from .shapes import MEASURES
-from .translation import FLOAT, FLOAT16, Constant, holding, translation_of
+from .importers import importer_of
+from .operators.shapes import MEASURES
 
 _LARGEST_FOLDED = 4096
 """Larger constants are left to the planner, which shares them between plans."""
@@ -34,16 +34,16 @@ Branch = tuple[Condition, ...]
 class Interpreter:
     """An If whose condition is known by now leaves only its chosen branch in the graph."""
 
-    def __init__(self, given: Mapping[str, Symbol], halves: Collection[str]) -> None:
-        self._values, self._halves = dict(given), halves
-        self._stored, self._given = set(given), set(given.values())
-        self._allowance = Allowance(given.values())
-        self._fixed: set[Symbol] = {x for x in given.values() if isinstance(x, Constant)}
+    def __init__(self, leaves: Mapping[str, Symbol], halves: Collection[str]) -> None:
+        self._values, self._halves = dict(leaves), halves
+        self._stored, self._leaves = set(leaves), set(leaves.values())
+        self._allowance = Allowance(leaves.values())
+        self._fixed: set[Symbol] = {x for x in leaves.values() if isinstance(x, ConstantSymbol)}
         """The values that depend on neither an input's elements nor a parameter."""
         self._sized: set[Symbol] = set()
         """Those among them that depend on a free size."""
         self._truths: dict[str, bool | None] = {}
-        self._depths = dict.fromkeys(given.values(), 0)
+        self._depths = dict.fromkeys(leaves.values(), 0)
         """Within how many subgraphs each value is made."""
         self._size_sources: dict[Branch, list[Node]] = defaultdict(list)
         self._failures: dict[Branch, Error] = {}
@@ -64,7 +64,7 @@ class Interpreter:
             self._failures[branch] = error
             return
         self._values.update(zip(operation.outputs, results))
-        name_values(results, operation.outputs, self._given)
+        name_values(results, operation.outputs, self._leaves)
         for y in results:
             if y not in self._depths and isinstance(y._node.op, Dynamic) and not y._output:
                 self._size_sources[branch].append(y._node)
@@ -131,21 +131,21 @@ class Interpreter:
             # Only the file's types tell a cast that rounds from one that changes nothing.
             to = FLOAT if operation.inputs[0] in self._halves else FLOAT16
             operation, inputs = operation._replace(kind="Cast", attributes={"to": to}), inputs[:1]
-        translation = translation_of(operation.kind, operation.opset)
-        assert translation is not None
+        importer = importer_of(operation.kind, operation.opset)
+        assert importer is not None
         arguments = [
-            self._argument(name, as_dims=position in translation.sizes)
-            if position in translation.static and x is not None
+            self._argument(name, as_dims=position in importer.sizes)
+            if position in importer.static and x is not None
             else x
             for position, (name, x) in enumerate(zip(operation.inputs, inputs))
         ]
         try:
-            returned = translation.function(*arguments, **translation.keywords(operation, inputs))
+            returned = importer.function(*arguments, **importer.keywords(operation, inputs))
             results = returned if isinstance(returned, list) else [returned]
             self._allowance.check(results)
-            given = [x for x in inputs if x is not None]
-            if operation.kind in MEASURES or self._fixed.issuperset(given):
-                return [self._folded(y, given, is_half) for y in results]
+            operands = [x for x in inputs if x is not None]
+            if operation.kind in MEASURES or self._fixed.issuperset(operands):
+                return [self._folded(y, operands, is_half) for y in results]
         except Error:
             raise
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -159,17 +159,19 @@ class Interpreter:
         is_sized = any(x in self._sized or x not in self._fixed for x in inputs)
         if is_sized and (sizes := as_sizes(y)) is not None:
             y = holding(sizes, y.dtype, is_half=is_half)
-        elif all(isinstance(x, Constant) for x in inputs) and not isinstance(y, Constant):
-            y = Constant(value_of(y), is_half=is_half) if y.size <= _LARGEST_FOLDED else y
+        elif all(isinstance(x, ConstantSymbol) for x in inputs) and not isinstance(
+            y, ConstantSymbol
+        ):
+            y = ConstantSymbol(value_of(y), is_half=is_half) if y.size <= _LARGEST_FOLDED else y
         self._fixed.add(y)
-        if is_sized and not isinstance(y, Constant):
+        if is_sized and not isinstance(y, ConstantSymbol):
             self._sized.add(y)
         return y
 
     def _argument(self, name: str, *, as_dims: bool) -> Data:
         """An input that decides a shape or an attribute."""
         x = self._values[name]
-        if isinstance(x, Constant) and (name in self._stored or x.size <= _LARGEST_FOLDED):
+        if isinstance(x, ConstantSymbol) and (name in self._stored or x.size <= _LARGEST_FOLDED):
             return x.value
         if is_static(x.shape) and x.size > _LARGEST_COMPUTED_ATTRIBUTE:
             raise UnsupportedError(

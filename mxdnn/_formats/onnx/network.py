@@ -12,10 +12,11 @@ from ..._ir.op import Data, DType
 from ..._ir.symbol import Symbol
 from ..._ops.custom import CustomOp
 from ..._runtime.network import Network, Port
+from .arguments import ConstantSymbol
 from .graph import Operation
+from .importers import importer_of
 from .interpreter import Interpreter
-from .shapes import MEASURES
-from .translation import Constant, translation_of
+from .operators.shapes import MEASURES
 
 
 @dataclass(eq=False)
@@ -39,7 +40,7 @@ class OnnxNetwork(Network):
 
     def __post_init__(self) -> None:
         self._leaves = {
-            name: Constant(value, name, is_half=name in self.halves)
+            name: ConstantSymbol(value, name, is_half=name in self.halves)
             for name, value in self.constants.items()
         }
 
@@ -53,11 +54,11 @@ class OnnxNetwork(Network):
         return self.output_ports or super().declared_outputs
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
-        given = {**self._leaves, **values}
+        leaves = {**self._leaves, **values}
         for port in self.inputs:
-            if port.is_static and not given[port.name]._node.is_variable:
-                given[port.name] = Constant(value_of(given[port.name]), port.name)
-        interpreter = Interpreter(given, self.halves)
+            if port.is_static and not leaves[port.name]._node.is_variable:
+                leaves[port.name] = ConstantSymbol(value_of(leaves[port.name]), port.name)
+        interpreter = Interpreter(leaves, self.halves)
         for position, operation in enumerate(self.operations):
             interpreter.run(operation, self.custom.get(position))
         results = zip(self.outputs, interpreter.outputs(self.outputs))
@@ -89,8 +90,8 @@ def static_values(operations: Iterable[Operation], *, conditions: bool) -> dict[
         if user is not None and operation.kind not in MEASURES:
             read = operation.inputs[: 1 if operation.kind == "CastLike" else None]
             static |= dict.fromkeys(read, user)
-        if translation := translation_of(operation.kind, operation.opset):
-            chosen = (n for at, n in enumerate(operation.inputs) if at in translation.static)
+        if importer := importer_of(operation.kind, operation.opset):
+            chosen = (n for at, n in enumerate(operation.inputs) if at in importer.static)
             static |= dict.fromkeys(chosen, operation.name)
         if conditions and operation.kind == "If":
             static |= dict.fromkeys(operation.inputs[:1], operation.name)

@@ -19,8 +19,8 @@ from ..survey import Survey, require_no_refusals
 from .document import Document
 from .graph import Operation, needed
 from .halves import halves_among
+from .importers import OLDEST_OPSET, importer_of
 from .network import OnnxNetwork, static_values
-from .translation import OLDEST_OPSET, translation_of
 
 _HALF = np.dtype(np.float16)
 
@@ -157,8 +157,8 @@ def _custom(operations: list[Operation], custom_ops: CustomOps) -> dict[int, Cus
 
 
 def _objection(operation: Operation) -> str | None:
-    translation = translation_of(operation.kind, operation.opset)
-    return operation.kind if translation is None else translation.objection(operation)
+    importer = importer_of(operation.kind, operation.opset)
+    return operation.kind if importer is None else importer.objection(operation)
 
 
 def _require_supported(operations: list[Operation]) -> None:
@@ -168,8 +168,8 @@ def _require_supported(operations: list[Operation]) -> None:
             refused.setdefault(objection, []).append(operation.name)
     require_no_refusals(refused)
     for operation in operations:
-        if translation := translation_of(operation.kind, operation.opset):
-            translation.check(operation)
+        if importer := importer_of(operation.kind, operation.opset):
+            importer.check(operation)
 
 
 def _port(document: Document, name: str, static_for: str | None) -> Port:
@@ -206,6 +206,6 @@ def _weights(operations: list[Operation], tensors: dict[str, LayoutArray]) -> se
     """Arrays of floats, and whatever a layer takes as its weights. A lone number is a constant."""
     weights = {name for name, x in tensors.items() if dtypes.is_floating(x.dtype) and x.size > 1}
     for operation in operations:
-        if translation := translation_of(operation.kind, operation.opset):
-            weights.update(n for at, n in enumerate(operation.inputs) if at in translation.weights)
+        if importer := importer_of(operation.kind, operation.opset):
+            weights.update(n for at, n in enumerate(operation.inputs) if at in importer.weights)
     return weights

@@ -10,7 +10,7 @@ from ..._array.creation import array, empty
 from ..._array.layout_array import LayoutArray
 from ..._ir.op import Data, DType, Shape
 from ..._native.errors import ModelError
-from .translation import element_type
+from .arguments import element_type
 from .wire import Extent
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _LISTS = {
 }
 
 
-class Stored:
+class StoredTensor:
     """A tensor of the file, which is read only if it is needed."""
 
     def __init__(self, proto: "TensorProto", path: Path, extent: Extent | None = None) -> None:
@@ -73,7 +73,7 @@ class Stored:
             return np.frombuffer(self._proto.raw_data, np.uint8)
         if field := _LISTS.get(self.dtype.name):
             return np.asarray(getattr(self._proto, field)).astype(self.dtype, copy=False)
-        # The narrow types, float16 among them, are listed as the integers that have their bits.
+        # The other types, float16 among them, are listed as the integers that have their bits.
         return np.asarray(self._proto.int32_data, np.int32).astype(f"u{self.dtype.itemsize}")
 
     def _external(self, nbytes: int) -> tuple[Path, Extent]:

@@ -19,7 +19,7 @@ from ..._passes.qdq import canonicalize_qdq
 from ..._runtime.guessing import Pattern
 from ..._runtime.network import Port
 from ..._runtime.specs import TensorSpec, named_axes
-from . import writer_control, writer_math, writer_resize, writer_views, writer_windows  # noqa: F401
+from . import operators  # noqa: F401 (they register themselves)
 from .builder import GraphBuilder, OnnxGraph
 from .free_axes import written_with_free_axes
 from .package import require_onnx
@@ -40,8 +40,8 @@ def save(model: "Model", path: str | os.PathLike[str], shapes: object) -> None:
 
 
 def _save(model: "Model", path: Path, shapes: object) -> None:
+    from .output_file import write
     from .protos import model_proto
-    from .storage import write
 
     network, is_quantized = model._network, model._precision == "int8"
     if not all(isinstance(text, str) for entry in network.metadata.items() for text in entry):

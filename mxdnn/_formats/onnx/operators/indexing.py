@@ -1,4 +1,4 @@
-"""ONNX for the operators that move elements about."""
+"""Joining, splitting, slicing and gathering."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,43 +6,61 @@ from typing import Any
 
 import numpy as np
 
-from ..._ir.dim import Dim, is_static
-from ..._native import indexing
-from ..._ops.broadcast import Broadcast
-from ..._ops.concat import Concat, Split
-from ..._ops.copy import Cast, Copy
-from ..._ops.rearrange import DepthToSpace, Pad, Remap, Tile
-from ..._ops.views import Gather, Index, IndexGradient, Item, Reshape, Span, Transpose
-from .builder import END, GraphBuilder, ValueInfo, exports, fixed
-from .size_arithmetic import INT64
+from ...._ir.dim import Dim, maximum, minimum, where
+from ...._ir.dispatch import apply
+from ...._ir.guards import mismatch, violated
+from ...._ir.op import Tensor
+from ...._ir.symbol import Symbol
+from ...._native.errors import ModelError, ShapeError
+from ...._ops.arguments import LARGEST, axis_of
+from ...._ops.concat import Concat, Split, concat
+from ...._ops.concat import split as split_along
+from ...._ops.rearrange import Remap
+from ...._ops.views import Gather, Index, IndexGradient, Item, Span
+from ..arguments import ConstantSymbol, axes_of, listed, per_axis, sizes_of, sliced
+from ..builder import END, GraphBuilder, ValueInfo, exports, fixed
+from ..importers import imports
+from ..size_arithmetic import INT64
+
+_MOST_LISTED_INDICES = 2**16
+"""More than these stay an array, since an operator holds them as Python numbers."""
+
 
 _WHOLE = Span(None, None, None)
 
 
-@exports(Cast, Copy)
-def _write_cast(graph: GraphBuilder, op: Cast | Copy, x: ValueInfo) -> str:
-    return graph.cast(x, graph.result.dtype)
-
-
-@exports(Reshape)
-def _write_reshape(graph: GraphBuilder, op: Reshape, x: ValueInfo) -> str:
-    return graph.reshape(x, graph.result.shape if 0 in graph.result.shape else op.shape)
-
-
-@exports(Transpose)
-def _write_transpose(graph: GraphBuilder, op: Transpose, x: ValueInfo) -> str:
-    order = indexing.permutation(op.axes, x.ndim)
-    return graph.add("Transpose", x, perm=order) if order else x.name
-
-
-@exports(Broadcast)
-def _write_broadcast(graph: GraphBuilder, op: Broadcast, x: ValueInfo) -> str:
-    return graph.add("Expand", x, graph.integers(op.shape))
+@imports("Concat")
+def _concat(*arrays: Symbol, axis: int) -> Tensor:
+    return concat(arrays, axis)
 
 
 @exports(Concat)
 def _write_concat(graph: GraphBuilder, op: Concat, *arrays: ValueInfo) -> str:
     return graph.add("Concat", *(graph.cast(x, graph.result.dtype) for x in arrays), axis=op.axis)
+
+
+@imports("Split", sizes="split", outputs=None)
+def _split(
+    x: Symbol,
+    split: Any = None,
+    *,
+    output_count: int,
+    axis: int = 0,
+    num_outputs: int | None = None,
+) -> Tensor:
+    size = x.shape[axis_of(x.shape, axis)]
+    if num_outputs not in (None, output_count):
+        raise ModelError(f"num_outputs={num_outputs}, but the node has {output_count}")
+    if split is not None and (count := np.size(split)):
+        if count != output_count:
+            raise ShapeError(f"split has {count} sizes, but the node has {output_count} outputs")
+        if mismatch(sum(sizes := sizes_of("split", split)), size):
+            raise ShapeError(f"split={sizes} does not fit axis={axis} of shape {x.shape}")
+        return split_along(x, list(itertools.accumulate(sizes[:-1])), axis)
+    if num_outputs is None or size % num_outputs == 0:
+        return split_along(x, output_count, axis)
+    longest = (size + num_outputs - 1) // num_outputs
+    return split_along(x, [minimum(n * longest, size) for n in range(1, num_outputs)], axis)
 
 
 @exports(Split)
@@ -53,9 +71,21 @@ def _write_split(graph: GraphBuilder, op: Split, x: ValueInfo) -> list[str]:
     return [graph.slice(x, {op.axis: (start, end, 1)}) for start, end in bounds]
 
 
-@exports(DepthToSpace)
-def _write_depth_to_space(graph: GraphBuilder, op: DepthToSpace, x: ValueInfo) -> str:
-    return graph.add("DepthToSpace", x, blocksize=op.block, mode=op.mode)
+@imports("Slice", static="axes steps", sizes="starts ends")
+def _slice(x: Symbol, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Tensor:
+    starts, ends = per_axis("starts", starts), per_axis("ends", ends)
+    axes = axes_of(axes, x.ndim) or axes_of(range(len(starts)), x.ndim)
+    spans = zip(axes, starts, ends, per_axis("steps", steps) or [1] * len(starts), strict=True)
+    items = {}
+    for axis, start, end, step in spans:
+        # Going backwards from before the first element, ONNX takes that one and Python none.
+        start, stop, step = (
+            n if isinstance(n, Dim) else max(-LARGEST, min(n, LARGEST)) for n in (start, end, step)
+        )
+        if step < 0 and start != -1:
+            start = where(start < -x.shape[axis], 0, start)
+        items[axis] = slice(start, None if stop == LARGEST * np.sign(step) else stop, step)
+    return sliced(x, items)
 
 
 def _for_every_axis(items: Sequence[Any], ndim: int) -> list[Any]:
@@ -65,7 +95,7 @@ def _for_every_axis(items: Sequence[Any], ndim: int) -> list[Any]:
     return [*items[:rest], *[_WHOLE] * (ndim - named), *items[rest + 1 :]]
 
 
-def _sliced(graph: GraphBuilder, x: ValueInfo, items: Sequence[Any]) -> str:
+def _spans_applied(graph: GraphBuilder, x: ValueInfo, items: Sequence[Any]) -> str:
     """Applies the slices and the new axes, so that there is an axis for each item."""
     flips: dict[int, tuple[int, int, int]] = {}
     spans: dict[int, tuple[int, int, int]] = {}
@@ -88,7 +118,7 @@ def _sliced(graph: GraphBuilder, x: ValueInfo, items: Sequence[Any]) -> str:
 @exports(Index)
 def _write_index(graph: GraphBuilder, op: Index, x: ValueInfo) -> str:
     items = _for_every_axis(op.items, x.ndim)
-    y = _sliced(graph, x, items)
+    y = _spans_applied(graph, x, items)
     for axis, item in reversed(list(enumerate(items))):
         if isinstance(item, int | Dim):
             y = graph.add("Gather", y, graph.scalar(item), axis=axis)
@@ -114,6 +144,24 @@ def _write_index_gradient(graph: GraphBuilder, op: IndexGradient, dy: ValueInfo)
     return graph.pad(y, pairs)
 
 
+@imports("Gather")
+def _gather(x: Symbol, indices: Symbol, *, axis: int = 0) -> Tensor:
+    axis = axis_of(x.shape, axis)
+    if not isinstance(indices, ConstantSymbol):
+        return sliced(x, {axis: indices})
+    size, chosen = x.shape[axis], indices.value
+    if chosen.size and violated(maximum(-chosen.min().item(), chosen.max().item() + 1) > size):
+        shown = listed(chosen.flat[:20])
+        raise ShapeError(f"the indices {shown!s:.60} do not fit axis={axis} of shape {x.shape}")
+    counts_back = isinstance(size, Dim) and (chosen < 0).any()
+    if not indices.ndim or counts_back or indices.size > _MOST_LISTED_INDICES:
+        return sliced(x, {axis: indices if indices.ndim else chosen.item()})
+    positions = tuple(index + size * (index < 0) for index in listed(chosen))
+    y = apply(Remap(tuple(positions if a == axis else None for a in range(x.ndim))), x)
+    shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
+    return y if indices.ndim == 1 else y.reshape(shape)
+
+
 @exports(Gather)
 def _write_gather(graph: GraphBuilder, op: Gather, x: ValueInfo, *indices: ValueInfo) -> str:
     arrays = dict(zip(op.places, indices))
@@ -121,7 +169,7 @@ def _write_gather(graph: GraphBuilder, op: Gather, x: ValueInfo, *indices: Value
         arrays.get(place, item) for place, item in enumerate(op.items)
     ]
     items = _for_every_axis(entries, x.ndim)
-    y = _sliced(graph, x, items)
+    y = _spans_applied(graph, x, items)
     selected = {
         axis: graph.cast(item, INT64) if isinstance(item, ValueInfo) else graph.scalar(item)
         for axis, item in enumerate(items)
@@ -155,35 +203,3 @@ def _write_remap(graph: GraphBuilder, op: Remap, x: ValueInfo) -> str:
         if cells is not None:
             y = graph.add("Gather", y, graph.integers(cells), axis=axis)
     return y
-
-
-@exports(Tile)
-def _write_tile(graph: GraphBuilder, op: Tile, x: ValueInfo) -> str:
-    return graph.add("Tile", x, graph.integers(op.repeats)) if op.repeats else x.name
-
-
-def _wrap(graph: GraphBuilder, x: ValueInfo, pairs: Sequence[tuple[int, int]]) -> str:
-    """Pad has this mode only from opset 19."""
-    y = x.name
-    for axis, (size, (before, after)) in enumerate(zip(x.shape, pairs)):
-        if (before, after) != (0, 0):
-            cells = graph.add("Range", *map(graph.scalar, (-before, size + after, 1)))
-            y = graph.add("Gather", y, graph.add("Mod", cells, graph.scalar(size)), axis=axis)
-    return y
-
-
-@exports(Pad)
-def _write_pad(graph: GraphBuilder, op: Pad, x: ValueInfo) -> str:
-    pairs = list(op.pairs(x.shape))
-    if op.mode == "constant":
-        return graph.pad(x, pairs, op.value)
-    if op.mode == "wrap":
-        return _wrap(graph, x, pairs)
-    y = x.name
-    for axis, (size, pair) in enumerate(zip(x.shape, pairs)):
-        # Runtimes refuse to reflect more than once.
-        if op.mode == "reflect" and is_static([size, *pair]) and max(pair) >= size:
-            cells = np.pad(np.arange(size), pair, "reflect")
-            y, pairs[axis] = graph.add("Gather", y, graph.integers(cells), axis=axis), (0, 0)
-    widths = [width for side in zip(*pairs) for width in side]
-    return y if set(widths) <= {0} else graph.add("Pad", y, graph.integers(widths), mode=op.mode)

@@ -1,14 +1,23 @@
-"""ONNX for control flow, and for the operators that make arrays from sizes."""
+"""Control flow, and the operators whose results' sizes depend on values."""
+
+from typing import NoReturn
 
 import numpy as np
 
-from ..._ir.dim import Dim
-from ..._ops.control import After, Fail, If, NonZero
-from ..._ops.sizes import Arange, FromSizes
-from .builder import GraphBuilder, ValueInfo, exports
-from .size_arithmetic import INT64
+from ...._ir.op import Tensor
+from ...._ir.symbol import Symbol
+from ...._ops.control import After, Fail, If, NonZero, nonzero
+from ..arguments import ConstantSymbol
+from ..builder import GraphBuilder, ValueInfo, exports
+from ..importers import imports
+from ..size_arithmetic import INT64
 
 _BOOL = np.dtype(bool)
+
+
+@imports("If", outputs=None)
+def _if(condition: Symbol, *results: Symbol, output_count: int) -> NoReturn:
+    raise AssertionError("the interpreter, which knows the branches, translates this itself")
 
 
 @exports(If)
@@ -30,6 +39,15 @@ def _write_fail(graph: GraphBuilder, op: Fail) -> list[str]:
     ]
 
 
+@imports("NonZero")
+def _non_zero(x: Symbol) -> Tensor:
+    return (
+        ConstantSymbol(NonZero(0).reference(x.value))
+        if isinstance(x, ConstantSymbol)
+        else nonzero(x)
+    )
+
+
 @exports(NonZero)
 def _write_non_zero(graph: GraphBuilder, op: NonZero, x: ValueInfo) -> str:
     mask = graph.cast(x, _BOOL)
@@ -39,20 +57,3 @@ def _write_non_zero(graph: GraphBuilder, op: NonZero, x: ValueInfo) -> str:
 @exports(After)
 def _write_after(graph: GraphBuilder, op: After, x: ValueInfo, *others: ValueInfo) -> ValueInfo:
     return x
-
-
-@exports(FromSizes)
-def _write_from_sizes(graph: GraphBuilder, op: FromSizes) -> str:
-    count = (len(op.values),)
-    if all(isinstance(value, int | Dim) for value in op.values):
-        vector = graph.cast(ValueInfo(graph.integers(op.values), count, INT64), op.dtype)
-    else:
-        entries = (graph.reshape(graph.constant(value), [1]) for value in op.values)
-        vector = graph.add("Concat", *entries, axis=0)
-    return graph.reshape(ValueInfo(vector, count, op.dtype), op.shape)
-
-
-@exports(Arange)
-def _write_arange(graph: GraphBuilder, op: Arange) -> str:
-    y = graph.add("Range", *map(graph.scalar, (0, op.count, 1)))
-    return graph.cast(ValueInfo(y, (op.count,), INT64), op.dtype)

@@ -1,0 +1,97 @@
+"""Sums, means and extremes over axes."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...._ir.dispatch import apply
+from ...._ir.op import Tensor
+from ...._ir.symbol import Symbol
+from ...._ops.activation import activation
+from ...._ops.arguments import axis_of, has_empty_axis
+from ...._ops.broadcast import Broadcast
+from ...._ops.reduce import ArgExtreme, Product, Reduce
+from ..arguments import ConstantSymbol, holding, positive_axes
+from ..builder import GraphBuilder, ValueInfo, exports
+from ..importers import imports
+
+
+def _reduce(
+    kind: str, x: Symbol, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Tensor:
+    chosen = tuple(positive_axes(axes, x.ndim) or range(0 if noop_with_empty_axes else x.ndim))
+
+    def over(kind: str, x: Symbol, keeps: bool = bool(keepdims)) -> Tensor:
+        if not chosen:
+            return x
+        if kind in ("max", "min") and has_empty_axis(tuple(x.shape[axis] for axis in chosen)):
+            return apply(
+                Broadcast(over("sum", x, keeps).shape),
+                ConstantSymbol(np.array(_extreme(kind, x), x.dtype)),
+            )
+        return apply(Product(chosen, keeps) if kind == "prod" else Reduce(kind, chosen, keeps), x)
+
+    match kind:
+        case "L1":
+            y = over("sum", abs(x))
+        case "L2":
+            y = activation(over("sum", x**2), "sqrt")
+        case "SumSquare":
+            y = over("sum", x**2)
+        case "LogSum":
+            y = activation(over("sum", x), "log")
+        case "LogSumExp":
+            limit = float(np.finfo(x.dtype if x.dtype.kind == "f" else np.float32).max)
+            peak = activation(over("max", x, True), "clip", alpha=-limit, beta=limit)
+            y = activation(over("sum", activation(x - peak, "exp")), "log")
+            y = y + peak.reshape(y.shape)
+        case _:
+            y = over(kind.lower(), x)
+    return y.astype(x.dtype)
+
+
+def _extreme(kind: str, x: Symbol) -> Any:
+    """The "max" or "min" of nothing."""
+    if x.dtype.kind in "iu":
+        return np.iinfo(x.dtype).min if kind == "max" else np.iinfo(x.dtype).max
+    return kind == "min" if x.dtype.kind == "b" else -math.inf if kind == "max" else math.inf
+
+
+for _kind in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"):
+    imports(f"Reduce{_kind}", static="axes")(partial(_reduce, _kind))
+
+
+@exports(Reduce)
+def write_reduce(graph: GraphBuilder, op: Reduce, x: ValueInfo) -> str:
+    axes = [axis % x.ndim for axis in (range(x.ndim) if op.axes is None else op.axes)]
+    if not axes:
+        return x.name
+    if op.kind == "sum":
+        return graph.add("ReduceSum", x, graph.integers(axes), keepdims=int(op.keepdims))
+    return graph.add(f"Reduce{op.kind.title()}", x, axes=axes, keepdims=int(op.keepdims))
+
+
+@exports(Product)
+def _write_product(graph: GraphBuilder, op: Product, x: ValueInfo) -> str:
+    return write_reduce(graph, Reduce("prod", op.axes, op.keepdims), x)
+
+
+def _arg_extreme(
+    kind: str, x: Symbol, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Tensor:
+    axis = axis_of(x.shape, axis)
+    op = ArgExtreme(kind, axis, bool(keepdims))
+    if not select_last_index:
+        return apply(op, x)
+    return holding(x.shape[axis] - 1) - apply(op, x[(*[slice(None)] * axis, slice(None, None, -1))])
+
+
+imports("ArgMax")(partial(_arg_extreme, "max"))
+imports("ArgMin")(partial(_arg_extreme, "min"))
+
+
+@exports(ArgExtreme)
+def _write_arg_extreme(graph: GraphBuilder, op: ArgExtreme, x: ValueInfo) -> str:
+    return graph.add(f"Arg{op.kind.title()}", x, axis=op.axis, keepdims=int(op.keepdims))

@@ -1,0 +1,174 @@
+"""Resizing."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...._ir import dtypes
+from ...._ir.dim import is_static
+from ...._ir.dispatch import apply
+from ...._ir.guards import mismatch
+from ...._ir.op import FLOAT32, Tensor
+from ...._ir.symbol import Symbol
+from ...._native.errors import ParameterError, UnsupportedError
+from ...._ops.arguments import LARGEST
+from ...._ops.resize import COORDINATES, ROUNDINGS, Resize
+from ..arguments import axes_of, listed, one_of, per_axis, shape_of
+from ..builder import GraphBuilder, ValueInfo, exports, fixed
+from ..importers import imports
+
+_POLICIES = {"not_larger": min, "not_smaller": max}
+_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+"""Those that opset 17 has."""
+
+
+@imports("Upsample", static="scales")
+@imports("Resize", static="scales")
+def _upsample(x: Symbol, scales: Any, *, mode: str = "nearest") -> Tensor:
+    """Before opset 11, the nearest cell is the one before if enlarging, and else the one after."""
+    factors = per_axis("scales", scales)
+    if mode == "nearest" and min(factors) < 1 < max(factors):
+        x = _upsample(x, np.minimum(factors, 1))
+        factors = listed(np.maximum(factors, 1))
+    return _resize(
+        x,
+        scales=factors,
+        mode=mode,
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="ceil" if min(factors) < 1 else "floor",
+    )
+
+
+@imports("Resize", since=11, static="scales", sizes="sizes")
+def _resize(
+    x: Symbol,
+    roi: Symbol | None = None,  # concerns only tf_crop_and_resize, as does extrapolation_value
+    scales: Any = None,
+    sizes: Any = None,
+    *,
+    antialias: int = 0,
+    axes: list[int] | None = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Tensor:
+    one_of("mode", mode, "nearest", "linear", "cubic")
+    one_of("nearest_mode", nearest_mode, *ROUNDINGS)
+    one_of("coordinate_transformation_mode", coordinate_transformation_mode, *COORDINATES)
+    one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch", *_POLICIES)
+    scales, sizes = per_axis("scales", scales), shape_of("sizes", sizes)
+    targets = _targets(x, axes, scales, sizes, keep_aspect_ratio_policy)
+    if mode != "nearest" and not dtypes.is_floating(x.dtype):
+        raise UnsupportedError(f"mode={mode!r} is not supported for dtype {x.dtype}")
+    op = Resize(
+        *targets,
+        mode=mode,
+        coordinates=coordinate_transformation_mode,
+        rounding=nearest_mode,
+        cubic_coefficient=cubic_coeff_a,
+        antialias=bool(antialias),
+        exclude_outside=bool(exclude_outside),
+    )
+    return apply(op, x)
+
+
+def _targets(x: Symbol, axes: Any, scales: list[float], sizes: Any, policy: str) -> tuple[Any, Any]:
+    """The sizes and scales of a Resize."""
+    axes = axes_of(axes, x.ndim) or range(x.ndim)
+    if len(sizes or scales) != len(axes) or (sizes and scales):
+        raise ParameterError(f"scales={scales} and sizes={sizes}, expected {len(axes)} of either")
+    if not all(0 < scale <= LARGEST for scale in scales):
+        raise ParameterError(f"scales={scales}, expected positive numbers")
+    if sizes and policy in _POLICIES:
+        before = [int(x.shape[axis]) for axis in axes]
+        scales = [_POLICIES[policy](int(m) / n for n, m in zip(before, sizes))] * len(axes)
+        sizes = [int(n * scales[0] + 0.5) for n in before]
+    size_of = {axis: m for axis, m in zip(axes, sizes) if axis > 1 or m != x.shape[axis] or scales}
+    scale_of = {axis: scale for axis, scale in zip(axes, scales) if scale != 1}
+    return tuple(map(size_of.get, range(x.ndim))), tuple(map(scale_of.get, range(x.ndim)))
+
+
+@exports(Resize)
+def _write_resize(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str:
+    if op.is_spatial:
+        return _spatial(graph, op, x)
+    if x.ndim > 2 and (batch := op.targets(x.shape)[0][0]) is not None:
+        # A constant size ties the batch, which is not meant to be resized.
+        mismatch(x.shape[0], batch)
+    if y := _standard(graph, op, x):
+        return y
+    y = x.name
+    for axis, (size, scale) in enumerate(op.targets(x.shape)):
+        if size is None and scale in (None, 1):
+            continue
+        (length,) = fixed([x.shape[axis]])
+        by_rows = replace(op, sizes=(None, *fixed([size])), scales=(None, scale))
+        if op.mode == "nearest":
+            cells = by_rows.reference(np.arange(length)[None])[0]
+            y = graph.add("Gather", y, graph.integers(cells), axis=axis)
+            continue
+        order = [*range(x.ndim)]
+        order[axis], order[-1] = order[-1], axis
+        matrix = graph.constant(by_rows.reference(np.eye(length)))
+        y = graph.add("MatMul", graph.add("Transpose", y, perm=order), matrix)
+        y = graph.add("Transpose", y, perm=order)
+    return y
+
+
+def _standard(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str | None:
+    """A Resize, if this opset has one for it."""
+    sizes, scales = zip(*op.targets(x.shape))
+    has_sizes, has_scales = (set(entries) != {None} for entries in (sizes, scales))
+    coordinates = op.coordinates
+    if coordinates == "half_pixel_symmetric" and all(n is None or n % 1 == 0 for n in scales):
+        coordinates = "half_pixel"
+    if coordinates not in _COORDINATES or (has_sizes and has_scales) or op.antialias:
+        return None
+    options: dict[str, Any] = {"mode": op.mode, "coordinate_transformation_mode": coordinates}
+    if op.mode == "nearest":
+        options["nearest_mode"] = op.rounding
+    elif op.mode == "cubic":
+        options["cubic_coeff_a"] = float(op.cubic_coefficient)
+        options["exclude_outside"] = int(op.exclude_outside)
+    if has_sizes:
+        shape = (n if size is None else size for n, size in zip(x.shape, sizes))
+        return graph.add("Resize", x, "", "", graph.integers(shape), **options)
+    factors = graph.constant([scale or 1 for scale in fixed(scales)], FLOAT32)
+    return graph.add("Resize", x, "", factors, **options)
+
+
+def _spatial(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str:
+    sizes = list(graph.result.shape[2:])
+    factors = list(map(_whole_factor, x.shape[2:], sizes))
+    options = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
+    if op.mode == "nearest":
+        if None in factors:
+            return _nearest_cells(graph, x, sizes)
+        options |= {"mode": "nearest", "nearest_mode": "round_prefer_ceil"}
+    if None in factors:
+        return graph.add("Resize", x, "", "", graph.integers([*x.shape[:2], *sizes]), **options)
+    scales = graph.constant([1, 1, *factors], FLOAT32)
+    return graph.add("Resize", x, "", scales, **options)
+
+
+def _whole_factor(size: int, target: int) -> int | None:
+    factor = target // size
+    return factor if is_static([factor]) and factor * size == target else None
+
+
+def _nearest_cells(graph: GraphBuilder, x: ValueInfo, targets: list[int]) -> str:
+    """In integers: runtimes work out a Resize's positions in float32, which breaks ties anyhow."""
+    y = x.name
+    for axis, (size, target) in enumerate(zip(x.shape[2:], targets), 2):
+        if isinstance(size, int) and isinstance(target, int):
+            cells = graph.integers((2 * np.arange(target) + 1) * size // (2 * target))
+        else:
+            centres = graph.add("Range", *map(graph.scalar, (size, 2 * target * size, 2 * size)))
+            cells = graph.add("Div", centres, graph.scalar(2 * target))
+        y = graph.add("Gather", y, cells, axis=axis)
+    return y

@@ -1,0 +1,142 @@
+"""Operators that measure an array, make one from sizes, or give one another shape."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...._ir.dim import Dim, is_static, maximum, unequal
+from ...._ir.dispatch import apply
+from ...._ir.guards import mismatch, violated
+from ...._ir.op import Data, DType, Tensor
+from ...._ir.symbol import Symbol, trace
+from ...._native import indexing
+from ...._native.errors import ShapeError, UnsupportedError
+from ...._ops.arguments import axis_of
+from ...._ops.broadcast import Broadcast
+from ...._ops.sizes import Arange, FromSizes
+from ...._ops.views import Reshape, Transpose
+from ..arguments import (
+    ConstantSymbol,
+    axes_of,
+    holding,
+    in_working_type,
+    per_axis,
+    positive_axes,
+    shape_of,
+)
+from ..builder import GraphBuilder, ValueInfo, exports
+from ..importers import imports
+from ..size_arithmetic import INT64
+
+MEASURES = ("Shape", "Size")
+"""Their results are known whatever their inputs hold."""
+
+
+_LONGEST_RANGE = 2**27
+
+
+@imports("Shape")
+def _shape(x: Symbol, *, start: int = 0, end: int | None = None) -> Tensor:
+    return holding(x.shape[start:end])
+
+
+@imports("Size")
+def _size(x: Symbol) -> Tensor:
+    return holding(x.size)
+
+
+@exports(FromSizes)
+def _write_from_sizes(graph: GraphBuilder, op: FromSizes) -> str:
+    count = (len(op.values),)
+    if all(isinstance(value, int | Dim) for value in op.values):
+        vector = graph.cast(ValueInfo(graph.integers(op.values), count, INT64), op.dtype)
+    else:
+        entries = (graph.reshape(graph.constant(value), [1]) for value in op.values)
+        vector = graph.add("Concat", *entries, axis=0)
+    return graph.reshape(ValueInfo(vector, count, op.dtype), op.shape)
+
+
+@imports("Range", sizes="start limit delta")
+def _range(
+    start: Data, limit: Data, delta: Data, *, input_dtype: DType, stash_type: int = 1
+) -> Tensor:
+    bounds, dtype = (start.item(), limit.item(), delta.item()), input_dtype
+    if not is_static(bounds) and all(isinstance(n, Dim) or n == int(n) for n in bounds):
+        first, last, step = (n if isinstance(n, Dim) else int(n) for n in bounds)
+        (y,) = trace(Arange(maximum(-((first - last) // step), 0), dtype), [])
+        y = y if step == 1 else y * holding(step, dtype)
+        return y if first == 0 else y + holding(first, dtype)
+    first, last, step = (int(n) if isinstance(n, Dim) else n for n in bounds)
+    count = max(math.ceil((last - first) / step), 0)
+    if count > _LONGEST_RANGE:
+        raise UnsupportedError(f"a range of {count} numbers is too long")
+    return ConstantSymbol((first + np.arange(count) * step).astype(dtype))
+
+
+@exports(Arange)
+def _write_arange(graph: GraphBuilder, op: Arange) -> str:
+    y = graph.add("Range", *map(graph.scalar, (0, op.count, 1)))
+    return graph.cast(ValueInfo(y, (op.count,), INT64), op.dtype)
+
+
+@imports("ConstantOfShape", sizes="shape")
+def _constant_of_shape(shape: Data, *, value: Data | None = None) -> Tensor:
+    filling = np.zeros((), np.float32) if value is None else in_working_type(value.reshape(()))
+    return _expand(ConstantSymbol(filling), shape)
+
+
+@imports("Expand", sizes="shape")
+def _expand(x: Symbol, shape: Data) -> Tensor:
+    return apply(Broadcast(shape_of("shape", shape)), x)
+
+
+@exports(Broadcast)
+def _write_broadcast(graph: GraphBuilder, op: Broadcast, x: ValueInfo) -> str:
+    return graph.add("Expand", x, graph.integers(op.shape))
+
+
+@imports("Reshape", sizes="shape")
+def _reshape(x: Symbol, shape: Data, *, allowzero: int = 0) -> Tensor:
+    sizes = per_axis("shape", shape)
+    for axis, size in enumerate(sizes):
+        if isinstance(size, Dim) and x.shape[axis : axis + 1] != (size,):
+            violated(size < (0 if allowzero else 1))  # or it would be a code, and not a size
+    return x.reshape([x.shape[a] if n == 0 and not allowzero else n for a, n in enumerate(sizes)])
+
+
+@imports("Flatten")
+def _flatten(x: Symbol, *, axis: int = 1) -> Tensor:
+    axis = axis if axis == x.ndim else axis_of(x.shape, axis)
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+@imports("Squeeze", static="axes")
+def _squeeze(x: Symbol, axes: Any = None) -> Tensor:
+    dropped = axes_of(axes, x.ndim) or [a for a, size in enumerate(x.shape) if not unequal(size, 1)]
+    if any(mismatch(x.shape[axis], 1) for axis in dropped):
+        raise ShapeError(f"axes={dropped} of shape {x.shape} do not all have size 1")
+    return x.reshape([size for axis, size in enumerate(x.shape) if axis not in dropped])
+
+
+@imports("Unsqueeze", static="axes")
+def _unsqueeze(x: Symbol, axes: Any) -> Tensor:
+    ndim = x.ndim + len(per_axis("axes", axes))
+    added, sizes = positive_axes(axes, ndim), iter(x.shape)
+    return x.reshape([1 if axis in added else next(sizes) for axis in range(ndim)])
+
+
+@exports(Reshape)
+def _write_reshape(graph: GraphBuilder, op: Reshape, x: ValueInfo) -> str:
+    return graph.reshape(x, graph.result.shape if 0 in graph.result.shape else op.shape)
+
+
+@imports("Transpose")
+def _transpose(x: Symbol, *, perm: list[int] | None = None) -> Tensor:
+    return x.transpose(perm)
+
+
+@exports(Transpose)
+def _write_transpose(graph: GraphBuilder, op: Transpose, x: ValueInfo) -> str:
+    order = indexing.permutation(op.axes, x.ndim)
+    return graph.add("Transpose", x, perm=order) if order else x.name
