@@ -16,6 +16,7 @@ from .._ir.op import FLOAT32, Shape, Spec
 from .._ir.symbol import Symbol, implements, placeholder, spec_of
 from .._ir.walk import ordered, specialize, variables
 from .._native.array import as_array
+from .._native.buffer import Reads
 from .._native.errors import Error, ParameterError
 from .._native.indexing import integers
 from .._native.layout import Desc, packed
@@ -129,9 +130,12 @@ class Executor:
         arrays = [self._args[name] for name in self._names]
         descs = tuple(array._operand_desc() for array in arrays)
         key = descs, training, records, frozenset(self._fed), conditions()
-        program: Executable | Tape = self._programs.get(key) or self._programs.put(
-            key, self._plan(descs, training, records)
-        )
+        known: tuple[Executable | Tape, Reads] | None = self._programs.get(key)
+        if known is None or known[1].changed():
+            with Reads() as reads:  # a pass may rely on the values of the weights
+                known = self._plan(descs, training, records), reads
+            self._programs.put(key, known)
+        program = known[0]
         if not isinstance(program, Tape):
             return program(arrays)
         results: list[LayoutArray]

@@ -1,8 +1,7 @@
 """The nodes of a graph, which never change once they are made."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -68,11 +67,18 @@ def blame_node(error: Any, op: Op, name: str | None) -> None:
         blame(error, f"node {name!r}")
 
 
-@contextmanager
-def named(name: str | None) -> Iterator[None]:
+class named:
     """Gives this name to the nodes that are made in the block, for errors and profiles."""
-    token = _current_name.set(name)
-    try:
-        yield
-    finally:
-        _current_name.reset(token)
+
+    __slots__ = ("_name", "_token")
+
+    def __init__(self, name: str | None) -> None:
+        self._name = name
+
+    def __enter__(self) -> Callable[[str | None], object]:
+        """What it returns changes the name for the rest of the block."""
+        self._token = _current_name.set(self._name)
+        return _current_name.set
+
+    def __exit__(self, *_: object) -> None:
+        _current_name.reset(self._token)

@@ -123,7 +123,7 @@ class Rules:
 
     def __init__(self, *rules: Rule) -> None:
         self._rules = rules
-        self._by_root: dict[_Kind, list[Rule]] = {}
+        self._by_kinds: dict[tuple[_Kind, ...], list[Rule]] = {}
 
     def __call__(self, outputs: Sequence[Symbol], inputs: Sequence[Symbol] = ()) -> list[Symbol]:
         """With `inputs`, it looks no further back than those."""
@@ -132,15 +132,18 @@ class Rules:
 
         def visit(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
             matcher.follow(node, inputs)
-            rules = node.op and node.specs and self._rooted_at(node.op)
+            rules = node.op and node.specs and self._candidates(node.op, inputs)
             return matcher.replace(node, inputs, rules) if rules else None
 
         return rewrite(outputs, visit, given=given)
 
-    def _rooted_at(self, op: Op) -> list[Rule]:
-        if (kind := _kind(op)) not in self._by_root:
-            self._by_root[kind] = [r for r in self._rules if _may_match(r.pattern._node, kind)]
-        return self._by_root[kind]
+    def _candidates(self, op: Op, inputs: list[Symbol]) -> list[Rule]:
+        """The rules are indexed by the operators of a node and of its first inputs."""
+        kinds = _kind(op), *[_kind(x._node.op) for x in inputs[:2]]
+        if (rules := self._by_kinds.get(kinds)) is None:
+            rules = [rule for rule in self._rules if _may_match(rule.pattern._node, *kinds)]
+            self._by_kinds[kinds] = rules
+        return rules
 
 
 # Sums and products
@@ -197,17 +200,24 @@ def _flattened(pattern: Node) -> tuple[list[_Operand], float | None]:
 
 
 @functools.cache
-def _may_match(node: Node, kind: _Kind) -> bool:
-    """Whether a pattern's node could be an operator of this kind."""
-    if isinstance(node.op, _Wildcard):
+def _may_match(pattern: Node, kind: _Kind, *inputs: _Kind) -> bool:
+    """Whether it could be an operator of this kind, whose first inputs come from those."""
+    op, parts = pattern.op, [x._node for x in pattern.inputs]
+    if isinstance(op, _Wildcard | WeakScalar):
         return True
-    if isinstance(node.op, _Either):
-        return any(_may_match(x._node, kind) for x in node.inputs)
-    if isinstance(node.op, _Operator):
-        return issubclass(kind[0], node.op.classes)
-    if group := _group_of(node):
-        return kind in _groups() and _groups()[kind][0] is group
-    return _kind(node.op) == kind
+    if isinstance(op, _Either):
+        return any(_may_match(part, kind, *inputs) for part in parts)
+    if group := _group_of(pattern):
+        is_in_group = [_groups().get(each, (None,))[0] is group for each in (kind, *inputs)]
+        operands = _flattened(pattern)[0] if inputs and not any(is_in_group[1:]) else []
+        return is_in_group[0] and all(_is_among(x._node, inputs) for x, _ in operands)
+    is_kind = issubclass(kind[0], op.classes) if isinstance(op, _Operator) else _kind(op) == kind
+    return is_kind and all(map(_may_match, parts, inputs))
+
+
+@functools.cache
+def _is_among(pattern: Node, kinds: tuple[_Kind, ...]) -> bool:
+    return any(_may_match(pattern, kind) for kind in kinds)
 
 
 # Numbers
@@ -312,9 +322,12 @@ class _Matcher:
 
     def _recount(self, old: Node, root: Node, replacement: Symbol) -> None:
         self._readers[replacement._node] += self._readers.pop(old)
-        for node in ordered([replacement], until=lambda x: x._node.serial < root.serial):
-            for x in node.inputs:
+        made = [replacement._node] if replacement._node.serial > root.serial else []
+        while made:
+            for x in made.pop().inputs:
                 self._readers[x._node] += 1
+                if self._readers[x._node] == 1 and x._node.serial > root.serial:
+                    made.append(x._node)
         unread = [root]
         while unread:
             for x in unread.pop().inputs:
@@ -365,20 +378,20 @@ class _Matcher:
         self, pattern: Node, y: Symbol, group: _Group, match: _Match
     ) -> Iterator[_Match]:
         wanted, total = _flattened(pattern)
-        patterns, count = [x for x, _ in wanted], len(wanted)
+        patterns, count, dtype = [x for x, _ in wanted], len(wanted), y.dtype
         most = count if total is None else count + _MOST_NUMBERS
         for operands, nodes in self._splits(y._node, 1, group, most):
-            kinds = [_kind(x._node.op) for x, _ in operands]
-            if not all(any(_may_match(x._node, kind) for kind in kinds) for x in patterns):
+            kinds = tuple([_kind(x._node.op) for x, _ in operands])
+            if not all(_is_among(x._node, kinds) for x in patterns):
                 continue
             # Where there is a choice, the first operand of the pattern takes the latest value.
             operands.sort(key=lambda operand: -operand[0]._node.serial)
             for places in itertools.permutations(range(len(operands)), count):
                 chosen = [operands[place] for place in places]
-                if any(a[1] != b[1] or a[0].dtype != y.dtype for a, b in zip(chosen, wanted)):
+                if any(a[1] != b[1] or a[0].dtype != dtype for a, b in zip(chosen, wanted)):
                     continue
                 others = [each for place, each in enumerate(operands) if place not in places]
-                if total is None or _amount_to(others, total, group, y.dtype):
+                if total is None or _amount_to(others, total, group, dtype):
                     values = [x for x, _ in chosen]
                     yield from self._all_match(patterns, values, match.covering(*nodes))
 
@@ -389,8 +402,8 @@ class _Matcher:
 
         def ways(x: Symbol, sign: int, most: int) -> Iterator[tuple[list[_Operand], list[Node]]]:
             yield [(x, sign)], []
-            is_inner = x._node not in self._outside and x.dtype == Symbol(node).dtype
-            if most > 1 and _group_of(x._node) is group and is_inner:
+            is_inner = most > 1 and _group_of(x._node) is group and x._node not in self._outside
+            if is_inner and x.dtype == Symbol(node).dtype:
                 yield from self._splits(x._node, sign, group, most)
 
         a, b = _operands(node, sign)

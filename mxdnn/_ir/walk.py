@@ -61,40 +61,45 @@ def rewrite(
     `given` replaces some values, and so cuts off what leads to them.
     """
     rebuilt: dict[Node, Sequence[Symbol]] = {}
-    has_changed = False
+    given, has_changed = given or {}, False
+    cuts = {x._node for x in given}
 
     def current(symbol: Symbol) -> Symbol:
-        if given and symbol in given:
+        if symbol._node in cuts and symbol in given:
             return given[symbol]
         results = rebuilt.get(symbol._node)
         return symbol if results is None else results[symbol._output or 0]
 
-    for node in ordered(outputs, given.__contains__ if given else None):
-        inputs = list(map(current, node.inputs))
-        name, start = names.get(node) if names else node.name, next_serial()
-        try:
-            with named(name):
-                results = rule(node, inputs)
-                if results is None:
+    with named(None) as rename:
+        for node in ordered(outputs, (lambda x: x._node in cuts and x in given) if cuts else None):
+            inputs = list(map(current, node.inputs))
+            rename(name := names.get(node) if names else node.name)
+            start = next_serial()
+            try:
+                if (results := rule(node, inputs)) is None:
                     is_same = not has_changed and name == node.name and inputs == [*node.inputs]
                     if node.op is None or is_same:
                         continue
                     results = _kept(node, inputs)
-        except (Error, IndexError) as error:
-            if node.op is not None and not node.op.names_its_errors:
-                blame_node(error, node.op, name)
-            raise
-        rebuilt[node], has_changed = results, has_changed or node.op is not None
-        if node.origin and (heir := results[0]._node).serial > start and not heir.origin:
-            heir.origin = node.origin if list(results) == outputs_of(heir) else None
+            except (Error, IndexError) as error:
+                if node.op is not None and not node.op.names_its_errors:
+                    blame_node(error, node.op, name)
+                raise
+            rebuilt[node], has_changed = results, has_changed or node.op is not None
+            if node.origin and not (heir := results[0]._node).origin and heir.serial > start:
+                heir.origin = node.origin if list(results) == outputs_of(heir) else None
     return list(map(current, outputs))
 
 
 def _kept(node: Node, inputs: list[Symbol]) -> list[Symbol]:
     assert node.op is not None
-    if node.specs and all(new._spec == old._spec for new, old in zip(inputs, node.inputs)):
-        return outputs_of(Node(node.op, tuple(inputs), node.specs, origin=node.origin))
-    return trace(node.op, inputs)
+    for new, old in zip(inputs, node.inputs):
+        if new._node.specs is not old._node.specs and new._spec != old._spec:
+            return trace(node.op, inputs)
+    if not node.specs:
+        return trace(node.op, inputs)
+    kept = Node(node.op, tuple(inputs), node.specs, origin=node.origin)
+    return [Symbol(kept)] if len(node.specs) == 1 else outputs_of(kept)
 
 
 class Constants:
@@ -104,15 +109,19 @@ class Constants:
         self._known: dict[Node, bool] = {}
 
     def __contains__(self, symbol: Symbol) -> bool:
-        if symbol._node in self._known:
-            return self._known[symbol._node]
-        for node in ordered([symbol], until=lambda x: x._node in self._known):
-            if node.op is None:
-                self._known[node] = node.is_parameter
+        known, pending = self._known, [symbol._node]
+        while symbol._node not in known:
+            node = pending[-1]
+            # One input that varies decides it, and the data comes first.
+            source = next((x._node for x in node.inputs if not known.get(x._node)), None)
+            if source is not None and source not in known:
+                pending.append(source)
+            elif node.op is None:
+                known[pending.pop()] = node.is_parameter
             else:
-                follows = node.op.is_pure and all(self._known[x._node] for x in node.inputs)
-                self._known[node] = follows and not any(True for _ in find(Dim, node.op))
-        return self._known[symbol._node]
+                follows = source is None and node.op.is_pure
+                known[pending.pop()] = follows and next(find(Dim, node.op), None) is None
+        return known[symbol._node]
 
 
 def specialize(outputs: Sequence[Symbol], values: Mapping[str, Symbol]) -> list[Symbol]:

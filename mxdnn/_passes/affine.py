@@ -30,7 +30,6 @@ def _channel_axis(layer: Node) -> int:
 def _absorb(layer: Node, scale: Symbol | None, shift: Symbol | None) -> Tensor:
     """A batch norm's `gamma` and `beta` serve as its weight and bias."""
     op, (x, weight, *rest) = layer.op, layer.inputs
-    assert op is not None
     bias = rest[0] if rest else None
     if scale is not None:
         if isinstance(op, Deconvolution):
@@ -42,7 +41,7 @@ def _absorb(layer: Node, scale: Symbol | None, shift: Symbol | None) -> Tensor:
         bias = None if bias is None else bias * scale
     if shift is not None:
         bias = shift if bias is None else bias + shift
-    return apply(op, x, weight, *([] if bias is None else [bias]), *rest[1:])
+    return Symbol(Node(op, (x, weight, *([] if bias is None else [bias]), *rest[1:]), layer.specs))
 
 
 def _folding(as_affine: Callable[[Symbol], Affine]) -> Callable[..., Tensor]:

@@ -7,10 +7,10 @@ start from a copy of its addend, and the memory planner alone decides when to sk
 from collections.abc import Sequence
 
 from .._ir.guards import may_equal
-from .._ir.node import Node, named
-from .._ir.op import FLOAT32, Op
+from .._ir.node import Node
+from .._ir.op import FLOAT32, Op, several
 from .._ir.patterns import Rule, Rules, either, operator, wildcard
-from .._ir.symbol import Symbol, trace
+from .._ir.symbol import Symbol
 from .._ir.walk import rewrite
 from .._ops.add_n import AddN
 from .._ops.elementwise import Elementwise
@@ -42,8 +42,8 @@ def _followed_by(producer: Node, stage: Op | None, *addend: Symbol) -> Symbol | 
     if y.dtype != FLOAT32 or not all(_are_alike(y, x) for x in addend):
         return None
     fused = Fused(op.head, (*op.stages, stage)) if isinstance(op, Fused) else Fused(op, (stage,))
-    with named(producer.name):
-        return trace(fused, [*producer.inputs, *addend])[0]
+    specs = several(stage.infer(*(x._known_spec for x in (y, *addend))))
+    return Symbol(Node(fused, (*producer.inputs, *addend), specs, producer.name))
 
 
 a, b = wildcard("a"), wildcard("b")

@@ -20,9 +20,10 @@ def chain(outputs: Sequence[Symbol]) -> list[Symbol]:
     settings, constants = context.settings.get(), Constants()
     if settings.check or settings.backend == "numpy":
         return list(outputs)
-    links = {node: link for node in ordered(outputs) if (link := _as_link(node, constants))}
-    if not any(map(_is_depthwise, links)):
+    nodes = ordered(outputs)
+    if not any(map(_is_depthwise, nodes)):
         return list(outputs)
+    links = {node: link for node in nodes if (link := _as_link(node, constants))}
 
     uses = count_uses(outputs)
     chains: dict[Node, list[Node]] = {}
