@@ -6,6 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import mxdnn
+from mxdnn._runtime.network import Network
+from mxdnn._runtime.stages import Stage
+
 
 @pytest.fixture
 def rng():
@@ -29,3 +33,44 @@ def run_python():
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
 
     return run
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """Every graph that is planned during the test, in order."""
+    made, bind = [], Stage.bind
+
+    def record(self, *args):
+        made.append(bind(self, *args))
+        return made[-1]
+
+    mxdnn.clear_caches()
+    monkeypatch.setattr(Stage, "bind", record)
+    return made
+
+
+@pytest.fixture
+def steps_of():
+    """The steps of a call, once its constants are made."""
+
+    def run(function, *arguments):
+        function(*arguments)
+        with mxdnn.profile() as ran:
+            function(*arguments)
+        return ran.steps
+
+    return run
+
+
+@pytest.fixture
+def imports(monkeypatch):
+    """The graphs that networks build during the test."""
+    graphs, build = [], Network.graph
+
+    def counted(network, inputs):
+        graphs.append(None)  # a failure counts too
+        graphs[-1] = build(network, inputs)
+        return graphs[-1]
+
+    monkeypatch.setattr(Network, "graph", counted)
+    return graphs

@@ -132,7 +132,7 @@ class Rules:
 
         def visit(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
             matcher.follow(node, inputs)
-            rules = node.op and node.specs and self._candidates(node.op, inputs)
+            rules = node.op and len(node.specs or ()) == 1 and self._candidates(node.op, inputs)
             return matcher.replace(node, inputs, rules) if rules else None
 
         return rewrite(outputs, visit, given=given)

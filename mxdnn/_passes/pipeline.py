@@ -10,14 +10,14 @@ from .fusion import SUM_OF_TWO, fuse_epilogues
 from .idioms import ACTIVATIONS, LAYER_NORM
 from .padding import PADDING
 from .qdq import canonicalize_qdq
-from .tiling import chain
+from .tiling import tile_depthwise
 from .value_ids import identify_values
 
 simplify = Rules(*ACTIVATIONS, *LAYER_NORM, *PADDING, SUM_OF_TWO)
 
 FOLDING: tuple[Pass, ...] = (simplify, fold_affine)
 """These leave standard operators, so their result can be calibrated and saved."""
-FUSION: tuple[Pass, ...] = (canonicalize_qdq, fuse_epilogues, chain)
+FUSION: tuple[Pass, ...] = (canonicalize_qdq, fuse_epilogues, tile_depthwise)
 
 
 def fold(graph: Graph) -> Graph:

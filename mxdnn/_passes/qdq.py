@@ -7,6 +7,7 @@ import numpy as np
 
 from .._ir.node import Node
 from .._ir.op import FLOAT32, Op
+from .._ir.patterns import Rule, Rules, operator, wildcard
 from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, trace
 from .._ir.walk import ordered, rewrite
@@ -14,7 +15,9 @@ from .._native.array import as_array
 from .._native.cpu_info import CPU
 from .._native.indexing import permutation
 from .._ops.concat import Concat
+from .._ops.elementwise import Elementwise
 from .._ops.low_precision import LowPrecision
+from .._ops.pooling import Pooling
 from .._ops.quantize import Dequantize, Quantize, Round
 from .._ops.views import Transpose
 
@@ -24,50 +27,23 @@ _SEVEN_BITS = 127 / 63
 def canonicalize_qdq(outputs: Sequence[Symbol]) -> list[Symbol]:
     if not any(isinstance(node.op, Dequantize | Round) for node in ordered(outputs)):
         return list(outputs)
-    rounded: dict[tuple[Symbol, QuantParams], Symbol] = {}
+    return _merge_roundings(_RULES(outputs))
 
-    def round_to(qparams: QuantParams, x: Symbol) -> Symbol:
-        if qparams_of(x) == qparams:
-            return x
-        if (x, qparams) not in rounded:
-            op = x._node.op
-            if isinstance(op, Concat) and all(map(qparams_of, x._node.inputs)):
-                parts = [round_to(qparams, part) for part in x._node.inputs]
-                (rounded[x, qparams],) = trace(Round(qparams), trace(op, parts))
-            else:
-                (rounded[x, qparams],) = trace(Round(qparams), [x])
-        return rounded[x, qparams]
+
+def _merge_roundings(outputs: Sequence[Symbol]) -> list[Symbol]:
+    """A file may have a pair for each reader of a value, where a kernel stores the value once."""
+    made: dict[tuple[object, ...], list[Symbol]] = {}
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
-        op = node.op
-        if op is None or not inputs:
+        if not isinstance(node.op, Round | Concat):
             return None
-        source = inputs[0]._node
-        if isinstance(op, Round):
-            return [round_to(op.qparams, inputs[0])]
-        if (
-            isinstance(op, Dequantize)
-            and source.op == Quantize(op.qparams)
-            and _suits_data(op.qparams)
-        ):
-            x = source.inputs[0]
-            if x.dtype == FLOAT32 and not _is_weight(x):
-                return [round_to(_unsigned(op.qparams), x)]
-        if isinstance(op, Transpose) and isinstance(source.op, Dequantize):
-            return _transposed(op, source.op.qparams, source.inputs[0])
-        if LowPrecision.takes(op, [x.shape for x in inputs]) and all(map(qparams_of, inputs)):
-            return trace(LowPrecision(op), inputs)
-        if op.weights and len(inputs) > 1 and CPU.int8_products_saturate:
-            return trace(op, [inputs[0], _in_seven_bits(inputs[1]), *inputs[2:]])
-        if isinstance(op, Dequantize) and _is_worth_marking(op.qparams, inputs[0]):
-            return trace(Dequantize(replace(op.qparams, in_seven_bits=True)), inputs)
-        return None
+        return made.setdefault((node.op, *inputs), trace(node.op, inputs))
 
     return rewrite(outputs, rule)
 
 
 def qparams_of(x: Symbol) -> QuantParams | None:
-    """The grid that `x` is known to lie on, looking back through a few moves."""
+    """What `x` is known to be rounded with, looking back through a few moves."""
     moves: list[Op] = []
     while (op := x._node.op) is not None and len(moves) < 8:
         if qparams := op.result_qparams:
@@ -88,42 +64,97 @@ def _is_weight(x: Symbol) -> bool:
 
 
 def _unsigned(qparams: QuantParams) -> QuantParams:
-    """The same values, as the bytes that x86's instructions multiply fastest."""
+    """The same values, as unsigned bytes, which int8 kernels take as data."""
     shift = 128 if qparams.dtype == np.int8 else 0
     return QuantParams(np.dtype(np.uint8), qparams.scales, (qparams.zero_points[0] + shift,))
 
 
-def _transposed(op: Transpose, qparams: QuantParams, q: Symbol) -> list[Symbol]:
+def _qparams(node: Node) -> QuantParams:
+    assert isinstance(node.op, Quantize | Dequantize | Round)
+    return node.op.qparams
+
+
+def _dequantized(qparams: QuantParams, q: Symbol) -> Symbol:
+    return trace(Dequantize(qparams), [q])[0]
+
+
+def _rounded(qparams: QuantParams, x: Symbol) -> Symbol:
+    """The parts of a concat that are rounded anyway are rounded alike, and so copied as bytes."""
+    if qparams_of(x) == qparams:
+        return x
+    if isinstance(op := x._node.op, Concat) and all(map(qparams_of, x._node.inputs)):
+        (x,) = trace(op, [_rounded(qparams, part) for part in x._node.inputs])
+    return trace(Round(qparams), [x])[0]
+
+
+def _rounds_data(quantize: Node, dequantize: Node, x: Symbol) -> bool:
+    is_pair = _qparams(quantize) == _qparams(dequantize)
+    return is_pair and _suits_data(_qparams(quantize)) and x.dtype == FLOAT32 and not _is_weight(x)
+
+
+def _transposed(transpose: Node, dequantize: Node, q: Symbol) -> Symbol:
+    assert isinstance(transpose.op, Transpose)
+    qparams = _qparams(dequantize)
     axis = None if qparams.axis is None or qparams.is_uniform else qparams.axis % q.ndim
-    moved = None if axis is None else permutation(op.axes, q.ndim).index(axis)
-    return trace(Dequantize(replace(qparams, axis=moved)), trace(op, [q]))
+    moved = None if axis is None else permutation(transpose.op.axes, q.ndim).index(axis)
+    return _dequantized(replace(qparams, axis=moved), trace(transpose.op, [q])[0])
 
 
-def _in_seven_bits(weight: Symbol) -> Symbol:
-    """Gives up a bit for speed where each filter has its own scale, and so the bit to spare."""
-    op = weight._node.op
-    if not isinstance(op, Dequantize) or op.qparams.dtype != np.int8 or any(op.qparams.zero_points):
-        return weight
-    if (
-        op.qparams.is_uniform
-        or op.qparams.in_seven_bits
-        or weight._node.inputs[0]._node.is_variable
-    ):
-        return weight
-    scales = tuple(scale * _SEVEN_BITS for scale in op.qparams.scales)
-    qparams = replace(op.qparams, scales=scales, in_seven_bits=True)
-    return trace(Dequantize(qparams), trace(Quantize(qparams), [weight]))[0]
+def _in_low_precision(reader: Node) -> Symbol | None:
+    op, inputs = reader.op, reader.inputs
+    if LowPrecision.takes(op, [x.shape for x in inputs]) and all(map(qparams_of, inputs)):
+        return trace(LowPrecision(op), inputs)[0]
+    return None
 
 
-def _is_worth_marking(qparams: QuantParams, q: Symbol) -> bool:
-    """Whether these are stored weights of 7 bits, which alone multiply as bytes without VNNI."""
-    if (
-        not CPU.int8_products_saturate
-        or qparams.dtype != np.int8
-        or not _is_weight(q)
-        or q.ndim < 2
-    ):
-        return False
-    values = as_array(q._node.data).to_numpy()
-    lowest, highest = replace(qparams, in_seven_bits=True).limits
-    return bool(lowest <= values.min(initial=0) and values.max(initial=0) <= highest)
+def _may_saturate(op: Dequantize) -> bool:
+    qparams = op.qparams
+    return CPU.int8_products_saturate and qparams.dtype == np.int8 and not qparams.in_seven_bits
+
+
+def _has_a_bit_to_spare(weight: Node, q: Symbol) -> bool:
+    """It has where each filter has its own scale."""
+    qparams = _qparams(weight)
+    return not (qparams.is_uniform or any(qparams.zero_points) or q._node.is_variable)
+
+
+def _with_seven_bits(layer: Node, weight: Node) -> Symbol:
+    assert layer.op is not None
+    scales = tuple(scale * _SEVEN_BITS for scale in _qparams(weight).scales)
+    qparams = replace(_qparams(weight), scales=scales, in_seven_bits=True)
+    (q,) = trace(Quantize(qparams), [Symbol(weight)])
+    return trace(layer.op, [layer.inputs[0], _dequantized(qparams, q), *layer.inputs[2:]])[0]
+
+
+def _marked(weight: Node, q: Symbol) -> Symbol | None:
+    """Stored weights that fit 7 bits already. Whoever plans must do so again after a write."""
+    if not _is_weight(q) or q.ndim < 2:
+        return None
+    qparams, values = (
+        replace(_qparams(weight), in_seven_bits=True),
+        as_array(q._node.data).to_numpy(),
+    )
+    lowest, highest = qparams.limits
+    fits = lowest <= values.min(initial=0) and values.max(initial=0) <= highest
+    return _dequantized(qparams, q) if fits else None
+
+
+x, q = wildcard("x"), wildcard("q")
+pair = operator("dequantize", Dequantize, operator("quantize", Quantize, x))
+transposed = operator("transpose", Transpose, operator("dequantize", Dequantize, q))
+weight = operator("weight", Dequantize, q, where=_may_saturate)
+layer = operator("layer", Op, x, weight, ..., where=lambda op: op.weights)
+
+_RULES = Rules(
+    Rule(operator("round", Round, x), lambda round, x: _rounded(_qparams(round), x)),
+    Rule(
+        pair,
+        lambda quantize, x: _rounded(_unsigned(_qparams(quantize)), x),
+        when=_rounds_data,
+        allows_readers=True,
+    ),
+    Rule(transposed, _transposed, allows_readers=True),
+    Rule(operator("reader", (Elementwise, Pooling), ...), _in_low_precision),
+    Rule(layer, _with_seven_bits, when=_has_a_bit_to_spare, allows_readers=True),
+    Rule(weight, _marked),
+)

@@ -128,7 +128,7 @@ def _folded(node: Node, inputs: list[Data]) -> Sequence[Data] | None:
     return function and [np.array(np.frompyfunc(function, len(inputs), 1)(*inputs), object)]
 
 
-def _on_sizes(op: Op, given: list[DType], dtype: DType) -> Callable[..., Any] | None:
+def _on_sizes(op: Op, sources: list[DType], dtype: DType) -> Callable[..., Any] | None:
     """What an element-wise operator does to sizes, which fit any type of 32 bits."""
     if dtype.kind != "b" and dtype.itemsize < 4:
         return None
@@ -136,7 +136,7 @@ def _on_sizes(op: Op, given: list[DType], dtype: DType) -> Callable[..., Any] | 
         if dtype.kind == "b":
             return lambda n: dim.unequal(n, 0) if isinstance(n, Dim) else n != 0
         return functools.partial(_converted, dtype=dtype) if dtype.kind in "if" else None
-    if isinstance(op, Elementwise) and not any(map(dtypes.is_floating, given)):
+    if isinstance(op, Elementwise) and not any(map(dtypes.is_floating, sources)):
         return _ON_SIZES.get(op.kind)
     return None
 

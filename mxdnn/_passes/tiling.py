@@ -16,7 +16,7 @@ from .._ops.depth_first import DepthFirst
 from .._ops.fused import Fused
 
 
-def chain(outputs: Sequence[Symbol]) -> list[Symbol]:
+def tile_depthwise(outputs: Sequence[Symbol]) -> list[Symbol]:
     settings, constants = context.settings.get(), Constants()
     if settings.check or settings.backend == "numpy":
         return list(outputs)
@@ -26,25 +26,25 @@ def chain(outputs: Sequence[Symbol]) -> list[Symbol]:
     links = {node: link for node in nodes if (link := _as_link(node, constants))}
 
     uses = count_uses(outputs)
-    chains: dict[Node, list[Node]] = {}
+    runs: dict[Node, list[Node]] = {}
     for node in links:
         before = node.inputs[0]._node
         if before not in links or links[before].has_addend or uses[node.inputs[0]] > 1:
             continue
         if _is_depthwise(node):
-            if before not in chains and not _is_depthwise(before):
-                chains[node] = [before, node]
+            if before not in runs and not _is_depthwise(before):
+                runs[node] = [before, node]
         elif _is_depthwise(before) and node.inputs[1].shape[2:] == (1, 1):
-            chains[node] = [*chains.pop(before, [before]), node]
+            runs[node] = [*runs.pop(before, [before]), node]
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
-        if node not in chains:
+        if node not in runs:
             return None
         groups = [inputs]
-        while len(groups) < len(chains[node]):
+        while len(groups) < len(runs[node]):
             groups.insert(0, list(groups[0][0]._node.inputs))
-        names = tuple(str(part.name) for part in chains[node])
-        ops, counts = tuple(links[part] for part in chains[node]), tuple(len(g) - 1 for g in groups)
+        names = tuple(str(part.name) for part in runs[node])
+        ops, counts = tuple(links[part] for part in runs[node]), tuple(len(g) - 1 for g in groups)
         op = DepthFirst(ops, counts, names)
         with named("+".join(names)):
             return trace(op, [groups[0][0], *(symbol for group in groups for symbol in group[1:])])

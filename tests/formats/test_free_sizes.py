@@ -16,23 +16,8 @@ from mxdnn._ir.dim import evaluate
 from mxdnn._ir.graph import named_sizes
 from mxdnn._ir.guards import Guards, guarding
 from mxdnn._ir.symbol import lift, placeholder, spec_of
-from mxdnn._runtime.network import Network
 
 pytestmark = pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning")
-
-
-@pytest.fixture
-def imports(monkeypatch):
-    """The graphs that networks build during the test."""
-    graphs, build = [], Network.graph
-
-    def counted(network, inputs):
-        graphs.append(None)  # a failure counts too
-        graphs[-1] = build(network, inputs)
-        return graphs[-1]
-
-    monkeypatch.setattr(Network, "graph", counted)
-    return graphs
 
 
 def predicted_shapes(model, arrays):

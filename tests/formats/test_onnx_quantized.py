@@ -136,8 +136,11 @@ def test_weights_that_outgrow_seven_bits_do_not_saturate(tmp_path):
     model = mxdnn.load(write(tmp_path, graph, s=np.float32(1), w=np.full((64, 16), -64, "i1")))
     x = np.full((4, 64), 255, "f")
     assert_array_equal(model(x), 64 * 255 * -64)
+    executor = model(mxdnn.variable("x")).bind({"x": x})
+    assert_array_equal(executor.forward()[0], 64 * 255 * -64)
     model.params["w"][...] = 127
     assert_array_equal(model(x), 64 * 255 * 127)
+    assert_array_equal(executor.forward()[0], 64 * 255 * 127)
 
 
 def test_without_vnni(run_python):
