@@ -9,7 +9,7 @@ from typing import Any
 
 from .._ir.graph import Dynamic
 from .._ir.node import Macro
-from .._ir.op import OPERATORS, Op
+from .._ir.op import OPERATORS, Op, Spec
 from .._ir.quantization import QuantParams
 from .._ir.symbol import WeakScalar
 from .._native.errors import UnsupportedError
@@ -21,7 +21,7 @@ from .._tracing.template import Constant, Literal, Named, Step, Template
 from .migrations import PowerGradient
 
 modules()
-_OTHERS = Axis, Literal, Named, PowerGradient, QuantParams, Size, Span, WeakScalar, Window
+_OTHERS = Axis, Literal, Named, PowerGradient, QuantParams, Size, Span, Spec, WeakScalar, Window
 CLASSES: dict[str, type] = {
     **{name: op for name, op in OPERATORS.items() if not issubclass(op, Macro | Dynamic)},
     **{cls.__name__: cls for cls in _OTHERS},

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning")
 SIMPLE = {
     **{int: 2, float: 0.5, complex: 0.5, bool: True, str: "max", NoneType: None},
     **{EllipsisType: ..., np.dtype: np.dtype("i1"), Op: Elementwise("relu")},
+    typing.Any: 2,
     mxdnn.CustomOp: Scale({"factor": 2}),
 }
 
@@ -38,7 +39,9 @@ def examples(kind):
     if origin is tuple and parts[-1] is ...:
         return [tuple(examples(parts[0]))]
     if origin is not tuple:
-        parts = [f.type for f in fields(kind)] if is_dataclass(kind) else kind.__annotations__.values()
+        parts = (
+            [f.type for f in fields(kind)] if is_dataclass(kind) else kind.__annotations__.values()
+        )
     columns = list(map(examples, parts))
     rows = range(max(map(len, columns), default=1))
     values = [[column[row % len(column)] for column in columns] for row in rows]

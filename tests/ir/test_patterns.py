@@ -20,7 +20,7 @@ a, b = (placeholder(Spec((2, 3), FLOAT32), name) for name in "ab")
 
 
 def kinds(*outputs):
-    return [node.op.kind for node in ordered(outputs) if node.op]
+    return [getattr(node.op, "kind", node.op.name) for node in ordered(outputs) if node.op]
 
 
 def fires(pattern, graph, *others, **options):
