@@ -7,6 +7,7 @@ from ..._ir.op import Shape
 from ..._native import primitives
 from ..._native.errors import Declined
 from ..._native.kernel import Role
+from ..._native.layout import packed
 from ..._native.post_ops import Eltwise, PostOp
 from ..._ops.batch_norm import BatchNorm, BatchNormGradient, BatchNormTraining
 from ..._ops.instance_norm import InstanceNorm
@@ -100,3 +101,22 @@ def instance_norm(plan: Builder, op: InstanceNorm, x: Value, gamma: Value, beta:
         layouts(x), lambda data: plan.primitive(primitives.instance_norm, data, op.eps)
     )
     return plan.emit(primitive, {Role.SRC: x, Role.SCALE: gamma, Role.SHIFT: beta})
+
+
+def _suits_layer_norm(op: LayerNorm, x: Value, *vectors: Value) -> bool:
+    """The kernel takes one `gamma` and one `beta` for each place in a row, and for all rows."""
+    row = x.shape[op.axis :]
+    fits = (v.size == math.prod(row) == math.prod(v.shape[-len(row) :]) for v in vectors)
+    # On rows of one, it is slower than the parts.
+    return math.prod(row) > 1 and all(fits) and sums_accurately(op, x)
+
+
+@kernel(LayerNorm, supports=_suits_layer_norm)
+def layer_norm(plan: Builder, op: LayerNorm, x: Value, *vectors: Value) -> Value:
+    length = op.population(x.spec)
+    rows = plan.reshape(x, (x.size // length, length))
+    roles = dict(zip((Role.SCALE, Role.SHIFT), (plan.reshape(v, (length,)) for v in vectors)))
+    primitive = plan.primitive(
+        primitives.layer_norm, packed(*rows.spec), op.eps, Role.SCALE in roles, Role.SHIFT in roles
+    )
+    return plan.emit(primitive, {Role.SRC: rows, **roles}, in_place=(Role.SRC,))
