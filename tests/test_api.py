@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import mxdnn
+from mxdnn import _ops
 from mxdnn._cli import parser
 
 PINNED = Path(__file__).parent / "data/api.txt"
@@ -106,6 +107,28 @@ def test_everything_else_is_private():
     modules = [module.name for module in pkgutil.iter_modules(mxdnn.__path__)]
     visible = {name for name in (*dir(mxdnn), *modules) if not name.startswith("_")}
     assert visible == set(mxdnn.__all__) - {"__version__"}
+
+
+def test_what_an_operators_module_lists_is_public():
+    listed = {name for module in _ops.modules() for name in getattr(module, "__all__", ())}
+    assert "convolution" in listed
+    assert listed <= set(mxdnn.__all__)
+
+
+def test_names_load_in_groups_on_first_use(run_python):
+    script = """
+import sys, mxdnn
+def loaded():
+    return [f"mxdnn.{name}" in sys.modules for name in ("_ops", "_model")]
+mxdnn.Error, hasattr(mxdnn, "__wrapped__")
+assert loaded() == [False, False]
+mxdnn.relu
+assert loaded() == [True, False]
+from mxdnn import *
+assert compile is mxdnn.compile and __version__ and not hasattr(mxdnn, "missing")
+"""
+    done = run_python("-c", script)
+    assert done.returncode == 0, done.stderr
 
 
 def test_every_public_name_has_a_docstring():

@@ -1,1 +1,1 @@
-"""The public names, in two groups that load when one of their names is first used."""
+"""The public names, in groups. All but the basics load when one of their names is first used."""

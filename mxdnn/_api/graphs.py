@@ -1,22 +1,14 @@
 """The public names for graphs, gradients and models."""
 
-from .._autodiff.executor import Executor
-from .._autodiff.transforms import value_and_grad, vjp
-from .._ir.symbol import Symbol, variable
-from .._loading import load, load_params
-from .._model import Model, _unpickle_model, _unpickle_symbol, compile, quantize
-
-__all__ = [
-    "Executor",
-    "Model",
-    "Symbol",
-    "_unpickle_model",
-    "_unpickle_symbol",
-    "compile",
-    "load",
-    "load_params",
-    "quantize",
-    "value_and_grad",
-    "variable",
-    "vjp",
-]
+from .._autodiff.executor import Executor as Executor
+from .._autodiff.transforms import value_and_grad as value_and_grad
+from .._autodiff.transforms import vjp as vjp
+from .._ir.symbol import Symbol as Symbol
+from .._ir.symbol import variable as variable
+from .._loading import load as load
+from .._loading import load_params as load_params
+from .._model import Model as Model
+from .._model import _unpickle_model as _unpickle_model
+from .._model import _unpickle_symbol as _unpickle_symbol
+from .._model import compile as compile
+from .._model import quantize as quantize

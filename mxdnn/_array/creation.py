@@ -11,6 +11,8 @@ from .._native.indexing import integers
 from .._native.tags import Layout
 from .layout_array import LayoutArray, described
 
+__all__ = ["array", "asarray", "empty", "empty_like", "from_dlpack", "zeros"]
+
 
 def array(
     obj: Any, dtype: DTypeLike | None = None, layout: Layout | str | None = None

@@ -13,6 +13,8 @@ from .arguments import choice, number
 from .elementwise import Elementwise
 from .functions import FUNCTIONS
 
+__all__ = ["activation", "relu", "sigmoid", "tanh"]
+
 ACTIVATIONS = [name for name, function in FUNCTIONS.items() if function.is_activation]
 
 

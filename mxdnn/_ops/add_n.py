@@ -12,6 +12,8 @@ from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native.errors import ParameterError
 from .arguments import is_sequence, number, require_shape
 
+__all__ = ["add_n"]
+
 
 @dataclass(frozen=True)
 class AddN(Op):

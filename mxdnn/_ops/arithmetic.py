@@ -14,6 +14,8 @@ from .._native.dispatch import Traced
 from .._native.errors import ParameterError
 from .elementwise import Elementwise
 
+__all__ = ["add", "divide", "maximum", "minimum", "multiply", "power", "subtract"]
+
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
 

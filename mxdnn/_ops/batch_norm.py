@@ -14,6 +14,8 @@ from .._native.errors import ParameterError
 from .add_n import add_n
 from .arguments import all_but, along, axis_of, flag, integer, number, positive, require_shape
 
+__all__ = ["batch_norm"]
+
 _VECTORS = ("gamma", "beta", "mean", "var")
 
 

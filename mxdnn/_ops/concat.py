@@ -18,6 +18,8 @@ from .arguments import axis_of, integer, is_sequence
 from .copy import store
 from .views import Span
 
+__all__ = ["concat", "split"]
+
 
 @dataclass(frozen=True)
 class Concat(Op):

@@ -28,6 +28,8 @@ from .window import (
     taps,
 )
 
+__all__ = ["convolution", "deconvolution"]
+
 
 @dataclass(frozen=True)
 class Convolution(Op):

@@ -12,6 +12,8 @@ from .._ir.symbol import Symbol, implements
 from .._native.dispatch import as_output
 from .._native.errors import Error, ParameterError, blame
 
+__all__ = ["copy"]
+
 
 @dataclass(frozen=True)
 class Copy(Op):

@@ -15,6 +15,8 @@ from .._native.errors import Error, ParameterError, ShapeError, UnsupportedError
 from .._native.indexing import integers
 from .copy import store
 
+__all__ = ["CustomOp"]
+
 
 class CustomOp:
     """The base of an operator of your own. It sees plain NumPy arrays, and may keep state on self.

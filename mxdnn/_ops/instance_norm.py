@@ -13,6 +13,8 @@ from . import reduce
 from .activation import activation
 from .arguments import all_but, along, positive, require_axes, require_shape
 
+__all__ = ["instance_norm"]
+
 
 @dataclass(frozen=True)
 class InstanceNorm(Op):

@@ -11,6 +11,8 @@ from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .arguments import integer, number, require_axes
 
+__all__ = ["lrn"]
+
 
 @dataclass(frozen=True)
 class Lrn(Op):

@@ -16,6 +16,8 @@ from .arguments import flag, require_axes, require_shape
 from .broadcast import broadcast_shape, sum_to
 from .fused import with_activation
 
+__all__ = ["fully_connected", "matmul"]
+
 
 @dataclass(frozen=True)
 class MatMul(Op):

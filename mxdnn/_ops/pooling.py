@@ -18,6 +18,8 @@ from .arguments import choice, flag, has_empty_axis, positive
 from .reduce import Reduce
 from .window import Axes, Axis, PadArgument, Sizes, Window, require_spatial, taps
 
+__all__ = ["pooling"]
+
 
 @dataclass(frozen=True)
 class Pooling(Op):

@@ -13,6 +13,8 @@ from .._native.errors import ShapeError
 from .broadcast import sum_to
 from .elementwise import Elementwise, ElementwiseGradient
 
+__all__ = ["prelu"]
+
 
 @dataclass(frozen=True)
 class PRelu(Op):

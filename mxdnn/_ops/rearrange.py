@@ -17,6 +17,8 @@ from .._native.index_map import IndexMap, Linear, padded, tiled
 from . import reduce
 from .arguments import LARGEST, choice, has_empty_axis, integer, is_sequence, number
 
+__all__ = ["depth_to_space", "pad"]
+
 
 @dataclass(frozen=True)
 class Reindex(Op):

@@ -17,6 +17,8 @@ from .arguments import axis_of, flag, has_empty_axis, integer, is_sequence
 from .broadcast import Broadcast
 from .elementwise import elementwise
 
+__all__ = ["max", "mean", "min", "sum"]
+
 
 @dataclass(frozen=True)
 class Reduce(Op):

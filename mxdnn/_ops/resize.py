@@ -20,6 +20,8 @@ from .arguments import LARGEST, along, choice, has_empty_axis, is_sequence, posi
 from .rearrange import add_at
 from .window import Sizes, per_axis, require_spatial, spread
 
+__all__ = ["resize"]
+
 COORDINATES = (
     "half_pixel",
     "half_pixel_symmetric",

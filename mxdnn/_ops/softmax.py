@@ -11,6 +11,8 @@ from .._ir.dispatch import apply, call
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .arguments import axis_of, integer, positive
 
+__all__ = ["log_softmax", "softmax"]
+
 
 @dataclass(frozen=True)
 class Softmax(Op):
