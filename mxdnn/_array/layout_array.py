@@ -158,8 +158,8 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         selectors = indexing.basic_selectors(index, self.shape)
         if selectors is None:
-            picked = np.asarray(self)[protocols.unwrapped(index)]
-            return as_array(picked).copy() if isinstance(picked, np.ndarray) else picked
+            gathered = np.asarray(self)[protocols.unwrapped(index)]
+            return as_array(gathered).copy() if isinstance(gathered, np.ndarray) else gathered
         view = self._index(selectors)
         items = index if isinstance(index, tuple) else (index,)
         return view if view.ndim or Ellipsis in items else protocols.readable(view)[()]

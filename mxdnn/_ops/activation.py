@@ -21,13 +21,13 @@ ACTIVATIONS = [name for name, function in FUNCTIONS.items() if function.is_activ
 def parse(act_type: object, alpha: object = None, beta: object = None) -> Elementwise:
     name = choice("act_type", act_type, ACTIVATIONS)
     defaults = FUNCTIONS[name].defaults
-    given = [("alpha", alpha), ("beta", beta)]
-    for key, value in given[len(defaults) :]:
+    arguments = [("alpha", alpha), ("beta", beta)]
+    for key, value in arguments[len(defaults) :]:
         if value is not None:
             raise ParameterError(f"{key}={value!r}, but act_type={name!r} has no {key}")
     parameters = tuple(
         default if value is None else number(key, value, finite=name != "clip")
-        for (key, value), default in zip(given, defaults)
+        for (key, value), default in zip(arguments, defaults)
     )
     if name == "clip" and (alpha is beta is None or parameters[0] > parameters[1]):
         raise ParameterError(f"alpha={alpha!r} and beta={beta!r}, expected bounds from low to high")

@@ -165,5 +165,5 @@ def _sizes_defined(node: Node) -> frozenset[str]:
     """Those of a Dynamic node's results that its inputs do not have."""
     if not isinstance(node.op, Dynamic):
         return frozenset()
-    given = names_in(size for x in node.inputs for size in x.shape)
-    return names_in(size for y in outputs_of(node) for size in y.shape) - given
+    known = names_in(size for x in node.inputs for size in x.shape)
+    return names_in(size for y in outputs_of(node) for size in y.shape) - known

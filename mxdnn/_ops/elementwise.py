@@ -50,8 +50,8 @@ class Elementwise(Op):
             try:
                 dtype = self.reference(*(np.empty(0, x.dtype) for x in inputs)).dtype
             except TypeError:
-                given = ", ".join(str(x.dtype) for x in inputs)
-                raise ParameterError(f"it is not defined for inputs of dtype {given}") from None
+                types = ", ".join(str(x.dtype) for x in inputs)
+                raise ParameterError(f"it is not defined for inputs of dtype {types}") from None
         return Spec(functools.reduce(broadcast_shape, (x.shape for x in inputs)), dtype)
 
     def terms(self, *inputs: Spec) -> int:

@@ -108,14 +108,16 @@ class Remap(Reindex):
 
     def index_maps(self, shape: Shape) -> list[IndexMap]:
         pairs = zip(self.positions, shape)
-        return [IndexMap.of(range(size) if given is None else given) for given, size in pairs]
+        return [IndexMap.of(range(size) if listed is None else listed) for listed, size in pairs]
 
     def infer(self, x: Spec) -> Spec:
         pairs = list(zip(self.positions, x.shape))
-        fits = (not given or not violated(max(given) >= size) for given, size in pairs)
+        fits = (not listed or not violated(max(listed) >= size) for listed, size in pairs)
         if len(self.positions) != x.ndim or not all(fits):
             raise ShapeError(f"the positions to take do not fit shape {x.shape}")
-        return Spec(tuple(size if given is None else len(given) for given, size in pairs), x.dtype)
+        return Spec(
+            tuple(size if listed is None else len(listed) for listed, size in pairs), x.dtype
+        )
 
 
 @dataclass(frozen=True)

@@ -45,17 +45,19 @@ class Reshape(View):
     def infer(self, x: Spec) -> Spec:
         if is_static(self.shape + x.shape):
             return Spec(indexing.complete_shape(self.shape, x.shape), x.dtype)
-        given = [size for size in self.shape if size != -1]
+        stated = [size for size in self.shape if size != -1]
         # Free axes that both shapes have take no part, so that a check names only the others.
-        common = Counter(given) & Counter(size for size in x.shape if isinstance(size, Dim))
+        common = Counter(stated) & Counter(size for size in x.shape if isinstance(size, Dim))
         count, known = (
-            math.prod((Counter(sizes) - common).elements()) for sizes in (x.shape, given)
+            math.prod((Counter(sizes) - common).elements()) for sizes in (x.shape, stated)
         )
-        unknowns = len(self.shape) - len(given)
+        unknowns = len(self.shape) - len(stated)
         if unknowns == 1:
-            is_wrong = has_empty_axis(tuple(given)) or violated(count % known)
+            is_wrong = has_empty_axis(tuple(stated)) or violated(count % known)
         else:
-            is_wrong = unknowns > 1 or any(violated(n < 0) for n in given) or mismatch(count, known)
+            is_wrong = (
+                unknowns > 1 or any(violated(n < 0) for n in stated) or mismatch(count, known)
+            )
         if is_wrong:
             raise ShapeError(f"cannot reshape an array of shape {x.shape} into shape {self.shape}")
         return Spec(tuple(count // known if n == -1 else n for n in self.shape), x.dtype)
@@ -224,8 +226,8 @@ class Gather(Op):
     """For each array that came from a mask, the size that its axis must have."""
 
     def index(self, arrays: Sequence[Data]) -> tuple[Any, ...]:
-        given = dict(zip(self.places, arrays))
-        return tuple(given.get(place, thawed(item)) for place, item in enumerate(self.items))
+        by_place = dict(zip(self.places, arrays))
+        return tuple(by_place.get(place, thawed(item)) for place, item in enumerate(self.items))
 
     def infer(self, x: Spec, *indices: Spec) -> Spec:
         for spec in indices:
@@ -235,7 +237,7 @@ class Gather(Op):
             nothing = np.empty(x.shape, np.dtype([]))  # elements without bytes
             nothing[self.index([np.arange(n) == 0 if n else np.array(0) for n in self.masked])]
         try:
-            picked = functools.reduce(broadcast_shape, (spec.shape for spec in indices))
+            gathered = functools.reduce(broadcast_shape, (spec.shape for spec in indices))
         except ShapeError as error:
             raise BoundsError(f"shape mismatch: the indices' {error}") from None
         # An array of indices takes its axis away, as an integer does, but may be empty.
@@ -251,7 +253,7 @@ class Gather(Op):
         kept = [size for n, size in enumerate(sizes) if n not in gone and size is not None]
         # NumPy puts the indices' axes first unless the indices stand side by side.
         at = gone[0] if places[-1] - places[0] < len(places) else 0
-        return Spec((*kept[:at], *picked, *kept[at:]), x.dtype)
+        return Spec((*kept[:at], *gathered, *kept[at:]), x.dtype)
 
     def reference(self, x: Data, *indices: Data) -> Data:
         try:

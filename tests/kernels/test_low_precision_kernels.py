@@ -22,7 +22,7 @@ def forced(monkeypatch):
     monkeypatch.setattr(winograd_cost, "for_int8", lambda *_: winograd_cost.Estimate(4, 0))
 
 
-def kernel_of(rng, shape, weight_shape, *, stays_narrow=True, adds=False, after=None, **window):
+def kernel_of(rng, shape, weight_shape, *, stays_int8=True, adds=False, after=None, **window):
     """Checks one layer, and names its kernel. Its input is of either sign, or of one."""
     x = rng.uniform(-rng.integers(2), 1, shape).astype("f")
     weight = rng.standard_normal(weight_shape, "f") / np.float32(np.prod(weight_shape[1:]) ** 0.5)
@@ -33,7 +33,7 @@ def kernel_of(rng, shape, weight_shape, *, stays_narrow=True, adds=False, after=
         y = convolution(x, weight, *bias, **window)
         y = y + addend if adds else y
         y = mxdnn.activation(y, after) if after else y
-        return convolution(y, np.eye(y.shape[1], dtype="f")[..., None, None]) if stays_narrow else y
+        return convolution(y, np.eye(y.shape[1], dtype="f")[..., None, None]) if stays_int8 else y
 
     model = mxdnn.quantize(mxdnn.compile(network), [(x, addend)])
     with mxdnn.options(backend="numpy"):
@@ -42,7 +42,7 @@ def kernel_of(rng, shape, weight_shape, *, stays_narrow=True, adds=False, after=
         errors = abs(np.asarray(model(x, addend)) - expected)
     step = (max(expected.max(), 0) - min(expected.min(), 0)) / 255
     # Only a value that lies all but halfway between two steps may round the other way.
-    assert errors.max() <= (1.01 * step if stays_narrow else 1e-3 * step)
+    assert errors.max() <= (1.01 * step if stays_int8 else 1e-3 * step)
     assert np.mean(errors > 1e-3 * step) < 0.005
     return next(step.impl for step in ran.steps if step.op == "convolution")
 
@@ -57,7 +57,7 @@ def test_winograd_with_any_size_and_epilogue(forced, seed):
         (rng.integers(1, 3), channels, *rng.integers(5, 15, 2)),
         (filters, channels, 3, 3),
         pad=rng.integers(0, 4, (2, 2)),
-        stays_narrow=seed & 1,
+        stays_int8=seed & 1,
         adds=seed & 2,
         activation=[None, "leaky_relu"][seed >> 2 & 1],
         after=[None, "relu", "relu6", "leaky_relu"][seed >> 3]
@@ -120,7 +120,7 @@ def test_winograd_deconvolves_at_stride_one(forced, normal, pad):
 def test_dense_in_bfloat16(seed):
     rng = np.random.default_rng(seed)
     channels, side, stride = [(24, 1, 1), (21, 1, 1), (40, 1, 2), (3, 7, 2)][seed % 4]
-    filters, stays_narrow, adds = rng.choice([17, 32, 45, 80]), seed & 4, seed & 8
+    filters, stays_int8, adds = rng.choice([17, 32, 45, 80]), seed & 4, seed & 8
     x = rng.standard_normal((2, channels, *rng.integers(7, 20, 2)), "f")
     x[1, :, 3, 3] = np.nan if seed < 16 else 1
     weight = rng.standard_normal((filters, channels, side, side), "f") / np.float32(side)
@@ -132,13 +132,13 @@ def test_dense_in_bfloat16(seed):
         y = convolution(x, weight, bias, **window)
         y = y + addend if adds else y
         y = y if seed < 16 else mxdnn.activation(y, "relu6" if seed % 3 else "relu")
-        return convolution(y, identity) if stays_narrow else y
+        return convolution(y, identity) if stays_int8 else y
 
     model = mxdnn.compile(network, precision="bfloat16")
     with mxdnn.options(backend="numpy"):
         expected = np.asarray(model(x, addend))
     with mxdnn.profile() as ran:  # a NaN reaches just the results whose windows hold it
-        np.testing.assert_allclose(model(x, addend), expected, 2**-7 if stays_narrow else 0, 1e-4)
+        np.testing.assert_allclose(model(x, addend), expected, 2**-7 if stays_int8 else 0, 1e-4)
     kernels = {step.impl for step in ran.steps if step.op == "convolution"}
     assert kernels == {"mxdnn:dense:avx512_bf16"}
 
@@ -148,7 +148,7 @@ def test_dense_in_bfloat16(seed):
     [
         ((16, 16, 3, 3), {"activation": "tanh"}),
         ((16, 16, 1, 1), {"activation": "leaky_relu"}),
-        ((16, 16, 1, 1), {"stays_narrow": False}),
+        ((16, 16, 1, 1), {"stays_int8": False}),
         ((16, 16, 3, 3), {"dilate": 2, "stride": 2}),
         ((16, 8, 1, 1), {"groups": 2}),
         ((32, 1, 3, 3), {"groups": 16}),

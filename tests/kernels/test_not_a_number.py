@@ -1,4 +1,4 @@
-"""Operators that pick among values keep NaN and infinities as NumPy does, in every layout."""
+"""Operators that choose among values keep NaN and infinities as NumPy does, in every layout."""
 
 import corpus
 import numpy as np
