@@ -31,6 +31,7 @@ def state_of(model: "Model") -> dict[str, Any]:
     if isinstance(network, Function):
         history = [dict(signature) for signature in model._runner.signatures]
         source, graph = "function", _plain_function(Recorded.of(network, history))
+        graph["metadata"] = dict(network.metadata)
     else:
         assert isinstance(network, OnnxNetwork | mxnet_reader.Checkpoint)
         source, graph = "onnx" if isinstance(network, OnnxNetwork) else "mxnet", network.state()
@@ -74,7 +75,7 @@ def _restored_function(graph: dict[str, Any], params: dict[str, LayoutArray]) ->
         for plain in graph["variants"]
     ]
     function = Recorded(parameters, variants)
-    function.params = params
+    function.params, function.metadata = params, dict(graph.get("metadata", {}))
     return function
 
 

@@ -6,17 +6,24 @@ from itertools import zip_longest
 import numpy as np
 
 from .._ir.dim import Dim, broadcast
-from .._ir.guards import mismatch
+from .._ir.guards import mismatch, provably
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ShapeError
 
 
 def broadcast_shape(a: Shape, b: Shape) -> Shape:
     pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
-    # Two free axes are left to be checked once they are known, since either may be 1.
-    if any(1 not in (m, n) and not type(m) is type(n) is Dim and mismatch(m, n) for m, n in pairs):
+    if any(_clash(m, n) for m, n in pairs):
         raise ShapeError(f"shapes {a} and {b} cannot be broadcast together")
     return tuple(broadcast(m, n) for m, n in pairs)
+
+
+def _clash(m: int, n: int) -> bool:
+    """Two free axes are left to be checked once they are known, since either may be 1."""
+    if 1 in (m, n) or type(m) is type(n) is Dim:
+        return False
+    stretching = [size for size in (m, n) if isinstance(size, Dim) and provably(size <= 1)]
+    return mismatch(stretching[0], 1) if stretching else mismatch(m, n)
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ class Split(Op):
     def gradient(self, call: Call, *dys: Tensor) -> Gradients:
         shape = call.inputs[0].shape
         if sum(map(len, self.ranges(shape))) != shape[self.axis]:
-            raise ParameterError(f"sections={self.sections} has no gradient, as its pieces overlap")
+            raise ParameterError(f"sections={self.sections} has no gradient, as its parts overlap")
         return [concat(dys, self.axis)]
 
 
@@ -130,9 +130,9 @@ implements(np.concatenate)(lambda arrays, axis=0: concat(arrays, axis))
 def split(
     x: Any, sections: int | Sequence[int], axis: int = 1, *, out: Any = None, req: str = "write"
 ) -> list[Tensor]:
-    """Copies of `sections` equal pieces, or of the pieces between the listed positions.
+    """Copies of `sections` equal parts, or of the parts between the listed positions.
 
-    `out`, if given, is a list with an array for each piece.
+    `out`, if given, is a list with an array for each part.
     """
-    pieces = several(call("split", _parse_split, (x,), (sections, axis), None, "write"))
-    return list(pieces) if out is None and req == "write" else store("split", pieces, [x], out, req)
+    parts = several(call("split", _parse_split, (x,), (sections, axis), None, "write"))
+    return list(parts) if out is None and req == "write" else store("split", parts, [x], out, req)

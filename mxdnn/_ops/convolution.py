@@ -92,7 +92,7 @@ class Deconvolution(Op):
         """The window that slides over the result. `after` is negative where `adj` extends it."""
         axes = self.window.axes(x, weight)
         adj = spread("adj", self.adj, x)
-        if any(extra >= max(axis.stride, axis.dilate) for axis, extra in zip(axes, adj)):
+        if any(violated(extra >= max(a.stride, a.dilate)) for a, extra in zip(axes, adj)):
             raise ParameterError(
                 f"adj={self.adj} must be less than stride={self.window.stride} "
                 f"or dilate={self.window.dilate}"

@@ -1,7 +1,6 @@
 """A template as an ordinary graph, whose sizes are Dims."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,8 +9,8 @@ from .._ir.dim import Dim, Sizes, UnknownSize, evaluate, names_in
 from .._ir.fields import substitute
 from .._ir.graph import Graph, named_sizes
 from .._ir.guards import Guards, guarding
-from .._ir.op import Op, Shape, Spec
-from .._ir.symbol import Symbol, lift, outputs_of, placeholder, spec_of, trace
+from .._ir.op import Shape, Spec
+from .._ir.symbol import Symbol, lift, placeholder, spec_of
 from .._runtime.network import Port
 from .template import Template
 
@@ -33,18 +32,8 @@ class General(NamedTuple):
         """For inputs that have its named sizes, or in their place those of the first trial."""
         specs = list(map(spec_of, inputs.values()))
         sizes = [named_sizes(specs, shapes) for shapes in self.trials]
-
-        def simplest(size: Dim) -> int:
-            """The length of `x[:1]` counts as the 1 that it always was, so that it broadcasts."""
-            is_known = size.bounds == (0, 1) and size.names <= sizes[0].keys()
-            return 1 if is_known and all(evaluate(size, each) for each in sizes) else size
-
-        def apply(op: Op, operands: list[Symbol]) -> list[Symbol]:
-            node = trace(op, operands)[0]._node
-            return outputs_of(replace(node, specs=substitute(Dim, node.specs, simplest)))
-
         with guarding(Guards(sizes[0])) as guards:
-            outputs, results = self.template.build(self._values(inputs), np.asarray, apply)
+            outputs, results = self.template.build(self._values(inputs), np.asarray)
         # An operator that asks for a size's value may only check it, or may give it to its result.
         shapes = [y.shape for step in results for y in step]
         if not all(guards.admit(each) or self._has_shapes(shapes, specs, each) for each in sizes):

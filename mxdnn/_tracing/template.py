@@ -64,12 +64,7 @@ class Template(NamedTuple):
     steps: tuple[Step, ...]
     outputs: tuple[Ref, ...]
 
-    def build(
-        self,
-        values: Mapping[str, Symbol],
-        hold: Callable[[Data], Any] = array,
-        apply: Callable[[Op, list[Symbol]], list[Symbol]] = trace,
-    ) -> "Built":
+    def build(self, values: Mapping[str, Symbol], hold: Callable[[Data], Any] = array) -> "Built":
         """Traces every step, given a symbol for each input and parameter. Sizes may be Dims."""
         results: list[list[Symbol]] = []
 
@@ -83,7 +78,7 @@ class Template(NamedTuple):
             elif isinstance(what, Op):
                 try:
                     with named(name):
-                        results.append(apply(what, [results[n][output] for n, output in inputs]))
+                        results.append(trace(what, [results[n][output] for n, output in inputs]))
                 except Error as error:
                     blame(error, what.name)
                     raise

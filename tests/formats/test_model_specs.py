@@ -76,6 +76,12 @@ def test_metadata_is_kept_and_may_be_added_to(tmp_path, normal):
         model.save(path)
 
 
+def test_a_function_keeps_its_metadata_in_a_pickle():
+    model = mxdnn.compile(lambda x: -x)
+    model.metadata["note"] = "negated"
+    assert pickle.loads(pickle.dumps(model)).metadata == {"note": "negated"}
+
+
 def test_info_names_the_axes(tmp_path, capsys):
     path = write(tmp_path, "(float[n, 4] x) => (float[n, 4] y) { r = Relu(x)  y = Neg(r) }")
     expected = {

@@ -100,6 +100,7 @@ def test_shapes_fixes_an_axis_that_the_file_left_free(bert, path):
     ("body", "expected"),
     [
         ("y = Relu(x)", (None, 4, None, None)),
+        ("r = Slice(x, zeros, ones, sides)  y = Add(r, table)", (None, 4, None, None)),
         ("y = Reshape(x, merged)", (1, 4, None, None)),
         ("y = Reshape(x, whole)", (1, 4, 6, 6)),
         ("f = Flatten(x)  y = MatMul(f, w)", (None, 4, 6, 6)),
@@ -110,11 +111,15 @@ def test_shapes_fixes_an_axis_that_the_file_left_free(bert, path):
         ("y = Resize(x, , , larger)", (1, 4, None, None)),
         ("m = GlobalMaxPool(x)  y = Squeeze(m)", (1, 4, None, None)),
     ],
-    ids=["plain", "merged batch", "constant shape", "classifier", "crop", "resize", "squeeze"],
+    ids=[
+        *("plain", "one cell", "merged batch", "constant shape", "classifier", "crop", "resize"),
+        "squeeze",
+    ],
 )
 def test_a_fixed_axis_is_freed_where_it_can_be(body, expected, tmp_path, path, normal):
     constants = {"merged": [1, -1], "whole": [1, 144], "w": normal(144, 2)}
     constants |= {"zeros": [0, 0], "sixes": [6, 6], "sides": [2, 3], "larger": [1, 4, 27, 27]}
+    constants |= {"ones": [1, 1], "table": normal(3, 5)}
     source = write(tmp_path, f"(float[1, 4, 6, 6] x) => (float[] y) {{ {body} }}", **constants)
     model = mxdnn.load(source)
     model.save(path)
