@@ -17,6 +17,14 @@ from pickle_samples import FOLDER, excess, interface, quantisation_of, run, run_
 from recipes import RECIPES
 
 import mxdnn
+from mxdnn._native.cpu_info import CPU
+
+
+def for_eight_bits(layer):
+    """A quantised model's file has 7-bit weights on some CPUs, and a recording is for them all."""
+    largest, smallest, *data = layer
+    factor = 63 / 127 if CPU.int8_products_saturate and largest != smallest else 1
+    return largest * factor, smallest * factor, *data
 
 
 def saved_files(data, calls, results, precision, path):
@@ -40,7 +48,10 @@ def saved_files(data, calls, results, precision, path):
         if serves(first):
             served = [first, *filter(serves, left)]
             left = [number for number in left if number not in served]
-            files.append({"serves": served, **quantisation_of(path)})
+            found = quantisation_of(path)
+            if model.report is not None:
+                found["layers"] = sorted(map(for_eight_bits, found["layers"]))
+            files.append({"serves": served, **found})
         else:
             print(f"  the file saved after call {first} does not serve it")
     return files
