@@ -26,7 +26,7 @@ _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 
 @kernel(DepthFirst, cost=PREFERRED)
 def in_tiles(plan: Builder, op: DepthFirst, x: Value, *others: Value) -> Value:
-    shapes = [spec.shape for spec in op.specs(x.spec, [value.spec for value in others])]
+    shapes = [spec.shape for spec in op.specs(x.spec, tuple(value.spec for value in others))]
     least = _WORTH_TILING * (_QUANTIZED_FACTOR if op.links[0].result_qparams else 1)
     if all(math.prod(shape) < least for shape in shapes[1:-1]):
         raise Declined("the values in between fit the cache as they are")

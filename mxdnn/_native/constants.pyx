@@ -2,6 +2,7 @@
 
 cimport cython
 
+from .kernel cimport Kernel
 from .steps cimport Block, Step, Value
 
 from operator import attrgetter
@@ -37,6 +38,13 @@ def fold(list steps):
     return running, [extract(block, steps, writers) for block in read if block in writers]
 
 
+cdef Recipe recipe_of(Kernel kernel):
+    """Keys are slow to hash, and plan after plan has the same kernels."""
+    if kernel.recipe is None:
+        kernel.recipe = recipes.setdefault(kernel.key, Recipe())
+    return kernel.recipe
+
+
 cdef tuple extract(Block block, list steps, dict writers):
     cdef set positions = set()
     cdef list pending = [block]
@@ -51,7 +59,7 @@ cdef tuple extract(Block block, list steps, dict writers):
     cdef dict numbers = {block: 0}
     cdef Step step
     for step in needed:
-        structure += step.kernel.key, len(step.reads), len(step.writes)
+        structure += recipe_of(step.kernel), len(step.reads), len(step.writes)
         for value in (*step.reads.values(), *step.writes.values()):
             structure += numbers.setdefault(value.block, len(numbers)), value.offset, value.desc
     # The result is kept with the first source, in room that follows that source's size.

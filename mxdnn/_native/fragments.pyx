@@ -30,7 +30,8 @@ cdef class Fragment:
 
     def __init__(self, inputs, list steps, dict conversions, dict sources, list results, node):
         cdef Step step
-        self.inputs, self.steps, self.results, self.node = list(inputs), steps, results, node
+        self.inputs, self.results, self.node = list(inputs), results, node
+        self.steps = [step.renamed({}) for step in steps]
         self.conversions, self.sources = conversions, sources
         used = {block for step in steps for block in step.blocks()}
         self.own = list(used.union([y.block for y in results]).difference(inputs))

@@ -6,6 +6,7 @@ from .dnnl cimport attr_t, dnnl_post_ops_t, dnnl_primitive_t, dnnl_status_t, pd_
 cdef class Kernel:
     cdef readonly str impl
     cdef readonly object key
+    cdef object recipe  # stands for `key` in constant folding, which sets it
     cdef dnnl_primitive_t primitive
     cdef mx_routine routine
     cdef const void *parameters

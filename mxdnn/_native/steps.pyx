@@ -125,6 +125,7 @@ cdef class Step:
         """A copy, whose operands lie in the blocks that `blocks` maps theirs to."""
         cdef Step step = Step.__new__(Step)
         cdef Value value
+        cdef int role  # a dict with a `Role` for a key would be the garbage collector's to visit
         step.reads = {role: value.renamed(blocks) for role, value in self.reads.items()}
         step.writes = {role: value.renamed(blocks) for role, value in self.writes.items()}
         step.kernel, step.op, step.node, step.reason = self.kernel, self.op, self.node, self.reason

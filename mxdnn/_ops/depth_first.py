@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from .._ir.guards import cached_while_planning
 from .._ir.op import Data, Op, Spec
 from .fused import Fused
 
@@ -26,7 +27,8 @@ class DepthFirst(Op):
         ends = itertools.accumulate(self.counts)
         return ((op, others[end - n : end]) for op, n, end in zip(self.links, self.counts, ends))
 
-    def specs(self, x: Spec, others: Sequence[Spec]) -> list[Spec]:
+    @cached_while_planning
+    def specs(self, x: Spec, others: tuple[Spec, ...]) -> list[Spec]:
         """The input, and each link's result."""
         specs = [x]
         for op, own in self.parts(others):
