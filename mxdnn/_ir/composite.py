@@ -1,15 +1,12 @@
 """Operators that are defined by other operators, and yet stay one node for a kernel to take."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .evaluation import values_of
 from .graph import Graph
-from .node import Node
 from .op import Data, Op, Spec, several
-from .symbol import Symbol, placeholder, spec_of
-from .walk import rewrite
+from .symbol import placeholder, spec_of
 
 
 @dataclass(frozen=True)
@@ -26,12 +23,3 @@ class Composite(Op):
     def reference(self, *args: Any, **kwargs: Any) -> tuple[Data, ...]:
         graph = self.expansion(*map(spec_of, args))
         return tuple(values_of(graph.outputs, dict(zip(graph.inputs, args))))
-
-
-def decomposed(outputs: Sequence[Symbol]) -> list[Symbol]:
-    """The graph with each composite's parts in its place."""
-
-    def rule(node: Node, inputs: list[Symbol]) -> Sequence[Symbol] | None:
-        return several(node.op.decompose(*inputs)) if isinstance(node.op, Composite) else None
-
-    return rewrite(outputs, rule)

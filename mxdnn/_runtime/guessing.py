@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
-from .._ir.node import Node
+from .._ir.node import next_serial
 from .._ir.op import FLOAT32, Shape, Spec
 from .._ir.symbol import placeholder, variable
 from .network import Function, Network, Port
@@ -44,11 +44,11 @@ def workable(
     def works(specs: dict[Port, Spec]) -> bool:
         if (key := tuple(specs.values())) in progress:
             return False
-        start = Node(None).serial
+        start = next_serial()
         with suppress(Exception):
             network.graph({port: placeholder(spec, port.name) for port, spec in specs.items()})
             return True
-        progress[key] = Node(None).serial - start
+        progress[key] = next_serial() - start
         return False
 
     is_told = all(pattern is not None or port in known for port, pattern in patterns.items())
@@ -62,11 +62,11 @@ def workable(
         reached[batch, channels, ndim] = progress[tuple(specs.values())]
     # What got furthest has the right number of axes and channels, and the wrong image size.
     _, channels, ndim = max(reached, key=reached.__getitem__)
-    budget = Node(None).serial + _MOST_NODES
+    budget = next_serial() + _MOST_NODES
     for sides, batch in itertools.product(_images(ndim - 2), BATCHES):
         if works(specs := filled((batch, channels, *sides), {})):
             return specs
-        if Node(None).serial > budget:
+        if next_serial() > budget:
             break
     return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from .._ir.node import Node
+from .._ir.node import next_serial
 from .._ir.op import Shape, Spec
 from .._ir.symbol import Symbol, placeholder
 from .._native.errors import Error
@@ -93,9 +93,9 @@ def _furthest(
     progress = {}
     for shape in shapes:
         trial = {**inputs, port: placeholder(Spec(shape, inputs[port].dtype), port.name)}
-        start = Node(None).serial
+        start = next_serial()
         with suppress(Error):
             network.graph(trial)
             return shape
-        progress[shape] = Node(None).serial - start
+        progress[shape] = next_serial() - start
     return max(progress, key=progress.__getitem__)

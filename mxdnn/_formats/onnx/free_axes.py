@@ -19,9 +19,8 @@ from ..._native.errors import Error, ShapeError
 from ..._ops.matmul import FullyConnected
 from ..._runtime.guessing import BATCHES, LIKELY_SIDES, Pattern, beginnings, workable
 from ..._runtime.network import Network, Port
-from ..._tracing.probing import Prober, cannot_be_free
+from ..._tracing.probing import Prober, Signature, cannot_be_free
 
-Signature: TypeAlias = Mapping[Port, Spec]
 Patterns: TypeAlias = Mapping[Port, Pattern | None]
 """What the caller's `shapes` says of each input."""
 _Pair: TypeAlias = tuple[int, int]

@@ -12,6 +12,7 @@ from ...._ir.guards import mismatch, violated
 from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
 from ...._native.errors import ModelError, ShapeError
+from ...._native.indexing import for_every_axis
 from ...._ops.arguments import LARGEST, axis_of
 from ...._ops.concat import Concat, Split, concat
 from ...._ops.concat import split as split_along
@@ -88,13 +89,6 @@ def _slice(x: Symbol, starts: Any, ends: Any, axes: Any = None, steps: Any = Non
     return sliced(x, items)
 
 
-def _for_every_axis(items: Sequence[Any], ndim: int) -> list[Any]:
-    """The items of an index, with slices in the place of its ellipsis."""
-    rest = items.index(...) if ... in items else len(items)
-    named = sum(item is not None and item is not ... for item in items)
-    return [*items[:rest], *[_WHOLE] * (ndim - named), *items[rest + 1 :]]
-
-
 def _spans_applied(graph: GraphBuilder, x: ValueInfo, items: Sequence[Any]) -> str:
     """Applies the slices and the new axes, so that there is an axis for each item."""
     flips: dict[int, tuple[int, int, int]] = {}
@@ -117,7 +111,7 @@ def _spans_applied(graph: GraphBuilder, x: ValueInfo, items: Sequence[Any]) -> s
 
 @exports(Index)
 def _write_index(graph: GraphBuilder, op: Index, x: ValueInfo) -> str:
-    items = _for_every_axis(op.items, x.ndim)
+    items = for_every_axis(op.items, x.shape, _WHOLE)
     y = _spans_applied(graph, x, items)
     for axis, item in reversed(list(enumerate(items))):
         if isinstance(item, int | Dim):
@@ -168,7 +162,7 @@ def _write_gather(graph: GraphBuilder, op: Gather, x: ValueInfo, *indices: Value
     entries: list[Item | ValueInfo] = [
         arrays.get(place, item) for place, item in enumerate(op.items)
     ]
-    items = _for_every_axis(entries, x.ndim)
+    items = for_every_axis(entries, x.shape, _WHOLE)
     y = _spans_applied(graph, x, items)
     selected = {
         axis: graph.cast(item, INT64) if isinstance(item, ValueInfo) else graph.scalar(item)
