@@ -12,7 +12,7 @@ from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice
 from ._runtime import specs
 from ._runtime.arrays import NamedArrays
-from ._runtime.network import Function, Network
+from ._runtime.network import Network, PythonFunction
 from ._runtime.runner import Runner
 
 
@@ -138,7 +138,7 @@ def compile(fn: Callable[..., Any], *, precision: str = "float32") -> Model:
     """
     if not callable(fn):
         raise ParameterError(f"compile: fn is a {type(fn).__name__}, expected a function")
-    return Model(Function(fn), precision)
+    return Model(PythonFunction(fn), precision)
 
 
 def quantize(model: Model, batches: Iterable[Any], *, exclude: Iterable[str] = ()) -> Model:

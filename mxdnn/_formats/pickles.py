@@ -11,8 +11,8 @@ from .._array.layout_array import LayoutArray
 from .._ir.symbol import Symbol, variable
 from .._ir.walk import variables
 from .._native.errors import require_pickle_version
-from .._runtime.network import Function, Network
-from .._tracing.recorded import Recorded, Variant
+from .._runtime.network import Network, PythonFunction
+from .._tracing.recorded import Recorded, RecordedVariant
 from .._tracing.template import Named, record
 from . import migrations
 from .mxnet import reader as mxnet_reader
@@ -28,7 +28,7 @@ VERSION = 2
 
 def state_of(model: "Model") -> dict[str, Any]:
     network = model._network
-    if isinstance(network, Function):
+    if isinstance(network, PythonFunction):
         history = [dict(signature) for signature in model._runner.signatures]
         source, graph = "function", _plain_function(Recorded.of(network, history))
         graph["metadata"] = dict(network.metadata)
@@ -71,7 +71,7 @@ def _restored_function(graph: dict[str, Any], params: dict[str, LayoutArray]) ->
         for name, kind, is_optional in graph["parameters"]
     ]
     variants = [
-        Variant(**plain | {"template": restored_template(plain["template"])})
+        RecordedVariant(**plain | {"template": restored_template(plain["template"])})
         for plain in graph["variants"]
     ]
     function = Recorded(parameters, variants)

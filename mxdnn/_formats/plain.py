@@ -17,7 +17,7 @@ from .._ops import modules
 from .._ops.views import Span
 from .._ops.window import Axis, Window
 from .._tracing.sizes import Size
-from .._tracing.template import Constant, Literal, Named, Step, Template
+from .._tracing.template import Literal, Named, Template, TemplateConstant, TemplateStep
 from .migrations import PowerGradient
 
 modules()
@@ -34,12 +34,12 @@ def plain_template(template: Template) -> dict[str, Any]:
 
 
 def restored_template(plain: dict[str, Any]) -> Template:
-    steps = (Step(_restored(what), inputs, name) for what, inputs, name in plain["steps"])
+    steps = (TemplateStep(_restored(what), inputs, name) for what, inputs, name in plain["steps"])
     return Template(tuple(steps), plain["outputs"])
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Constant):
+    if isinstance(value, TemplateConstant):
         return {"": "Constant", "values": value.values}
     kind = type(value).__name__
     if type(value) in CLASSES.values():
@@ -54,7 +54,7 @@ def _restored(value: Any) -> Any:
     if not isinstance(value, dict):
         return tuple(map(_restored, value)) if isinstance(value, tuple) else value
     if value[""] == "Constant":
-        return Constant.of(value["values"])
+        return TemplateConstant.of(value["values"])
     if value[""] not in CLASSES:
         raise UnsupportedError(f"this pickle has an operator {value['']!r}: upgrade mxdnn")
     return CLASSES[value[""]](**{name: _restored(part) for name, part in value.items() if name})

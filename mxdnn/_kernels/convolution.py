@@ -19,7 +19,7 @@ from .registry import kernel, select
 AnyConvolution: TypeAlias = Convolution | Deconvolution
 
 
-class Layer(NamedTuple):
+class ConvolutionLayer(NamedTuple):
     """What stays the same from one tile of the input to the next."""
 
     op: AnyConvolution
@@ -66,7 +66,7 @@ def whole(
     *,
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Value:
-    layer = Layer(op, weight, bias)
+    layer = ConvolutionLayer(op, weight, bias)
     return layer.lower(plan, x, *layer.geometry(x), epilogue)
 
 

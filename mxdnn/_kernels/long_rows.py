@@ -16,7 +16,7 @@ from .._ops.window import Axis
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .._plan.tiles import Region, TileTask, lower_tiled
-from .convolution import AnyConvolution, Layer
+from .convolution import AnyConvolution, ConvolutionLayer
 from .epilogue import NO_EPILOGUE, Epilogue
 from .onednn.convolution import backward_weights
 from .onednn.defects import require_modest
@@ -42,7 +42,7 @@ def in_tiles(
     epilogue: Epilogue = NO_EPILOGUE,
 ) -> Value:
     """Tiles have three forms: the first and the last take the padding, and the rest are alike."""
-    layer = Layer(op, weight, bias)
+    layer = ConvolutionLayer(op, weight, bias)
     (axes, shape), is_transposed = layer.geometry(x), layer.is_transposed
     axis, size, width = axes[-1], x.shape[-1], shape[-1]
     wanted = _ELEMENTS_IN_A_TILE // math.prod(shape[1:-1])

@@ -11,11 +11,11 @@ from .._ir.walk import ordered
 from .._native.errors import Error, ParameterError, blame
 from .._passes.fusion import fuse_epilogues
 from .._passes.value_ids import id_of
-from .._runtime.network import Function, Network, Port
+from .._runtime.network import Network, Port, PythonFunction
 from .._runtime.runner import Runner
 from .histogram import Histogram
 from .int8 import Int8, aliases
-from .low_precision import Survey, layers_of
+from .low_precision import RoundedValues, layers_of
 from .observers import Observation, observed
 from .report import report
 
@@ -35,7 +35,7 @@ class _Calibrator:
         ops = (node.op for node in ordered(outputs))
         self.has_branches |= any(isinstance(op, Dynamic) and op.subgraphs for op in ops)
         self._layers |= {str(layer.name): aliases(layer) for layer in layers_of(outputs)}
-        watched = Survey(outputs, Int8({}, self._exclude)).groups
+        watched = RoundedValues(outputs, Int8({}, self._exclude)).groups
 
         def observations(old: Symbol, new: Symbol) -> Iterator[Observation]:
             if old in watched and (key := id_of(old)):
@@ -71,7 +71,7 @@ def calibrate(
             _require_finite(arrays)
             if not all(array.size for array in arrays.values()):
                 continue
-            if isinstance(network, Function) and not network.params and not samples:
+            if isinstance(network, PythonFunction) and not network.params and not samples:
                 # A first trace names even the arrays that each trace makes anew. No other does.
                 Runner(network).run(arrays)
             count = len(calibrator.met)

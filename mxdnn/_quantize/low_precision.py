@@ -54,7 +54,7 @@ def layers_of(outputs: Sequence[Symbol], constants: Constants | None = None) -> 
     ]
 
 
-class Survey:
+class RoundedValues:
     """Which of a fused graph's values are stored rounded, and which operators read them so."""
 
     def __init__(self, outputs: Sequence[Symbol], scheme: Scheme) -> None:
@@ -110,19 +110,19 @@ class Survey:
 
 def lower_precision(outputs: Sequence[Symbol], scheme: Scheme) -> list[Symbol]:
     outputs = fuse_epilogues(outputs)
-    survey = Survey(outputs, scheme)
-    shared = {id(group): group for group in survey.groups.values()}
+    rounding = RoundedValues(outputs, scheme)
+    shared = {id(group): group for group in rounding.groups.values()}
     all_qparams = {key: scheme.qparams(group) for key, group in shared.items()}
-    layers = [node for node in survey.layers if all_qparams[id(survey.groups[node.inputs[0]])]]
+    layers = [node for node in rounding.layers if all_qparams[id(rounding.groups[node.inputs[0]])]]
     weights = dict(zip(layers, scheme.weights(layers)))
     rounded: dict[Symbol, Symbol] = {}
 
     def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
         if node.op is None:
             return None
-        for position in survey.readers.get(node, ()):
+        for position in rounding.readers.get(node, ()):
             x = node.inputs[position]
-            if x in survey.groups and (qparams := all_qparams[id(survey.groups[x])]):
+            if x in rounding.groups and (qparams := all_qparams[id(rounding.groups[x])]):
                 if x not in rounded:
                     rounded[x] = scheme.rounded(inputs[position], qparams)
                 inputs[position] = rounded[x]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from .._ir.node import next_serial
 from .._ir.op import FLOAT32, Shape, Spec
 from .._ir.symbol import placeholder, variable
-from .network import Function, Network, Port
+from .network import Network, Port, PythonFunction
 
 Pattern: TypeAlias = Sequence[int | None]
 """A shape with None for each size that is to be found."""
@@ -81,7 +81,7 @@ def _images(count: int) -> Iterator[Shape]:
 
 def beginnings(network: Network) -> Iterator[tuple[int, int]]:
     """Numbers of axes and of channels, with those that the weights suggest first."""
-    if isinstance(network, Function) and not network.params:
+    if isinstance(network, PythonFunction) and not network.params:
         with suppress(Exception):  # this finds its parameters, unless it asks for a shape
             network.trace({port.name: variable(port.name) for port in network.inputs})
     weights = [array.shape for array in network.params.values() if 2 <= array.ndim <= 5]

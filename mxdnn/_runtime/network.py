@@ -229,7 +229,7 @@ class _Whole(Macro):
         return outputs
 
 
-class Function(Network):
+class PythonFunction(Network):
     """A Python function. Its parameters and outputs are known once it is traced."""
 
     takes_free_sizes = False

@@ -16,7 +16,7 @@ from .._ops.rearrange import Pad
 from .._ops.resize import Resize
 from .._ops.views import Index, Reshape, Span
 from .sizes import Size, fit
-from .template import Constant, Literal, Recording, Ref, Step, Template
+from .template import Literal, Recording, Ref, Template, TemplateConstant, TemplateStep
 
 # Each does nothing where its result is like its input, so a network may leave it out there.
 _OPTIONAL = (Broadcast, Cast, Copy, Index, Pad, Reshape, Resize)
@@ -78,7 +78,7 @@ def merge(recordings: Sequence[Recording], input_count: int) -> Template:
 
 
 def _merged_step(whats: list[Any], axes: dict[tuple[int, ...], Size]) -> Any:
-    if isinstance(whats[0], Constant):
+    if isinstance(whats[0], TemplateConstant):
         arrays = [constant.values for constant in whats]
         if not all(array.size for array in arrays):
             raise Mismatch
@@ -118,7 +118,7 @@ def _same(a: Any, b: Any) -> bool:
     """Equality, also of NaNs, and of the custom operators that a function makes on each call."""
     if a is b or a == b:
         return True
-    if type(a) is not type(b) or isinstance(a, Constant):
+    if type(a) is not type(b) or isinstance(a, TemplateConstant):
         return False
     if isinstance(a, CustomOp):
         with suppress(Exception):
@@ -131,7 +131,7 @@ def _same(a: Any, b: Any) -> bool:
 
 def _essence(recording: Recording) -> Template:
     """The template without its names, and without the steps that do nothing at this size."""
-    kept: list[Step] = []
+    kept: list[TemplateStep] = []
     moved: dict[Ref, Ref] = {}
     for number, (what, inputs, _) in enumerate(recording.template.steps):
         specs = recording.specs[number]
@@ -139,7 +139,7 @@ def _essence(recording: Recording) -> Template:
             moved[number, 0] = moved[inputs[0]]
         else:
             moved |= {(number, output): (len(kept), output) for output in range(len(specs))}
-            kept.append(Step(what, tuple(moved[ref] for ref in inputs)))
+            kept.append(TemplateStep(what, tuple(moved[ref] for ref in inputs)))
     return Template(tuple(kept), tuple(moved[ref] for ref in recording.template.outputs))
 
 

@@ -22,7 +22,7 @@ from .._runtime.network import Network, Port
 from .general import General, Shapes
 from .merging import Mismatch, agree, merge, outline
 from .sizes import Size
-from .template import Constant, Recording, Template, record
+from .template import Recording, Template, TemplateConstant, record
 
 Signature: TypeAlias = Mapping[Port, Spec]
 Place: TypeAlias = tuple[int, int]
@@ -51,7 +51,7 @@ class Prober:
     ) -> None:
         self._network, self._signature, self._finish = network, signature, finish
         self._base: Shapes = tuple(spec.shape for spec in signature.values())
-        self._constants: dict[Constant, Constant] = {}
+        self._constants: dict[TemplateConstant, TemplateConstant] = {}
         self._record(self._base)  # a function's first trace is special: it names the parameters
         self.recording = self._record(self._base)
         self._traces: dict[Shapes, Recording | None] = {self._base: self.recording}
@@ -273,7 +273,7 @@ def _elements(point: Shapes) -> int:
 
 def _constant_bytes(recording: Recording) -> int:
     whats = (step.what for step in recording.template.steps)
-    return sum(what.values.nbytes for what in whats if isinstance(what, Constant))
+    return sum(what.values.nbytes for what in whats if isinstance(what, TemplateConstant))
 
 
 def _period(size: object) -> int:

@@ -13,9 +13,9 @@ from .._ir.symbol import Symbol, WeakScalar, variable
 from .._native.errors import ShapeError, UnsupportedError
 from .._runtime.arrays import held
 from .._runtime.guessing import workable
-from .._runtime.network import Function
+from .._runtime.network import PythonFunction
 from .probing import Prober, Signature
-from .template import Constant, Template, record
+from .template import Template, TemplateConstant, record
 
 _MOST_GENERALIZED = 4
 """A graph that no template frees is kept as it is for the older shapes, which is quicker."""
@@ -24,7 +24,7 @@ InputType = tuple[tuple[int | None, ...], DType]
 """A shape with None for a free axis, and a type."""
 
 
-class Variant(NamedTuple):
+class RecordedVariant(NamedTuple):
     """The graph for some calls."""
 
     inputs: dict[str, InputType | None]
@@ -48,10 +48,12 @@ class Variant(NamedTuple):
         )
 
 
-class Recorded(Function):
+class Recorded(PythonFunction):
     """Takes its arguments as the function did, and builds the first variant that serves them."""
 
-    def __init__(self, parameters: Sequence[Parameter], variants: Sequence[Variant]) -> None:
+    def __init__(
+        self, parameters: Sequence[Parameter], variants: Sequence[RecordedVariant]
+    ) -> None:
         def stand_in() -> None: ...
 
         stand_in.__signature__ = Parameters(parameters)  # type: ignore[attr-defined]
@@ -63,11 +65,11 @@ class Recorded(Function):
         self._constants = {
             id(what.values): held(what.values)
             for what in whats
-            if isinstance(what, Constant) and what.values.ndim
+            if isinstance(what, TemplateConstant) and what.values.ndim
         }
 
     @classmethod
-    def of(cls, function: Function, history: Sequence[Signature]) -> "Recorded":
+    def of(cls, function: PythonFunction, history: Sequence[Signature]) -> "Recorded":
         """`history` is what it has run on, oldest first."""
         if isinstance(function, Recorded):
             return function
@@ -98,8 +100,8 @@ def _described(inputs: Mapping[str, InputType | None]) -> str:
     )
 
 
-def _variants(function: Function, history: Sequence[Signature]) -> list[Variant]:
-    variants: list[Variant] = []
+def _variants(function: PythonFunction, history: Sequence[Signature]) -> list[RecordedVariant]:
+    variants: list[RecordedVariant] = []
     calls = [[port.name for port in ports] for ports in (*history[::-1], function.inputs)]
     for names in dict.fromkeys(map(tuple, calls)):
         with suppress(Exception):
@@ -118,12 +120,12 @@ def _variants(function: Function, history: Sequence[Signature]) -> list[Variant]
     return variants
 
 
-def _gave_tuple(function: Function) -> bool:
+def _gave_tuple(function: PythonFunction) -> bool:
     """In its latest trace. The results in a tuple have numbered names."""
     return function.outputs != ("output",)
 
 
-def _for_any_shape(function: Function, names: Iterable[str]) -> Variant:
+def _for_any_shape(function: PythonFunction, names: Iterable[str]) -> RecordedVariant:
     """A function that never asks for a shape or a type has the same graph for all of them."""
     inputs = {name: variable(name) for name in names}
     outputs = function.trace(inputs)
@@ -132,12 +134,12 @@ def _for_any_shape(function: Function, names: Iterable[str]) -> Variant:
         isinstance(s.what, Macro) and not isinstance(s.what, WeakScalar) for s in template.steps
     ):
         raise UnsupportedError("the graph of a model that it calls depends on the shapes")
-    return Variant(dict.fromkeys(inputs), template, function.outputs, _gave_tuple(function))
+    return RecordedVariant(dict.fromkeys(inputs), template, function.outputs, _gave_tuple(function))
 
 
 def _for_shapes_like(
-    function: Function, signature: Signature, history: Sequence[Signature]
-) -> Variant:
+    function: PythonFunction, signature: Signature, history: Sequence[Signature]
+) -> RecordedVariant:
     """Without a `history` to hold for, no axis is freed."""
     specs = list(signature.values())
     places = [(n, axis) for n, spec in enumerate(specs) for axis in range(spec.ndim) if history]
@@ -147,4 +149,4 @@ def _for_shapes_like(
         port.name: (tuple(None if isinstance(n, Dim) else n for n in x.shape), x.dtype)
         for port, x in general.inputs.items()
     }
-    return Variant(inputs, general.template, function.outputs, _gave_tuple(function))
+    return RecordedVariant(inputs, general.template, function.outputs, _gave_tuple(function))

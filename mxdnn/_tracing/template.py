@@ -31,7 +31,7 @@ class Named:
 
 
 @dataclass(frozen=True)
-class Constant:
+class TemplateConstant:
     digest: bytes
     values: Data = field(compare=False)
 
@@ -52,8 +52,8 @@ class Literal:
     dtype: DType
 
 
-class Step(NamedTuple):
-    what: Op | Named | Constant | Literal
+class TemplateStep(NamedTuple):
+    what: Op | Named | TemplateConstant | Literal
     inputs: tuple[Ref, ...] = ()
     name: str | None = None
 
@@ -61,7 +61,7 @@ class Step(NamedTuple):
 class Template(NamedTuple):
     """Its first steps are the inputs, in order, whether they are used or not."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[TemplateStep, ...]
     outputs: tuple[Ref, ...]
 
     def build(self, values: Mapping[str, Symbol], hold: Callable[[Data], Any] = array) -> "Built":
@@ -105,15 +105,15 @@ def record(
     outputs: Sequence[Symbol],
     inputs: Mapping[str, Symbol],
     params: Mapping[str, Any],
-    constants: dict[Constant, Constant] | None = None,
+    constants: dict[TemplateConstant, TemplateConstant] | None = None,
 ) -> Recording:
     """Recordings that are given the same `constants` share the memory of equal ones."""
-    steps = [Step(Named(name)) for name in inputs]
+    steps = [TemplateStep(Named(name)) for name in inputs]
     specs = [symbol._node.specs or () for symbol in inputs.values()]
     numbers = {symbol._node: number for number, symbol in enumerate(inputs.values())}
     constants = {} if constants is None else constants
 
-    def add(node: Node, step: Step) -> None:
+    def add(node: Node, step: TemplateStep) -> None:
         numbers[node] = len(steps)
         steps.append(step)
         specs.append(node.specs or ())
@@ -122,21 +122,21 @@ def record(
         """A leaf comes just before its first use, so that it can depend on any earlier size."""
         if (node := symbol._node) not in numbers:
             if node.name and (node.is_variable or params.get(node.name) is node.data):
-                add(node, Step(Named(node.name)))
+                add(node, TemplateStep(Named(node.name)))
             else:
-                constant = Constant.of(node.data)
-                add(node, Step(constants.setdefault(constant, constant)))
+                constant = TemplateConstant.of(node.data)
+                add(node, TemplateStep(constants.setdefault(constant, constant)))
         return numbers[node], symbol._output or 0
 
     for node in ordered(outputs):
         if node.op is not None:
-            add(node, Step(node.op, tuple(map(ref, node.inputs)), node.name))
+            add(node, TemplateStep(node.op, tuple(map(ref, node.inputs)), node.name))
     refs = tuple(map(ref, outputs))
     return Recording(Template(tuple(steps), refs), tuple(specs))
 
 
-def _array(what: Constant | Literal, hold: Callable[[Data], Any]) -> Symbol:
-    if isinstance(what, Constant):
+def _array(what: TemplateConstant | Literal, hold: Callable[[Data], Any]) -> Symbol:
+    if isinstance(what, TemplateConstant):
         return lift(hold(what.values))
     shape: Any = what.shape
     is_uniform = len(what.values) == 1

@@ -38,7 +38,7 @@ class _Wish(IntEnum):
     FIXED = 3
 
 
-class _Axis(NamedTuple):
+class _InputAxis(NamedTuple):
     port: Port
     position: int
     name: str
@@ -133,7 +133,7 @@ def _example(network: Network, patterns: Patterns, latest: Signature) -> dict[Po
     )
 
 
-def _axes(shapes: Mapping[Port, Pattern], patterns: Patterns) -> list[_Axis]:
+def _axes(shapes: Mapping[Port, Pattern], patterns: Patterns) -> list[_InputAxis]:
     """In the order in which they are to be freed."""
 
     def wish(port: Port, position: int) -> _Wish:
@@ -144,7 +144,7 @@ def _axes(shapes: Mapping[Port, Pattern], patterns: Patterns) -> list[_Axis]:
         return _Wish.FIXED if position == 1 else _Wish.OPTIONAL
 
     axes = (
-        _Axis(port, position, port.size_name(position), size, wish(port, position))
+        _InputAxis(port, position, port.size_name(position), size, wish(port, position))
         for port, shape in shapes.items()
         for position, size in enumerate(shape)
     )
@@ -230,7 +230,7 @@ class _Search(Generic[_Result]):
         if any(axis.name in broken for axis in suspects):
             self._attempt([])  # this raises, unless all sizes are known and a 1 broadcasts
 
-        def is_tied(axis: _Axis) -> bool:
+        def is_tied(axis: _InputAxis) -> bool:
             alike = {other.name for other in axes if other.position == axis.position}
             equal = {other.name for other in axes if sizes[other.name] == sizes[axis.name]}
             return not any(
@@ -242,24 +242,24 @@ class _Search(Generic[_Result]):
         return {axis.name for axis in suspects if is_tied(axis)}
 
 
-def _renamed(axis: _Axis, size: int) -> _Axis:
+def _renamed(axis: _InputAxis, size: int) -> _InputAxis:
     if is_static([size]):
         return axis._replace(wish=_Wish.FIXED, name="")
     (name,) = names_in([size])
     return axis._replace(name=name)
 
 
-def _is_free_in_file(axis: _Axis) -> bool:
+def _is_free_in_file(axis: _InputAxis) -> bool:
     return (axis.port.shape or ())[axis.position : axis.position + 1] == (None,)
 
 
-def _likely_size(axis: _Axis) -> int:
+def _likely_size(axis: _InputAxis) -> int:
     if axis.size is not None:
         return axis.size
     return LIKELY_SIDES[0] if axis.position else BATCHES[0]
 
 
-def _size_of(axis: _Axis) -> int:
+def _size_of(axis: _InputAxis) -> int:
     if axis.size is None:
         raise UnknownSize(f"it needs the size {axis.name}, which is not known yet")
     return axis.size
