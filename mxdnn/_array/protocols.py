@@ -117,7 +117,11 @@ def run_ufunc(
         return NotImplemented
     outs = options.get("out", ())
     plain = method == "__call__" and ufunc in _NATIVE and options.keys() <= {"out"}
-    if plain and all(map(_is_float32, (*inputs, *outs))) and not _widens(ufunc, inputs, outs):
+    if (
+        plain
+        and all(map(_is_float32, (*inputs, *outs)))
+        and not _broadcasts_to_out(ufunc, inputs, outs)
+    ):
         return _NATIVE[ufunc](*inputs, out=outs[0] if outs else None)
     written = [inputs[0]] if method == "at" else list(outs)
     result = _run(getattr(ufunc, method), inputs, options, written, readable)
@@ -188,7 +192,7 @@ def _is_float32(item: Any) -> bool:
     return type(item) in (int, float)
 
 
-def _widens(ufunc: np.ufunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]) -> bool:
+def _broadcasts_to_out(ufunc: np.ufunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]) -> bool:
     """Whether the result must be broadcast to fill `out`, which only NumPy does."""
     if not outs or ufunc is np.matmul:
         return False

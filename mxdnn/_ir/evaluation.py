@@ -32,14 +32,14 @@ def compute(op: Op, inputs: Sequence[Data]) -> list[Data]:
 
 
 def values_of(
-    outputs: Sequence[Symbol], given: Mapping[Symbol, Data], size_of: Callable[[Dim], int] = int
+    outputs: Sequence[Symbol], inputs: Mapping[Symbol, Data], size_of: Callable[[Dim], int] = int
 ) -> list[Data]:
     """By default, each free size on the way becomes a guard."""
-    values = dict(given)
-    for node in ordered(outputs, until=given.__contains__):
+    values = dict(inputs)
+    for node in ordered(outputs, until=inputs.__contains__):
         if node.is_variable:
             raise UnsupportedError(
-                f"{node.name!r} decides a shape, so it must be given as an array"
+                f"{node.name!r} decides a shape, so it must be inputs as an array"
             )
         if node.op is None:
             results = [np.array(node.data)]

@@ -19,7 +19,7 @@ from .registry import PREFERRED, kernel
 # Of the widest value, so that two of them about fill a core's cache. Below the floors, tiles lose
 # more than they save: with 512 KB of L2, tiles of half that size slow MobileNetV2 by 5%.
 _BYTES_IN_A_TILE = max(CPU.share_of_l2(0.572), 600_000)
-# Elements of a value in between. Quantized ones are cheaper to move, so they must be many more.
+# Elements of a value in between. Quantised ones are cheaper to move, so they must be many more.
 _WORTH_TILING, _QUANTIZED_FACTOR = max(CPU.share_of_l2(0.244) // 4, 64_000), 24
 _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 

@@ -12,7 +12,7 @@ from .._native.errors import ParameterError
 from .broadcast import broadcast_shape, sum_to
 from .functions import FUNCTIONS, Function
 
-_LINEAR_IN_PARTS = ("relu", "leaky_relu", "relu6", "clip", "hard_sigmoid", "abs")
+_PIECEWISE_LINEAR = ("relu", "leaky_relu", "relu6", "clip", "hard_sigmoid", "abs")
 _POLYNOMIAL_TERMS = 16
 _SLOPE_FROM_RESULT = ("relu", "relu6", "clip")
 _TAKE_EPILOGUES = ("add", "subtract", "multiply", "divide")
@@ -57,7 +57,7 @@ class Elementwise(Op):
     def terms(self, *inputs: Spec) -> int:
         if self.kind == "power":
             return 2 * _POLYNOMIAL_TERMS
-        return _POLYNOMIAL_TERMS if len(inputs) == 1 and self.kind not in _LINEAR_IN_PARTS else 1
+        return _POLYNOMIAL_TERMS if len(inputs) == 1 and self.kind not in _PIECEWISE_LINEAR else 1
 
     def reference(self, *inputs: Data) -> Data:
         return np.asarray(self.function.value(*inputs, *self.parameters))

@@ -189,7 +189,7 @@ FUNCTIONS: dict[str, Function] = {
         name: Function(getattr(np, name), gradient=lambda *_: [None])
         for name in ("floor", "ceil", "rint", "sign")
     },
-    # Elementwise
+    # Arithmetic
     "add": _arithmetic(np.add, lambda f, dy, y, a, b: [dy, dy]),
     "subtract": _arithmetic(np.subtract, lambda f, dy, y, a, b: [dy, -dy]),
     "multiply": _arithmetic(np.multiply, lambda f, dy, y, a, b: [dy * b, dy * a]),

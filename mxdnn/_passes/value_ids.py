@@ -31,13 +31,13 @@ _TRAITS = "kind", "parameters", "pool_type", "scales", "temperature", "value"
 _PART = "/"
 
 
-def name_values(values: Iterable[Symbol], names: Iterable[str], given: Container[Symbol]) -> None:
+def name_values(values: Iterable[Symbol], names: Iterable[str], leaves: Container[Symbol]) -> None:
     """For importers: these are the file's values of these names, unless they have one already.
 
-    What the importer was `given` belongs to the graph around it.
+    The `leaves` that the importer started from belong to the graph around it.
     """
     for y, name in zip(values, names):
-        if (node := y._node).op is not None and name and y not in given:
+        if (node := y._node).op is not None and name and y not in leaves:
             ids = list(node.origin.ids if node.origin else [""] * node.op.output_count)
             ids[y._output or 0] = ids[y._output or 0] or _digest("file", name)
             node.origin = Origin(tuple(ids))

@@ -173,7 +173,7 @@ class Network:
         return arguments
 
     def returns_tuple(self, inputs: Mapping[Port, Any]) -> bool:
-        """Whether the call that has just arguments one result for `inputs` wraps it in a tuple."""
+        """Whether the call that has just given one result for `inputs` wraps it in a tuple."""
         return False
 
     def inline(self, inputs: Mapping[Port, Any]) -> list[Symbol]:

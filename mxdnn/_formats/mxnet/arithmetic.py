@@ -26,7 +26,7 @@ from .shapes import at_least_1d
 _Function = Callable[..., Tensor]
 
 
-def _pointwise(kind: str, *inputs: Tensor) -> Tensor:
+def _elementwise(kind: str, *inputs: Tensor) -> Tensor:
     """A Python number takes the type of the arrays beside it, if that is a floating one."""
     like = next(x.dtype for x in inputs if not isinstance(x, float))
     dtype = like if dtypes.is_floating(like) else None
@@ -35,7 +35,7 @@ def _pointwise(kind: str, *inputs: Tensor) -> Tensor:
     )
 
 
-_floor, _sign, _where = (partial(_pointwise, kind) for kind in ("floor", "sign", "where"))
+_floor, _sign, _where = (partial(_elementwise, kind) for kind in ("floor", "sign", "where"))
 
 
 def _truncate(x: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ def _round(x: Tensor) -> Tensor:
 def _rint(x: Tensor) -> Tensor:
     """Halves go down, and not to even."""
     below = _floor(x)
-    return _where(_pointwise("greater", x - below, 0.5), below + 1, below)
+    return _where(_elementwise("greater", x - below, 0.5), below + 1, below)
 
 
 def odd_root(x: Tensor, degree: int = 3) -> Tensor:
@@ -60,13 +60,13 @@ def odd_root(x: Tensor, degree: int = 3) -> Tensor:
 
 
 def _log1p(x: Tensor) -> Tensor:
-    near_zero = 2 * _pointwise("arctanh", x / (2 + x))
-    return _where(_pointwise("less", abs(x), 0.5), near_zero, np.log(1 + x))
+    near_zero = 2 * _elementwise("arctanh", x / (2 + x))
+    return _where(_elementwise("less", abs(x), 0.5), near_zero, np.log(1 + x))
 
 
 def _divide(a: Tensor, b: Tensor) -> Tensor:
     is_whole = all(x.is_integer() if type(x) is float else x.dtype.kind in "iu" for x in (a, b))
-    return _pointwise("truncated_divide", a, b) if is_whole else divide(a, b)
+    return _elementwise("truncated_divide", a, b) if is_whole else divide(a, b)
 
 
 def _power(a: Tensor, b: Tensor) -> Tensor:
@@ -85,8 +85,8 @@ def _inexact(x: Tensor) -> Tensor:
 def _modulo(a: Tensor, b: Tensor) -> Tensor:
     """0 where the divisor is."""
     if type(b) is float:
-        return _pointwise("mod", a, b) if b else a * 0
-    return _where(_pointwise("equal", b, 0.0), b, _pointwise("mod", a, b))
+        return _elementwise("mod", a, b) if b else a * 0
+    return _where(_elementwise("equal", b, 0.0), b, _elementwise("mod", a, b))
 
 
 _NATIVE = "relu sigmoid log_sigmoid tanh softsign mish abs exp log sqrt square"
@@ -96,7 +96,7 @@ _IN_NUMPY = """
 """
 _UNARY: dict[str, _Function] = {
     **{name: partial(activation, act_type=name) for name in _NATIVE.split()},
-    **{name: partial(_pointwise, name) for name in _IN_NUMPY.split()},
+    **{name: partial(_elementwise, name) for name in _IN_NUMPY.split()},
     "negative": np.negative,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
@@ -123,11 +123,11 @@ _BINARY: dict[str, _Function] = {
     "minimum": minimum,
     "mod": _modulo,
     "hypot": _hypot,
-    "not_equal": lambda a, b: _pointwise("logical_not", _pointwise("equal", a, b)),
-    "lesser": partial(_pointwise, "less"),
-    "lesser_equal": partial(_pointwise, "less_equal"),
+    "not_equal": lambda a, b: _elementwise("logical_not", _elementwise("equal", a, b)),
+    "lesser": partial(_elementwise, "less"),
+    "lesser_equal": partial(_elementwise, "less_equal"),
     **{
-        name: partial(_pointwise, name)
+        name: partial(_elementwise, name)
         for name in (
             "equal",
             "greater",

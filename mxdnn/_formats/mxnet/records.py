@@ -60,7 +60,7 @@ class _Cursor:
 
     def values(self, shape: Shape, type_number: int) -> StoredArray:
         if type_number == _BFLOAT16:
-            return _widened(self.values(shape, 9))
+            return _as_float32(self.values(shape, 9))
         if type_number not in DTYPES:
             raise ModelError(f"it is damaged: an array claims the element type {type_number}")
         dtype, start = DTYPES[type_number], self._file.tell()
@@ -113,7 +113,7 @@ def _array(cursor: _Cursor) -> StoredArray:
     return densify(shape, values, *indices)
 
 
-def _widened(bits: StoredArray) -> StoredArray:
+def _as_float32(bits: StoredArray) -> StoredArray:
     """NumPy has no bfloat16, which is the upper half of a float32."""
 
     def read_into(array: Data) -> None:

@@ -27,7 +27,7 @@ _Pair: TypeAlias = tuple[int, int]
 _Result = TypeVar("_Result")
 
 
-class _Wish(IntEnum):
+class _Priority(IntEnum):
     """Where two axes cannot both be free, the first of these wins."""
 
     REQUIRED = 0
@@ -45,7 +45,7 @@ class _InputAxis(NamedTuple):
     """That of its size, which axes share if they are always equal."""
     size: int | None
     """What it would be fixed at, if that is known."""
-    wish: _Wish
+    priority: _Priority
 
 
 def written_with_free_axes(
@@ -85,8 +85,12 @@ def _from_function(
     shapes = {port: spec.shape for port, spec in example.items()}
     axes = _axes(shapes, patterns)
     required, optional = (
-        [(list(example).index(axis.port), axis.position) for axis in axes if axis.wish is wish]
-        for wish in (_Wish.REQUIRED, _Wish.OPTIONAL)
+        [
+            (list(example).index(axis.port), axis.position)
+            for axis in axes
+            if axis.priority is priority
+        ]
+        for priority in (_Priority.REQUIRED, _Priority.OPTIONAL)
     )
     general = prober.generalize(required, optional, history)
     return _Search(shapes, patterns, general.graph, write, freed=general.inputs).result()
@@ -136,19 +140,19 @@ def _example(network: Network, patterns: Patterns, latest: Signature) -> dict[Po
 def _axes(shapes: Mapping[Port, Pattern], patterns: Patterns) -> list[_InputAxis]:
     """In the order in which they are to be freed."""
 
-    def wish(port: Port, position: int) -> _Wish:
+    def priority(port: Port, position: int) -> _Priority:
         if (pattern := patterns[port]) is not None:
-            return _Wish.REQUIRED if pattern[position] is None else _Wish.FIXED
+            return _Priority.REQUIRED if pattern[position] is None else _Priority.FIXED
         if len(declared := port.shape or ()) == len(shapes[port]) and declared[position] is None:
-            return _Wish.DECLARED
-        return _Wish.FIXED if position == 1 else _Wish.OPTIONAL
+            return _Priority.DECLARED
+        return _Priority.FIXED if position == 1 else _Priority.OPTIONAL
 
     axes = (
-        _InputAxis(port, position, port.size_name(position), size, wish(port, position))
+        _InputAxis(port, position, port.size_name(position), size, priority(port, position))
         for port, shape in shapes.items()
         for position, size in enumerate(shape)
     )
-    return sorted(axes, key=lambda axis: (axis.wish, axis.position))
+    return sorted(axes, key=lambda axis: (axis.priority, axis.position))
 
 
 def _placeholders(specs: Signature) -> dict[Port, Symbol]:
@@ -176,7 +180,9 @@ class _Search(Generic[_Result]):
             self._axes = [_renamed(a, freed[a.port].shape[a.position]) for a in self._axes]
 
     def result(self) -> _Result:
-        names = dict.fromkeys(axis.name for axis in self._axes if axis.wish is not _Wish.FIXED)
+        names = dict.fromkeys(
+            axis.name for axis in self._axes if axis.priority is not _Priority.FIXED
+        )
         result, tied = self._attempt(self._greatest([], list(names)))
         self._refuse_if_required(
             tied, "the graph does not take it at twice or three times the size"
@@ -197,7 +203,7 @@ class _Search(Generic[_Result]):
 
     def _refuse_if_required(self, names: Collection[str], reason: str) -> None:
         for axis in self._axes:
-            if axis.name in names and axis.wish is _Wish.REQUIRED:
+            if axis.name in names and axis.priority is _Priority.REQUIRED:
                 raise cannot_be_free(axis.port, axis.position, axis.size, reason) from None
 
     def _attempt(self, names: Collection[str]) -> tuple[_Result, set[str]]:
@@ -244,7 +250,7 @@ class _Search(Generic[_Result]):
 
 def _renamed(axis: _InputAxis, size: int) -> _InputAxis:
     if is_static([size]):
-        return axis._replace(wish=_Wish.FIXED, name="")
+        return axis._replace(priority=_Priority.FIXED, name="")
     (name,) = names_in([size])
     return axis._replace(name=name)
 
