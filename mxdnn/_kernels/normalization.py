@@ -7,14 +7,13 @@ from .._native.routines import NormalizeRoutine
 from .._ops.arguments import all_but
 from .._ops.batch_norm import BatchNorm, BatchNormTraining
 from .._ops.instance_norm import InstanceNorm
-from .._ops.reduce import Reduce
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .elementwise import binary
 from .epilogue import NO_EPILOGUE, Epilogue
 from .onednn.eltwise import eltwise
 from .onednn.normalization import require_at_most_relu
-from .reduce import reduce
+from .reduce import moments
 from .registry import FALLBACK, PREFERRED, kernel
 
 
@@ -38,7 +37,7 @@ def batch_norm_training(
     plan: Builder, op: BatchNormTraining, x: Value, gamma: Value, beta: Value, *stored: Value
 ) -> tuple[Value, ...]:
     others = all_but(op.norm.axis % x.ndim, x.ndim)
-    mean, var = (plan.reshape(v, (v.size,)) for v in _moments(plan, x, others))
+    mean, var = (plan.reshape(v, (v.size,)) for v in moments(plan, x, others))
     return plan.lower(op.norm, x, gamma, beta, mean, var), mean, var
 
 
@@ -46,18 +45,10 @@ def batch_norm_training(
 def instance_norm(plan: Builder, op: InstanceNorm, x: Value, *vectors: Value) -> Value:
     channels = (1, x.shape[1]) + (1,) * (x.ndim - 2)
     gamma, beta = (plan.reshape(vector, channels) for vector in vectors)
-    mean, var = _moments(plan, x, tuple(range(2, x.ndim)))
+    mean, var = moments(plan, x, tuple(range(2, x.ndim)))
     scale = _over_deviation(plan, gamma, var, op.eps)
     scaled = binary(plan, "multiply", binary(plan, "subtract", x, mean), scale)
     return binary(plan, "add", scaled, beta)
-
-
-def _moments(plan: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
-    """The mean and the biased variance, with `axes` kept as axes of one."""
-    average = Reduce("mean", axes, keepdims=True)
-    mean = reduce(plan, average, x)
-    centred = binary(plan, "subtract", x, mean)
-    return mean, reduce(plan, average, binary(plan, "multiply", centred, centred))
 
 
 def _over_deviation(plan: Builder, gamma: Value, var: Value, eps: float) -> Value:

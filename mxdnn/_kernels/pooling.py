@@ -5,14 +5,14 @@ import math
 
 import numpy as np
 
-from .._ir.op import FLOAT32
+from .._ir.op import FLOAT32, Shape
 from .._native.errors import Declined
 from .._native.index_map import padded
 from .._native.layout import channels_last, packed
 from .._native.routines import MaxPoolRoutine
 from .._ops.pooling import Pooling
 from .._ops.reduce import Reduce
-from .._ops.window import Axis
+from .._ops.window import Axes, Axis
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .borders import Factors, sampled, scaled
@@ -34,10 +34,21 @@ def whole_channels(plan: Builder, op: Pooling, x: Value) -> Value:
 @kernel(Pooling, supports=is_maximum_of_floats)
 def maximum(plan: Builder, op: Pooling, x: Value) -> Value:
     _, axes, _ = native_form(op, x.shape)
+    shape, kernels = op.geometry(x.shape)[1], [axis.kernel for axis in axes]
+    # Where large windows overlap, one axis at a time reads far fewer cells.
+    if math.prod(kernels) <= 2 * sum(kernels) * math.prod(axis.stride for axis in axes):
+        return _max_pool(plan, x, axes, shape)
+    for at, axis in enumerate(axes, 2):
+        alone = tuple(axis if n == at else Axis(1) for n in range(2, x.ndim))
+        x = _max_pool(plan, x, alone, shape[: at + 1] + x.shape[at + 1 :])
+    return x
+
+
+def _max_pool(plan: Builder, x: Value, axes: Axes, pooled: Shape) -> Value:
     blocks = x.desc.blocks if [axis for axis, _ in x.desc.blocks] == [1] else ()
     source, target = (
         packed(shape, x.dtype, None, blocks) if blocks else channels_last(shape, x.dtype)
-        for shape in (x.shape, op.geometry(x.shape)[1])
+        for shape in (x.shape, pooled)
     )
     channels = blocks[0][1] if blocks else x.shape[1]
     y = plan.new(target)

@@ -1,4 +1,4 @@
-"""Sums, means and extremes along any axes, accurate at any length."""
+"""Sums, means, variances and extremes along any axes, accurate at any length."""
 
 import itertools
 import math
@@ -19,30 +19,45 @@ _LONGEST_RUN, _LONGEST_COLUMN = 8192, 256
 @kernel(Reduce)
 def reduce(plan: Builder, op: Reduce, x: Value) -> Value:
     """The reduced axes are kept, as axes of one."""
-    reduced, kept_shape = op.reduced(x.shape), op.kept_shape(x.shape)
+    return _along_axes(plan, op.kind, op.reduced(x.shape), x)
+
+
+def moments(plan: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
+    """The mean and the biased variance of several values, with `axes` kept as axes of one."""
+    mean = _along_axes(plan, "mean", axes, x)
+    return mean, _along_axes(plan, "mean", axes, x, mean)
+
+
+def _along_axes(
+    plan: Builder, kind: str, axes: tuple[int, ...], x: Value, mean: Value | None = None
+) -> Value:
+    """With `mean`, it reduces the squared distances from that."""
     x = plan.dense(plan.unblocked(x))
-    order = x.desc.order
+    order, shape, outer = x.desc.order, list(x.shape), 1
     # In memory the axes form runs, by turns reduced and kept.
-    long_axes = [axis for axis in order if x.shape[axis] > 1]
-    runs = [
-        (is_reduced, math.prod(x.shape[axis] for axis in run))
-        for is_reduced, run in itertools.groupby(long_axes, reduced.__contains__)
-    ]
-    outer, y = 1, x
-    for is_reduced, length in runs:
-        if is_reduced:
-            y = _along_middle(plan, op.kind, alias(y, (outer, length, y.size // outer // length)))
-        else:
+    long_axes = [axis for axis in order if shape[axis] > 1]
+    for is_reduced, group in itertools.groupby(long_axes, axes.__contains__):
+        run = list(group)
+        length = math.prod(shape[axis] for axis in run)
+        if not is_reduced:
             outer *= length
-    return y._replace(desc=packed(kept_shape, FLOAT32, order))
+            continue
+        shape = [1 if axis in run else size for axis, size in enumerate(shape)]
+        desc = packed(tuple(shape), FLOAT32, order)
+        means = [] if mean is None else [plan.convert(plan.broadcast(mean, desc.shape), desc)]
+        rows = alias(x, (outer, length, x.size // outer // length))
+        x, mean = _along_middle(plan, kind, rows, *means), None
+    return x._replace(desc=packed(tuple(shape), FLOAT32, order))
 
 
-def _along_middle(plan: Builder, kind: str, x: Value) -> Value:
+def _along_middle(plan: Builder, kind: str, x: Value, *means: Value) -> Value:
     outer, length, inner = x.shape
     segment = _LONGEST_RUN if inner == 1 else _LONGEST_COLUMN
     kind, scale = ("sum", 1 / length) if kind == "mean" else (kind, 1)
     while (length := x.shape[1]) > 1:
         y = plan.new(packed((outer, -(-length // segment), inner), FLOAT32))
-        plan.add(ReduceRoutine(kind, (outer, length, inner), segment, scale), [x], [y])
-        x, scale = y, 1
+        rows = outer, length, inner
+        routine = ReduceRoutine("variance" if means else kind, rows, segment, scale)
+        plan.add(routine, [x, *means], [y])
+        x, scale, means = y, 1, ()
     return x

@@ -146,7 +146,7 @@ cdef extern from "kernels/resample/resample.h" nogil:
 
 cdef extern from "kernels/reduce/reduce.h" nogil:
     enum:
-        MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN
+        MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN, MX_REDUCE_VARIANCE
 
     ctypedef struct mx_reduce:
         int kind

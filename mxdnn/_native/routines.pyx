@@ -19,6 +19,7 @@ from .post_ops import RELU, KernelEpilogue
 
 cdef dict REDUCE_KINDS = {
     "sum": csrc.MX_REDUCE_SUM, "max": csrc.MX_REDUCE_MAX, "min": csrc.MX_REDUCE_MIN,
+    "variance": csrc.MX_REDUCE_VARIANCE,
 }
 cdef dict ELEMENTWISE_KINDS = {
     "copy": csrc.MX_ELEMENTWISE_COPY,

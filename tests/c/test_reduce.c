@@ -32,6 +32,24 @@ static void compare(int64_t length, int64_t inner) {
     free(source), free(target);
 }
 
+TEST(variances_about_each_columns_own_mean) {
+    for (int trial = 0; trial < 200; trial++) {
+        const int64_t length = random_int(1, 130), inner = trial % 3 ? random_int(2, 37) : 1;
+        mx_reduce reduce = {MX_REDUCE_VARIANCE, 0.5f, 2, length, inner, length};
+        float *source = random_floats(2 * length * inner), *means = random_floats(2 * inner);
+        float *target = random_floats(2 * inner);
+        mx_reduce_routine(&reduce, (char *[]){(char *)source, (char *)means, (char *)target}, 2);
+        for (int64_t i = 0; i < 2 * inner; i++) {
+            const float *column = source + i / inner * length * inner + i % inner;
+            float sum = 0;
+            for (int64_t row = 0; row < length; row++)
+                sum += (column[row * inner] - means[i]) * (column[row * inner] - means[i]);
+            CHECK(same_float(target[i], sum / 2));
+        }
+        free(source), free(means), free(target);
+    }
+}
+
 TEST(rows_of_every_length) {
     for (int trial = 0; trial < 400; trial++) compare(1 + trial % 130, 1);
 }

@@ -53,6 +53,9 @@ def test_extremes_of_pairs_and_of_axes(rng, name, shape, layout):
         assert_array_equal(getattr(mxdnn, name[:3])(array, axis), numpys.reduce(x, axis))
 
 
+WINDOWS = (2, 2, 0, 1), (3, 2, 1, 1), (5, 1, 2, 1), (2, 1, 1, 2), (17, 2, 8, 1)
+
+
 def max_pool(x, kernel, stride, pad, dilate=1):
     spatial = tuple(range(2, x.ndim))
     padded = np.pad(x, [(0, 0)] * 2 + [(pad, pad)] * len(spatial), constant_values=-np.inf)
@@ -68,7 +71,7 @@ def test_max_pooling(rng, dtype, shape, layout):
     dtype = pytest.importorskip("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype
     stored = odd_values(rng, shape).astype(dtype)
     x, array = stored.astype(np.float32), mxdnn.array(stored, layout=layout)
-    for kernel, stride, pad, dilate in (2, 2, 0, 1), (3, 2, 1, 1), (5, 1, 2, 1), (2, 1, 1, 2):
+    for kernel, stride, pad, dilate in WINDOWS:
         y = mxdnn.pooling(array, kernel=kernel, stride=stride, pad=pad, dilate=dilate)
         assert_array_equal(y.astype("f"), max_pool(x, kernel, stride, pad, dilate))
     y = mxdnn.pooling(array, global_pool=True)

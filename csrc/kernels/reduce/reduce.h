@@ -1,11 +1,13 @@
-/* Sums, maxima and minima along the middle axis of (outer, length, inner) floats.
+/* Sums, maxima, minima and variances along the middle axis of (outer, length, inner) floats.
  * oneDNN has a fast kernel for the last axis only, and it drops NaN. */
 #ifndef MX_REDUCE_H
 #define MX_REDUCE_H
 
 #include <stdint.h>
 
-typedef enum { MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN } mx_reduce_kind;
+/* A variance is a sum of squared distances from (outer, inner) means, which are the operand between
+ * the source and the target. */
+typedef enum { MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN, MX_REDUCE_VARIANCE } mx_reduce_kind;
 
 /* Each `segment` positions give one result, so the target is (outer,
  * ceil(length / segment), inner). Reducing in rounds of short segments keeps
@@ -16,6 +18,6 @@ typedef struct {
     int64_t outer, length, inner, segment;
 } mx_reduce;
 
-int mx_reduce_routine(const void *reduce, char *const *source_and_target, int threads);
+int mx_reduce_routine(const void *reduce, char *const *operands, int threads);
 
 #endif
