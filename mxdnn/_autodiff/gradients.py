@@ -65,7 +65,7 @@ def _pull(node: Node, results: list[Symbol], dys: list[Symbol]) -> Sequence[Symb
 def _pull_through(graph: Graph, inputs: Sequence[Symbol], dys: list[Symbol]) -> list[Symbol]:
     seeds = [placeholder(spec_of(dy)) for dy in dys]
     given = dict(zip((*graph.inputs, *seeds), (*inputs, *dys)))
-    return rewrite(gradients(graph.outputs, seeds, graph.inputs), given=given)
+    return rewrite(gradients(graph.outputs, seeds, graph.inputs), replaced=given)
 
 
 def filled(like: Symbol, value: float) -> Symbol:

@@ -10,6 +10,8 @@ import functools
 import itertools
 import math
 import operator
+import os
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -66,6 +68,10 @@ Monomial: TypeAlias = tuple[Atom, ...]
 Terms: TypeAlias = dict[Monomial, int]
 
 _atoms: WeakValueDictionary[object, Atom] = WeakValueDictionary()
+_interning = threading.RLock()
+os.register_at_fork(
+    before=_interning.acquire, after_in_parent=_interning.release, after_in_child=_interning.release
+)
 
 
 def _refuse(size: "Dim") -> int:
@@ -253,8 +259,9 @@ def opaque(
         return within[0]
     if not isinstance(function, str) and is_static(operands):
         return function(*operands)
-    if (atom := _atoms.get((function, operands))) is None:
-        atom = _atoms[function, operands] = Atom(function, operands, within)
+    with _interning:
+        if (atom := _atoms.get((function, operands))) is None:
+            atom = _atoms[function, operands] = Atom(function, operands, within)
     return Dim({(atom,): 1})
 
 

@@ -127,15 +127,15 @@ class Rules:
 
     def __call__(self, outputs: Sequence[Symbol], inputs: Sequence[Symbol] = ()) -> list[Symbol]:
         """With `inputs`, it looks no further back than those."""
-        given = {x: x for x in inputs}
-        matcher = _Matcher(outputs, given)
+        leaves = {x: x for x in inputs}
+        matcher = _Matcher(outputs, leaves)
 
         def visit(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
             matcher.follow(node, inputs)
             rules = node.op and len(node.specs or ()) == 1 and self._candidates(node.op, inputs)
             return matcher.replace(node, inputs, rules) if rules else None
 
-        return rewrite(outputs, visit, given=given)
+        return rewrite(outputs, visit, replaced=leaves)
 
     def _candidates(self, op: Op, inputs: list[Symbol]) -> list[Rule]:
         """The rules are indexed by the operators of a node and of its first inputs."""

@@ -54,24 +54,26 @@ def rewrite(
     outputs: Sequence[Symbol],
     rule: Visitor = lambda node, inputs: None,
     names: Mapping[Node, str] | None = None,
-    given: Mapping[Symbol, Symbol] | None = None,
+    replaced: Mapping[Symbol, Symbol] | None = None,
 ) -> list[Symbol]:
     """Rebuilds every operator's node from the first that changes, so that their order survives.
 
-    `given` replaces some values, and so cuts off what leads to them.
+    `replaced` has stand-ins for some values, and so cuts off what leads to them.
     """
     rebuilt: dict[Node, Sequence[Symbol]] = {}
-    given, has_changed = given or {}, False
-    cuts = {x._node for x in given}
+    replaced, has_changed = replaced or {}, False
+    cuts = {x._node for x in replaced}
 
     def current(symbol: Symbol) -> Symbol:
-        if symbol._node in cuts and symbol in given:
-            return given[symbol]
+        if symbol._node in cuts and symbol in replaced:
+            return replaced[symbol]
         results = rebuilt.get(symbol._node)
         return symbol if results is None else results[symbol._output or 0]
 
     with named(None) as rename:
-        for node in ordered(outputs, (lambda x: x._node in cuts and x in given) if cuts else None):
+        for node in ordered(
+            outputs, (lambda x: x._node in cuts and x in replaced) if cuts else None
+        ):
             inputs = list(map(current, node.inputs))
             rename(name := names.get(node) if names else node.name)
             start = next_serial()

@@ -38,7 +38,7 @@ def _lie_in_words(op: Concat, *arrays: Value) -> bool:
         return False
     layout = preferred(parts).desc
     runs = (part.shape[layout.order[-1]] * dtype.itemsize | part.offset for part in parts)
-    is_placed = not layout.is_blocked and not any(part.block.is_given for part in parts)
+    is_placed = not layout.is_blocked and not any(part.block.is_input for part in parts)
     return is_placed and all(nbytes % FLOAT32.itemsize == 0 for nbytes in runs)
 
 

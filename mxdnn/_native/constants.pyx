@@ -63,6 +63,6 @@ cdef tuple extract(Block block, list steps, dict writers):
         for value in (*step.reads.values(), *step.writes.values()):
             structure += numbers.setdefault(value.block, len(numbers)), value.offset, value.desc
     # The result is kept with the first source, in room that follows that source's size.
-    sources = [each for each in numbers if (<Block>each).is_given]
+    sources = [each for each in numbers if (<Block>each).is_input]
     sources.sort(key=by_size, reverse=True)
     return block, needed, sources, recipes.setdefault(tuple(structure), Recipe())

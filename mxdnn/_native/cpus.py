@@ -1,6 +1,7 @@
-"""What the environment says of threads: how many to use, and how large their stacks are."""
+"""What the environment allows: how many threads, with how large stacks, and how much memory."""
 
 import math
+import os
 import re
 import resource
 from collections.abc import Iterator, Mapping
@@ -33,14 +34,30 @@ def stack_bytes(environ: Mapping[str, str]) -> int:
     return max(sizes)
 
 
-def _quotas(root: Path) -> Iterator[int]:
+def memory_bytes(root: Path = Path("/")) -> int:
+    """The machine's memory, or the tightest cgroup limit."""
+    limits = [
+        _read(path)
+        for unified, legacy in _cgroups(root, "memory")
+        for path in (unified / "memory.max", legacy / "memory.limit_in_bytes")
+    ]
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([physical, *(int(limit) for limit in limits if limit.isdecimal())])
+
+
+def _cgroups(root: Path, controller: str) -> Iterator[tuple[Path, Path]]:
+    """The folders, in versions 2 and 1, of this process's group and of those above it."""
     groups = {"/"}
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             groups.update(map(str, [Path(group), *Path(group).parents]))
     for group in groups:
-        unified, legacy = root / f"sys/fs/cgroup{group}", root / f"sys/fs/cgroup/cpu{group}"
+        yield root / f"sys/fs/cgroup{group}", root / f"sys/fs/cgroup/{controller}{group}"
+
+
+def _quotas(root: Path) -> Iterator[int]:
+    for unified, legacy in _cgroups(root, "cpu"):
         for limit in (
             _read(unified / "cpu.max").split(),
             [_read(legacy / "cpu.cfs_quota_us"), _read(legacy / "cpu.cfs_period_us")],

@@ -13,7 +13,7 @@ def signature(values, dict numbers):
     for value in values:
         block = value.block
         number = numbers.setdefault(block, len(numbers))
-        traits += number, block.nbytes, block.is_constant, block.is_given, value.offset, value.desc
+        traits += number, block.nbytes, block.is_constant, block.is_input, value.offset, value.desc
     return tuple(traits)
 
 

@@ -20,6 +20,7 @@ from weakref import ref
 
 from . import context
 from .buffer import footprints
+from .cpus import memory_bytes
 from .temporaries import call_with_pool
 
 cdef extern from *:
@@ -37,7 +38,7 @@ cdef size_t ARENA_WORTH_KEEPING = 16 << 10  # the pool costs as much as a kernel
 
 cdef size_t OPERAND_BYTES = 1 << 10  # mostly oneDNN's memory object
 
-MEMORY_LIMIT = 2 << 30  # for the footprints of all plans
+MEMORY_LIMIT = min(2 << 30, memory_bytes() // 4)  # for the footprints of all plans
 cdef Py_ssize_t ALWAYS_KEPT = 32  # entries of a cache, whatever they hold
 cdef size_t footprints_kept = 0  # when plans were last dropped for their memory
 

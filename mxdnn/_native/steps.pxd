@@ -9,7 +9,7 @@ from .layout cimport Desc
 cdef class Block:
     cdef readonly object nbytes
     cdef public bint is_constant
-    cdef readonly bint is_given
+    cdef readonly bint is_input
 
 
 @cython.final

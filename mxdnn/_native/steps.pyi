@@ -10,8 +10,8 @@ Spec: type[op.Spec]
 class Block:
     nbytes: int
     is_constant: bool
-    is_given: bool
-    def __init__(self, nbytes: int, is_constant: bool = False, is_given: bool = False) -> None: ...
+    is_input: bool
+    def __init__(self, nbytes: int, is_constant: bool = False, is_input: bool = False) -> None: ...
 
 @final
 class Value:

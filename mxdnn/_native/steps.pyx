@@ -14,11 +14,11 @@ cdef class Block:
     """A stretch of memory. Every step that writes it comes before any that only reads it.
 
     It `is_constant` if its contents follow from weights alone, so that they can be kept between
-    calls, and `is_given` if the caller supplies it.
+    calls, and `is_input` if the caller supplies it.
     """
 
-    def __init__(self, nbytes, bint is_constant=False, bint is_given=False):
-        self.nbytes, self.is_constant, self.is_given = nbytes, is_constant, is_given
+    def __init__(self, nbytes, bint is_constant=False, bint is_input=False):
+        self.nbytes, self.is_constant, self.is_input = nbytes, is_constant, is_input
 
 
 @cython.final

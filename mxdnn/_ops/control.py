@@ -71,7 +71,7 @@ def if_else(
         if isinstance(outputs, Error):
             empty = tuple(Spec((0,) * spec.ndim, spec.dtype) for spec in results)
             outputs = trace(Fail(str(outputs), empty), [])
-        return Graph(tuple(inputs.values()), tuple(rewrite(outputs, given=inputs)))
+        return Graph(tuple(inputs.values()), tuple(rewrite(outputs, replaced=inputs)))
 
     return trace(If(tuple(map(subgraph, branches)), results), [condition, *inputs])
 

@@ -87,7 +87,7 @@ def _capturing(subgraph: Graph, operands: Sequence[Symbol]) -> Graph:
     inputs = {x: placeholder(x._known_spec, x._node.name) for x in subgraph.inputs}
     for inner, outer in zip(reversed(inputs.values()), reversed(operands)):
         inner._node.origin = Origin((id_of(outer),))
-    return Graph(tuple(inputs.values()), tuple(rewrite(subgraph.outputs, given=inputs)))
+    return Graph(tuple(inputs.values()), tuple(rewrite(subgraph.outputs, replaced=inputs)))
 
 
 def _ids(nodes: Sequence[Node], scope: str) -> dict[Symbol, str]:

@@ -76,7 +76,7 @@ class Builder(Emitter):
         return plan
 
     def input(self, desc: Desc, *, is_constant: bool = False) -> Value:
-        self._inputs.append(Value(Block(desc.nbytes, is_constant, is_given=True), 0, desc))
+        self._inputs.append(Value(Block(desc.nbytes, is_constant, is_input=True), 0, desc))
         return self._inputs[-1]
 
     def lower(self, op: Op, *inputs: Value, **options: Any) -> Any:
@@ -216,7 +216,7 @@ class Builder(Emitter):
         outputs: dict[Block, Value] = {}
         for position, value in enumerate(results):
             desc = out if position == 0 and out is not None else dense_desc(value)
-            borrowed = value.block.is_given or value.is_constant or value.block in outputs
+            borrowed = value.block.is_input or value.is_constant or value.block in outputs
             adds = accumulate and position == 0
             if adds or borrowed or desc != value.desc or not value.fills_block:
                 target = Value(Block(desc.nbytes), 0, desc)

@@ -122,7 +122,7 @@ def _lower_tile(
 ) -> _TileProgram:
     """Takes the tile's steps out of `plan`, but for the constant ones, which it folds as ever."""
     descs = [region.of(source.desc)[0] for region, source in zip(tile.sources, stored)]
-    sources = [Value(Block(desc.nbytes, is_given=True), 0, desc) for desc in descs]
+    sources = [Value(Block(desc.nbytes, is_input=True), 0, desc) for desc in descs]
     first = len(plan.steps)
     with plan.in_a_tile():
         dequantized = [

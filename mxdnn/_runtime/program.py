@@ -84,7 +84,7 @@ class Program:
             )
             for leaf in (*leaves, *state)
         }
-        outputs = rewrite([*graph.outputs, *changes.values()], given=inputs)
+        outputs = rewrite([*graph.outputs, *changes.values()], replaced=inputs)
         graph = optimize(Graph(tuple(inputs.values()), tuple(outputs)), lower_precision)
         self._specs = [x._known_spec for x in graph.inputs]
         is_dynamic = any(isinstance(node.op, Dynamic) for node in graph.nodes)

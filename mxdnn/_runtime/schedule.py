@@ -26,16 +26,17 @@ class Schedule:
         self._parts = [
             _Planned(part) if isinstance(part, Stage) else _Cut(part) for part in _parts(graph)
         ]
+        self._last_reader = {x: part for part in self._parts for x in part.inputs}
 
     def run(self, sizes: Sizes, arrays: list[Any]) -> list[Any]:
         """`sizes` are those that the graph's inputs, or the graph around it, have revealed."""
         values, sizes = dict(zip(self._graph.inputs, arrays)), dict(sizes)
-        for position, part in enumerate(self._parts, 1):
+        for part in self._parts:
             results = part.run(sizes, [values[x] for x in part.inputs])
-            needed = {x for later in self._parts[position:] for x in later.inputs}
-            values = {
-                x: a for x, a in (*values.items(), *zip(part.outputs, results)) if x in needed
-            }
+            values.update(zip(part.outputs, results))
+            for x in (*part.inputs, *part.outputs):
+                if self._last_reader.get(x, part) is part:
+                    values.pop(x, None)
         return results
 
 

@@ -71,7 +71,7 @@ def test_the_oldest_dialect_with_notes():
     np.testing.assert_allclose(model(np.ones((2, 200))), np.full((2, 10), 0.1), rtol=1e-6)
 
 
-def test_warns_of_old_pooling_unless_the_convention_is_given(tmp_path):
+def test_warns_of_old_pooling_unless_the_convention_is_input(tmp_path):
     with pytest.warns(UserWarning, match="legacy-symbol.json may predate") as caught:
         mxdnn.load(symbol_of("made-legacy"))
     assert caught[0].filename == __file__

@@ -58,3 +58,17 @@ def test_omp_num_threads_overrides_quota_and_cpus(tmp_path):
 @pytest.mark.parametrize("limits", [{"cpu.max": "200000 100000"}, legacy("", 200000)])
 def test_a_small_container_on_a_large_host(tmp_path, limits):
     assert cpus.default_threads({}, 64, make_root(tmp_path, "4:cpu:/\n0::/", limits)) == 2
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": 5_000_000}),
+        (
+            "4:memory:/a",
+            {"memory/memory.limit_in_bytes": 2**63, "memory/a/memory.limit_in_bytes": 5_000_000},
+        ),
+    ],
+)
+def test_the_tightest_memory_limit_counts(tmp_path, membership, limits):
+    assert cpus.memory_bytes(make_root(tmp_path, membership, limits)) == 5_000_000

@@ -31,7 +31,7 @@ def convolve_at_many_widths():
 
 
 @unsanitized
-def test_memory_levels_off_over_3000_widths_and_is_given_back(alone):
+def test_memory_levels_off_over_3000_widths_and_is_input_back(alone):
     alone(convolve_at_many_widths)
 
 
