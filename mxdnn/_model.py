@@ -1,5 +1,6 @@
 """Models: what `compile`, `load` and `quantize` return."""
 
+import copy
 import copyreg
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -164,7 +165,9 @@ def quantize(model: Model, batches: Iterable[Any], *, exclude: Iterable[str] = (
         raise ParameterError(f"quantize: exclude={exclude!r}, expected a list of layers' names")
     names = [exclude] if isinstance(exclude, str) else list(exclude)
     calibration, signatures = calibrate(model._network, batches, names)
-    result = Model(model._network, "int8", calibration)
+    network = copy.copy(model._network)  # with the same parameters
+    network.metadata = dict(network.metadata)
+    result = Model(network, "int8", calibration)
     result._runner.signatures = signatures  # so that `save` need not guess a shape
     return result
 

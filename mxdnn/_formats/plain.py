@@ -46,7 +46,7 @@ def _plain(value: Any) -> Any:
         names = [entry.name for entry in fields(value)] if is_dataclass(value) else value._fields
         return {"": kind, **{name: _plain(getattr(value, name)) for name in names}}
     if isinstance(value, Op):
-        raise UnsupportedError(f"a graph that holds a {value.name} cannot be pickled")
+        raise UnsupportedError(f"a graph with the operator {value.name!r} cannot be pickled")
     return tuple(map(_plain, value)) if isinstance(value, tuple) else value
 
 

@@ -94,6 +94,11 @@ def estimate(size: int) -> int:
     return evaluate(size, {name: example.get(name, 1) for name in size.names})
 
 
+def awaits_running(size: Dim) -> bool:
+    """Whether it needs a size that no input has, so that no assumption about it can be checked."""
+    return not size.names <= (_current.get() or Guards()).example.keys()
+
+
 def provably(condition: object) -> bool:
     """Whether it holds at every size. This takes nothing for granted."""
     return not isinstance(condition, Dim) and bool(condition)

@@ -52,7 +52,8 @@ def _is_layer_norm(mean: Node, variance: Node, eps: float) -> bool:
 
 
 def _spans(vector: Symbol, x: Symbol, axis: int) -> bool:
-    return vector.shape[axis:] == x.shape[axis:] and set(vector.shape[:axis]) <= {1}
+    has_sizes = vector.shape[axis:] == x.shape[axis:] and set(vector.shape[:axis]) <= {1}
+    return has_sizes and vector.ndim <= x.ndim
 
 
 def _layer_norm(x: Symbol, mean: Node, eps: float) -> Tensor:

@@ -4,6 +4,7 @@ That node was the first of those that were fused into the one that gave the valu
 pickle has tells which were, whatever is fused now.
 """
 
+import re
 from collections.abc import Collection
 
 from .._ir.composite import Composite
@@ -22,7 +23,10 @@ def name_among(names: Collection[str], x: Symbol) -> str | None:
     operands = {_imported(operand._node) for operand in x._node.inputs}
     last = Symbol(_imported(x._node))
     for node in reversed(ordered([last], until=lambda y: y._node in operands)):
-        name = _last_part(node, names) if isinstance(node.op, Composite) else str(node.name)
+        # An importer may spell a file's node out in more or fewer nodes than it did.
+        is_respelled = node.name not in names and not (x._node.op and x._node.op.weights)
+        is_whole = is_respelled or isinstance(node.op, Composite)
+        name = _last_part(str(node.name), names) if is_whole else str(node.name)
         name = f"{name}:{x._output}" if x._output else name
         if name in names and (node.op or node is last._node):
             return name
@@ -38,8 +42,9 @@ def _imported(node: Node) -> Node:
     return node.origin.node if node.origin and node.origin.node else node
 
 
-def _last_part(composite: Node, names: Collection[str]) -> str:
-    """A composite was several nodes: "norm", "norm#1", and so on."""
-    stems = (name.rpartition("#") for name in names)
-    numbers = [int(n) for stem, _, n in stems if stem == composite.name and n.isdecimal()]
-    return f"{composite.name}#{max(numbers)}" if numbers else str(composite.name)
+def _last_part(name: str, names: Collection[str]) -> str:
+    """Of the nodes that one of a file became: "norm", "norm#1", and so on."""
+    stem = re.sub(r"#\d+$", "", name)
+    parts = (each.rpartition("#") for each in names)
+    numbers = [int(number) for start, _, number in parts if start == stem and number.isdecimal()]
+    return f"{stem}#{max(numbers)}" if numbers else name

@@ -67,8 +67,9 @@ def test_metadata_is_kept_and_may_be_added_to(tmp_path, normal):
     proto = build("(float[n, 4] x) => (float[n, 2] y) { y = MatMul(x, w) }", w=normal(4, 2))
     onnx.helper.set_model_props(proto, {"labels": "cat\ndog"})
     onnx.save(proto, path := tmp_path / "model.onnx")
-    model = mxdnn.quantize(mxdnn.load(path), [normal(8, 4)])
+    model = mxdnn.quantize(source := mxdnn.load(path), [normal(8, 4)])
     model.metadata["note"] = "int8"
+    assert "note" not in source.metadata
     pickle.loads(pickle.dumps(model)).save(path)
     assert mxdnn.load(path).metadata == {"labels": "cat\ndog", "note": "int8"}
     model.metadata["count"] = 3

@@ -150,6 +150,15 @@ def test_layers_run_on_a_size_that_non_zero_reveals(tmp_path, normal):
         assert_saves(path, x)
 
 
+def test_a_count_of_zero_copies_the_size_in_a_reshape(tmp_path):
+    graph = """(float[n] x) => (float[a, b] y) {
+        r = Relu(x)  found = NonZero(r)  count = Shape<start = 1>(found)
+        sizes = Concat<axis = 0>(count, rest)  y = Reshape(x, sizes) }"""
+    inputs = np.float32([1, 2, -3, -4]), np.float32([-1, -2, -3, -4])
+    assert_matches_runtime(path := write(tmp_path, graph, rest=[-1]), *inputs)
+    assert_saves(path, *inputs)
+
+
 def test_an_if_on_sizes_is_saved_as_an_if(tmp_path, normal):
     choice = branches("out = Slice(x, two, far)", "out = Concat<axis = 0>(x, x)")
     graph = f"""(float[n] x) => (float[m] y) {{

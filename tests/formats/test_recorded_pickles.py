@@ -50,8 +50,8 @@ def as_planned(layer):
 
 
 def test_no_recording_is_lost():
-    assert sum(recording.name.startswith("models-1/") for recording in RECORDINGS) == 46
-    assert sum(recording.name.startswith("models-2/") for recording in RECORDINGS) == 46
+    assert sum(recording.name.startswith("models-1/") for recording in RECORDINGS) == 47
+    assert sum(recording.name.startswith("models-2/") for recording in RECORDINGS) == 47
 
 
 @opened_and_copied

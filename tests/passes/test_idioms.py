@@ -95,6 +95,7 @@ def test_a_lookalike_is_left_alone(function, normal):
 
 def test_only_vectors_over_the_same_axes_join_a_layer_norm():
     assert simplified(lambda x: norm(x) * np.ones((4, 1), "f")) == ["layer_norm", "multiply"]
+    assert simplified(lambda x: norm(x) * GAMMA[None, None, None]) == ["layer_norm", "multiply"]
     assert simplified(lambda x: norm(x) * x) == ["layer_norm", "multiply"]
     assert simplified(lambda x: norm(x) * GAMMA + x) == ["layer_norm", "add"]
 

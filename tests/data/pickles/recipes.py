@@ -683,6 +683,14 @@ def int8_onnx_if(folder):
 
 
 @recipe
+def int8_onnx_spelled_out(folder):
+    """A layer reads the result of a node that the importer makes several of."""
+    text = """net (float[n, 3, h, w] x) => (float[n, 2, ?, ?] y) {
+        a = Conv(x, w1)  b = LpNormalization<axis = 1>(a)  y = Conv(b, w2) }"""
+    return quantised(mxdnn.load(onnx_file(folder, text, w1=FILTERS, w2=weight("last", 2, 4, 1, 1))))
+
+
+@recipe
 def int8_mxnet(folder):
     return quantised(residual_checkpoint(folder), exclude=["conv4_output"])
 

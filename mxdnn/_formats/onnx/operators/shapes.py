@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...._ir.dim import Dim, is_static, maximum, unequal
+from ...._ir.dim import Dim, is_static, maximum, unequal, where
 from ...._ir.dispatch import apply
-from ...._ir.guards import mismatch, violated
+from ...._ir.guards import awaits_running, mismatch, violated
 from ...._ir.op import Data, DType, Tensor
 from ...._ir.symbol import Symbol, trace
 from ...._native import indexing
@@ -98,11 +98,18 @@ def _write_broadcast(graph: GraphBuilder, op: Broadcast, x: ValueInfo) -> str:
 
 @imports("Reshape", sizes="shape")
 def _reshape(x: Symbol, shape: Data, *, allowzero: int = 0) -> Tensor:
-    sizes = per_axis("shape", shape)
-    for axis, size in enumerate(sizes):
-        if isinstance(size, Dim) and x.shape[axis : axis + 1] != (size,):
-            violated(size < (0 if allowzero else 1))  # or it would be a code, and not a size
-    return x.reshape([x.shape[a] if n == 0 and not allowzero else n for a, n in enumerate(sizes)])
+    def resolved(axis: int, size: int) -> int:
+        """0 stands for the input's size, and -1 for the rest."""
+        if not isinstance(size, Dim):
+            return x.shape[axis] if size == 0 and not allowzero else size
+        if x.shape[axis : axis + 1] == (size,):
+            return size
+        if not allowzero and axis < x.ndim and awaits_running(size):
+            return where(unequal(size, 0), size, x.shape[axis])
+        violated(size < (0 if allowzero else 1))
+        return size
+
+    return x.reshape([resolved(*each) for each in enumerate(per_axis("shape", shape))])
 
 
 @imports("Flatten")
