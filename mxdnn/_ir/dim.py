@@ -13,6 +13,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -363,6 +364,8 @@ class Scale:
 def evaluate(size: int, sizes: Sizes, known: dict[Atom, int] | None = None) -> int:
     """The size's value. `known` keeps the atoms' values for further calls with the same `sizes`."""
     known = {} if known is None else known
+    with suppress(KeyError):  # most of a graph's sizes are made of the same few atoms
+        return _value(size, known)
     for atom in atoms_in(size, known):
         if isinstance(atom.function, str):
             known[atom] = sizes[atom.function]

@@ -21,13 +21,15 @@ from .registry import PREFERRED, kernel
 _BYTES_IN_A_TILE = max(CPU.share_of_l2(0.572), 600_000)
 # Elements of a value in between. Quantised ones are cheaper to move, so they must be many more.
 _WORTH_TILING, _QUANTIZED_FACTOR = max(CPU.share_of_l2(0.244) // 4, 64_000), 24
+# Without AVX-512 arithmetic takes most of the time, and on a Zen 3 smaller values gain nothing.
+_FLOAT_FACTOR = 1 if CPU.vector_bytes >= 64 else 12
 _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 
 
 @kernel(DepthFirst, cost=PREFERRED)
 def in_tiles(plan: Builder, op: DepthFirst, x: Value, *others: Value) -> Value:
     shapes = [spec.shape for spec in op.specs(x.spec, tuple(value.spec for value in others))]
-    least = _WORTH_TILING * (_QUANTIZED_FACTOR if op.links[0].result_qparams else 1)
+    least = _WORTH_TILING * (_QUANTIZED_FACTOR if op.links[0].result_qparams else _FLOAT_FACTOR)
     if all(math.prod(shape) < least for shape in shapes[1:-1]):
         raise Declined("the values in between fit the cache as they are")
     windows, results = zip(

@@ -32,7 +32,8 @@ def _estimate(problem: ConvolutionProblem) -> winograd_cost.Estimate | None:
 
 
 def _cost(problem: ConvolutionProblem) -> float:
-    return estimate.cost if (estimate := _estimate(problem)) else math.inf
+    estimate = _estimate(problem)
+    return estimate.cost if estimate and _fuses(problem.operands) else math.inf
 
 
 def _fuses(operands: Operands) -> bool:
@@ -48,7 +49,7 @@ def wins_unfused(problem: ConvolutionProblem) -> bool:
     )
 
 
-@kernel(ConvolutionProblem, supports=lambda problem: _fuses(problem.operands), cost=_cost)
+@kernel(ConvolutionProblem, cost=_cost)
 def winograd(plan: Builder, problem: ConvolutionProblem) -> Value:
     operands, _, axes, shape, rotates = problem
     estimate, epilogue = _estimate(problem), KernelEpilogue.of(operands.post_ops)
