@@ -209,5 +209,5 @@ def test_a_symbols_graph_is_plain_data(normal):
     assert symbol.inputs == ["x", "y"]
     (result,) = symbol.bind({"x": x, "y": y}).forward()
     corpus.assert_close(result, np.maximum(x @ weight.T, 0) * 2 + y)
-    with pytest.raises(mxdnn.UnsupportedError, match="holds a model"):
+    with pytest.raises(mxdnn.UnsupportedError, match="operator 'model'"):
         pickle.dumps(mxdnn.compile(lambda x: x).symbol)

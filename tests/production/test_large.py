@@ -8,6 +8,7 @@ import pytest
 
 import mxdnn
 from mxdnn._kernels.onednn import softmax
+from mxdnn._kernels.registry import select
 from mxdnn._native import kernel, primitives
 from mxdnn._native.errors import Declined
 from mxdnn._native.layout import packed
@@ -136,7 +137,7 @@ def test_a_kernel_that_cannot_be_generated_harms_no_other():
 
 def fail_on_the_callers_thread():
     kernel.OFFSET_LIMIT = softmax.OFFSET_LIMIT = math.inf  # so that nothing foresees the failure
-    plan = Builder()
+    plan = Builder(select)
     y = plan.apply(softmax.Softmax(axis=1), plan.input(packed(FRAME, np.dtype(np.float32))))
     with pytest.raises(mxdnn.Error, match="oneDNN failed"):
         plan.finish([y])
