@@ -21,16 +21,14 @@ from .registry import PREFERRED, kernel
 _BYTES_IN_A_TILE = max(CPU.share_of_l2(0.572), 600_000)
 # Elements of a value in between. Quantised ones are cheaper to move, so they must be many more.
 _WORTH_TILING, _QUANTIZED_FACTOR = max(CPU.share_of_l2(0.244) // 4, 64_000), 24
-# Without AVX-512 arithmetic takes most of the time, and on a Zen 3 smaller values gain nothing.
-_FLOAT_FACTOR = 1 if CPU.vector_bytes >= 64 else 12
+_ARITHMETIC_BOUND_FACTOR = 12
 _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 
 
 @kernel(DepthFirst, cost=PREFERRED)
 def in_tiles(plan: Builder, op: DepthFirst, x: Value, *others: Value) -> Value:
     shapes = [spec.shape for spec in op.specs(x.spec, tuple(value.spec for value in others))]
-    least = _WORTH_TILING * (_QUANTIZED_FACTOR if op.links[0].result_qparams else _FLOAT_FACTOR)
-    if all(math.prod(shape) < least for shape in shapes[1:-1]):
+    if not _repays_tiles(op, shapes, others):
         raise Declined("the values in between fit the cache as they are")
     windows, results = zip(
         *(
@@ -54,6 +52,17 @@ def in_tiles(plan: Builder, op: DepthFirst, x: Value, *others: Value) -> Value:
     regions = _regions_of_result(shapes, plan.threads(), _stored_itemsize(op.links[0]))
     tiles = [_tile(windows, shapes, region, len(addend)) for region in regions]
     return lower_tiled(plan, [x, *addend], shapes[-1], tiles, lower_tile)
+
+
+def _repays_tiles(op: DepthFirst, shapes: Sequence[Shape], others: Sequence[Value]) -> bool:
+    first, *between, last = map(math.prod, shapes)
+    if op.links[0].result_qparams:
+        return max(between) >= _WORTH_TILING * _QUANTIZED_FACTOR
+    # Without AVX-512 arithmetic takes most of the time. On a Zen 3, small values then gain only
+    # if they are most of what is moved, and if strips overlap little.
+    is_thin = all(own[0].shape[2] <= 3 for _, own in op.parts(others))
+    is_memory_bound = CPU.vector_bytes >= 64 or (is_thin and max(between) >= 2 * (first + last))
+    return max(between) >= _WORTH_TILING * (1 if is_memory_bound else _ARITHMETIC_BOUND_FACTOR)
 
 
 @kernel(DepthFirst)
