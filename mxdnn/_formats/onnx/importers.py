@@ -54,13 +54,14 @@ class Importer(NamedTuple):
 
 
 IMPORTERS: dict[str, dict[int, Importer]] = {}
-"""By operator, then by the first opset that each serves."""
+"""By `Operation.kind`, then by the first of ONNX's own opsets that each serves."""
 
 
 def imports(
     kind: str,
     *,
-    since: int = OLDEST_OPSET,
+    domain: str = "",
+    since: int = 1,
     static: str = "",
     sizes: str = "",
     weights: Collection[int] = (),
@@ -73,7 +74,7 @@ def imports(
             for names in (static, sizes)
         )
         importer = Importer(function, signature, fixed | free, free, weights, outputs)
-        IMPORTERS.setdefault(kind, {})[since] = importer
+        IMPORTERS.setdefault(f"{domain}.{kind}" if domain else kind, {})[since] = importer
         return function
 
     return register
