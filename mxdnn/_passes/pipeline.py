@@ -25,8 +25,8 @@ def fold(graph: Graph) -> Graph:
     return _through(FOLDING, identify_values(graph))
 
 
-def optimize(graph: Graph, lower_precision: Pass = tuple) -> Graph:
-    if lower_precision is tuple:
+def optimize(graph: Graph, lower_precision: Pass | None = None) -> Graph:
+    if lower_precision is None:
         return _through((*FOLDING, *FUSION), graph)
     return _through((lower_precision, *FUSION), fold(graph))
 
