@@ -1,12 +1,14 @@
 """Tells model files apart by their first bytes, and says what a file is when it is none of them."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal, TypeAlias
 
 from .._native.errors import Error, ModelError, blame
 
@@ -30,8 +32,24 @@ class Kind(Enum):
     ONNX = "an ONNX model"
 
 
+@dataclass(frozen=True)
+class InMemory:
+    """A file's contents, which open as its path would."""
+
+    contents: bytes = field(repr=False)
+
+    def open(self, mode: Literal["rb"]) -> io.BytesIO:
+        return io.BytesIO(self.contents)
+
+    def __str__(self) -> str:
+        return "the model in memory"
+
+
+Source: TypeAlias = Path | InMemory
+
+
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Source) -> Iterator[None]:
     """Makes each error in the block name the file."""
     try:
         yield
@@ -43,12 +61,12 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
+def opened(path: Source) -> Iterator[BinaryIO]:
     with reading(path), path.open("rb") as file:
         yield file
 
 
-def kind_of(path: Path) -> Kind:
+def kind_of(path: Source) -> Kind:
     with opened(path) as file:
         head = file.read(_HEAD_BYTES)
         if head.startswith(b"\x12\x01\0\0"):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._native.errors import ModelError, UnsupportedError
 from ..._runtime.network import Port
+from ..files import Source
 from .arguments import FLOAT, FLOAT16, INT64, element_type
 from .functions import Functions
 from .graph import Condition, Operation
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         AttributeProto,
         FunctionProto,
         GraphProto,
+        ModelProto,
         NodeProto,
         OperatorSetIdProto,
         TensorProto,
@@ -47,7 +48,7 @@ class _Scope(NamedTuple):
 class Document:
     """Constant nodes count among its tensors, since some exporters keep the weights in them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Source) -> None:
         model = messages().ModelProto()
         from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
@@ -61,6 +62,8 @@ class Document:
             raise ModelError("it has no graph with outputs, so it is damaged or not an ONNX model")
         if not model.opset_import:
             raise ModelError("it names no opset, so it is cut short or damaged")
+        self.proto: ModelProto = model
+        """Without the contents of its larger initializers."""
         self._path, self._functions = path, Functions(model)
         self.opset = _opset(model.opset_import, _NEWEST_OPSET)
         self.tensors = {

@@ -10,6 +10,7 @@ from ..._array.creation import array, empty
 from ..._array.layout_array import LayoutArray
 from ..._ir.op import Data, DType, Shape
 from ..._native.errors import ModelError
+from ..files import Source
 from .arguments import element_type
 from .wire import Extent
 
@@ -28,7 +29,7 @@ _LISTS = {
 class StoredTensor:
     """A tensor of the file, which is read only if it is needed."""
 
-    def __init__(self, proto: "TensorProto", path: Path, extent: Extent | None = None) -> None:
+    def __init__(self, proto: "TensorProto", path: Source, extent: Extent | None = None) -> None:
         self._proto, self._path, self._extent = proto, path, extent
         self.shape: Shape = tuple(proto.dims)
         self.code: int = proto.data_type
@@ -76,10 +77,12 @@ class StoredTensor:
         # The other types, float16 among them, are listed as the integers that have their bits.
         return np.asarray(self._proto.int32_data, np.int32).astype(f"u{self.dtype.itemsize}")
 
-    def _external(self, nbytes: int) -> tuple[Path, Extent]:
+    def _external(self, nbytes: int) -> tuple[Source, Extent]:
         entries = {entry.key: entry.value for entry in self._proto.external_data}
         location = text(entries.get("location", ""))
         whereabouts = f"tensor {self._proto.name!r} is stored in {location!r}"
+        if not isinstance(self._path, Path):
+            raise ModelError(f"{whereabouts}, beside the model's file. Load the model by its path")
         try:
             start, length = int(entries.get("offset", 0)), int(entries.get("length", nbytes))
             path = (self._path.parent / location.replace("\\", "/")).resolve()
