@@ -21,7 +21,9 @@ from .._ops.batch_norm import *
 from .._ops.concat import *
 from .._ops.convolution import *
 from .._ops.copy import *
+from .._ops.cumulative import *
 from .._ops.custom import *
+from .._ops.gather import *
 from .._ops.instance_norm import *
 from .._ops.lrn import *
 from .._ops.matmul import *
@@ -31,3 +33,4 @@ from .._ops.rearrange import *
 from .._ops.reduce import *
 from .._ops.resize import *
 from .._ops.softmax import *
+from .._ops.topk import *

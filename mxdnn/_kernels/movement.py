@@ -12,7 +12,6 @@ from .._ops.views import Index, Reshape, Transpose
 from .._plan.builder import Builder
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
-from .layouts import require_movable
 from .registry import kernel
 
 
@@ -48,7 +47,6 @@ def cast(plan: Builder, op: Cast, x: Value) -> Value:
 
 @kernel(Copy)
 def copy(plan: Builder, op: Copy, x: Value) -> Value:
-    require_movable(x)
     y = plan.new(dense_desc(x))
     plan.copy(x, y, plan.task)
     return y
@@ -56,7 +54,6 @@ def copy(plan: Builder, op: Copy, x: Value) -> Value:
 
 @kernel(Reindex)
 def remap(plan: Builder, op: Reindex, x: Value) -> Value:
-    require_movable(x)
     if not x.size:
         raise Declined("the input is empty")
     maps = op.index_maps(x.shape)
@@ -65,7 +62,6 @@ def remap(plan: Builder, op: Reindex, x: Value) -> Value:
 
 @kernel(DepthToSpace)
 def depth_to_space(plan: Builder, op: DepthToSpace, x: Value) -> Value:
-    require_movable(x)
     x = plan.unblocked(x)
     shape, axes = op.unfolded(x.shape)
     source = plan.transpose(plan.reshape(x, shape), axes)

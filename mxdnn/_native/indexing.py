@@ -2,12 +2,13 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .errors import ParameterError, ShapeError
+from .errors import BoundsError, ParameterError, ShapeError
 from .layout import MAX_AXES
 
 Selector = int | range | None
@@ -50,6 +51,16 @@ def basic_selectors(index: object, shape: Sequence[int]) -> list[Selector] | Non
     if len(selected_shape(selectors)) > MAX_AXES:
         raise IndexError(f"an array has at most {MAX_AXES} axes")
     return selectors
+
+
+def require_in_bounds(indices: NDArray[Any], sizes: Mapping[int, int]) -> None:
+    """`sizes` has the size of each axis that the indices take turns to address."""
+    for turn, (axis, size) in enumerate(sizes.items()):
+        column = indices.reshape(-1)[turn :: len(sizes)]
+        if (outside := column[(column < -size) | (column >= size)]).size:
+            raise BoundsError(
+                f"index {outside[0]} is out of bounds for axis {axis} with size {size}"
+            )
 
 
 def selected_shape(selectors: Iterable[Selector]) -> tuple[int, ...]:

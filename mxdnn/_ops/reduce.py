@@ -2,7 +2,7 @@
 
 import builtins
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,9 @@ from .._native.errors import ShapeError
 from .arguments import axis_of, flag, has_empty_axis, integer, is_sequence
 from .broadcast import Broadcast
 from .elementwise import elementwise
+from .masks import INT64, filled_where, is_zero
 
-__all__ = ["max", "mean", "min", "sum"]
+__all__ = ["argmax", "argmin", "max", "mean", "min", "sum"]
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,7 @@ class Reduce(Op):
         return axes
 
     def kept_shape(self, shape: Shape) -> Shape:
-        axes = self.reduced(shape)
-        return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+        return _without(shape, self.reduced(shape), keepdims=True)
 
     def infer(self, x: Spec) -> Spec:
         axes = self.reduced(x.shape)
@@ -49,8 +49,7 @@ class Reduce(Op):
             dtype = np.zeros(0, dtype).sum().dtype
         if self.kind in ("max", "min") and has_empty_axis(tuple(x.shape[a] for a in axes)):
             raise ShapeError(f"axis={self.axes} of shape {x.shape} has no element to choose")
-        shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-        return Spec(self.kept_shape(x.shape) if self.keepdims else shape, dtype)
+        return Spec(_without(x.shape, axes, self.keepdims), dtype)
 
     def terms(self, x: Spec) -> int:
         return math.prod(x.shape[axis] for axis in self.reduced(x.shape))
@@ -84,7 +83,8 @@ class ArgExtreme(Op):
     promotes = False
 
     kind: str
-    axis: int
+    axis: int | None
+    """None stands for the flattened array."""
     keepdims: bool = False
 
     @property
@@ -92,11 +92,10 @@ class ArgExtreme(Op):
         return f"arg{self.kind}"
 
     def infer(self, x: Spec) -> Spec:
-        axis = axis_of(x.shape, self.axis)
-        if has_empty_axis(x.shape[axis : axis + 1]):
+        axes = range(x.ndim) if self.axis is None else [axis_of(x.shape, self.axis)]
+        if has_empty_axis(tuple(x.shape[axis] for axis in axes)):
             raise ShapeError(f"axis={self.axis} of shape {x.shape} has no element to choose")
-        shape = x.shape[:axis] + (1,) * self.keepdims + x.shape[axis + 1 :]
-        return Spec(shape, np.dtype(np.int64))
+        return Spec(_without(x.shape, axes, self.keepdims), INT64)
 
     def reference(self, x: Data) -> Data:
         return np.asarray(getattr(np, self.name)(x, self.axis, keepdims=self.keepdims))
@@ -112,11 +111,42 @@ class Product(Op):
 
     def infer(self, x: Spec) -> Spec:
         axes = {axis_of(x.shape, axis) for axis in self.axes}
-        kept = (axis for axis in range(x.ndim) if self.keepdims or axis not in axes)
-        return Spec(tuple(1 if axis in axes else x.shape[axis] for axis in kept), x.dtype)
+        return Spec(_without(x.shape, axes, self.keepdims), x.dtype)
 
     def reference(self, x: Data) -> Data:
         return np.asarray(x.prod(self.axes, x.dtype, keepdims=self.keepdims))
+
+    def gradient(self, call: Call, dy: Tensor) -> Gradients:
+        (x,) = call.inputs
+        (slope,) = product_of_others(
+            [x],
+            lambda parts: [apply(Product(self.axes, keepdims=True), *parts)],
+            lambda parts: [sum(parts[0], self.axes, keepdims=True)],
+        )
+        return [slope * dy.reshape(Reduce("prod", self.axes).kept_shape(x.shape))]
+
+
+_OverGroups = Callable[[Sequence[Tensor]], Sequence[Tensor]]
+
+
+def product_of_others(
+    factors: Sequence[Tensor], products: _OverGroups, sums: _OverGroups
+) -> list[Tensor]:
+    """A product's slope by each factor, zeros included.
+
+    `products` and `sums` take arrays like `factors`, and give each element its group's result.
+    """
+    zeros = [is_zero(x).astype(x.dtype) for x in factors]
+    nonzero = [x + zero for x, zero in zip(factors, zeros)]
+    return [
+        filled_where(elementwise("greater", count, zero), 0, product / own)
+        for product, own, count, zero in zip(products(nonzero), nonzero, sums(zeros), zeros)
+    ]
+
+
+def _without(shape: Shape, axes: Collection[int], keepdims: bool) -> Shape:
+    kept = (axis for axis in range(len(shape)) if keepdims or axis not in axes)
+    return tuple(1 if axis in axes else shape[axis] for axis in kept)
 
 
 def _parse(kind: str, axis: object, keepdims: object) -> Reduce:
@@ -126,6 +156,11 @@ def _parse(kind: str, axis: object, keepdims: object) -> Reduce:
     elif axis is not None:
         axes = (integer("axis", axis),)
     return Reduce(kind, axes, flag("keepdims", keepdims))
+
+
+def _parse_position(kind: str, axis: object, keepdims: object) -> ArgExtreme:
+    chosen = None if axis is None else integer("axis", axis)
+    return ArgExtreme(kind, chosen, flag("keepdims", keepdims))
 
 
 _Axis = int | Sequence[int] | None
@@ -161,3 +196,17 @@ def min(
 ) -> Tensor:
     """The smallest element along one axis, several, or all."""
     return call("min", _parse, (x,), ("min", axis, keepdims), out, req)
+
+
+def argmax(
+    x: Any, axis: int | None = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
+) -> Tensor:
+    """The index of the first largest element along `axis`, or in the flattened array."""
+    return call("argmax", _parse_position, (x,), ("max", axis, keepdims), out, req)
+
+
+def argmin(
+    x: Any, axis: int | None = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
+) -> Tensor:
+    """The index of the first smallest element along `axis`, or in the flattened array."""
+    return call("argmin", _parse_position, (x,), ("min", axis, keepdims), out, req)

@@ -1,4 +1,4 @@
-"""Joining, splitting, slicing and gathering."""
+"""Joining, splitting, slicing, and NumPy's indexing."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...._ir.dim import Dim, maximum, minimum, where
-from ...._ir.dispatch import apply
-from ...._ir.guards import mismatch, violated
+from ...._ir.dim import Dim, minimum, where
+from ...._ir.guards import mismatch
 from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
 from ...._native.errors import ModelError, ShapeError
@@ -18,14 +17,10 @@ from ...._ops.concat import Concat, Split, concat
 from ...._ops.concat import split as split_along
 from ...._ops.rearrange import Remap
 from ...._ops.views import Gather, Index, IndexGradient, Item, Span
-from ..arguments import ConstantSymbol, axes_of, listed, per_axis, sizes_of, sliced
+from ..arguments import axes_of, per_axis, sizes_of, sliced
 from ..builder import END, GraphBuilder, ValueInfo, exports, fixed
 from ..importers import imports
 from ..size_arithmetic import INT64
-
-_MOST_LISTED_INDICES = 2**16
-"""More than these stay an array, since an operator holds them as Python numbers."""
-
 
 _WHOLE = Span(None, None, None)
 
@@ -136,24 +131,6 @@ def _write_index_gradient(graph: GraphBuilder, op: IndexGradient, dy: ValueInfo)
         before = start if step > 0 else start - (shape[axis] - 1)
         pairs.append((before, size - before - shape[axis]))
     return graph.pad(y, pairs)
-
-
-@imports("Gather")
-def _gather(x: Symbol, indices: Symbol, *, axis: int = 0) -> Tensor:
-    axis = axis_of(x.shape, axis)
-    if not isinstance(indices, ConstantSymbol):
-        return sliced(x, {axis: indices})
-    size, chosen = x.shape[axis], indices.value
-    if chosen.size and violated(maximum(-chosen.min().item(), chosen.max().item() + 1) > size):
-        shown = listed(chosen.flat[:20])
-        raise ShapeError(f"the indices {shown!s:.60} do not fit axis={axis} of shape {x.shape}")
-    counts_back = isinstance(size, Dim) and (chosen < 0).any()
-    if not indices.ndim or counts_back or indices.size > _MOST_LISTED_INDICES:
-        return sliced(x, {axis: indices if indices.ndim else chosen.item()})
-    positions = tuple(index + size * (index < 0) for index in listed(chosen))
-    y = apply(Remap(tuple(positions if a == axis else None for a in range(x.ndim))), x)
-    shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
-    return y if indices.ndim == 1 else y.reshape(shape)
 
 
 @exports(Gather)

@@ -1,4 +1,4 @@
-"""Sums, means and extremes over axes."""
+"""Sums, means and extremes over axes, running sums, and the top k."""
 
 import math
 from functools import partial
@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from ...._ir import dtypes
 from ...._ir.dispatch import apply
-from ...._ir.op import Tensor
+from ...._ir.op import Data, Tensor
 from ...._ir.symbol import Symbol
 from ...._ops.activation import activation
 from ...._ops.arguments import axis_of, has_empty_axis
 from ...._ops.broadcast import Broadcast
-from ...._ops.reduce import ArgExtreme, Product, Reduce
+from ...._ops.cumulative import Cumulative
+from ...._ops.masks import INT64, one_hot
+from ...._ops.reduce import ArgExtreme, Product, Reduce, argmax
+from ...._ops.topk import TopK, topk
 from ..arguments import ConstantSymbol, holding, positive_axes
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
+from .gather import only
 
 
 def _reduce(
@@ -94,4 +99,59 @@ imports("ArgMin")(partial(_arg_extreme, "min"))
 
 @exports(ArgExtreme)
 def _write_arg_extreme(graph: GraphBuilder, op: ArgExtreme, x: ValueInfo) -> str:
-    return graph.add(f"Arg{op.kind.title()}", x, axis=op.axis, keepdims=int(op.keepdims))
+    op_type, values = f"Arg{op.kind.title()}", _comparable(graph, x)
+    if op.axis is not None:
+        return graph.add(op_type, values, axis=op.axis, keepdims=int(op.keepdims))
+    y = graph.add(op_type, graph.reshape(values, [-1]), axis=0, keepdims=0)
+    return graph.reshape(ValueInfo(y, (), INT64), graph.result.shape)
+
+
+def _comparable(graph: GraphBuilder, x: ValueInfo) -> ValueInfo:
+    """ONNX orders no booleans, and its runtimes few kinds of small integer."""
+    dtype = INT64 if x.dtype.kind in "biu" and dtypes.holds(INT64, x.dtype) else x.dtype
+    return ValueInfo(graph.cast(x, dtype), x.shape, dtype)
+
+
+@imports("Hardmax", since=13)
+def _hardmax(x: Symbol, *, axis: int = -1) -> Tensor:
+    axis = axis_of(x.shape, axis)
+    return one_hot(argmax(x, axis), x.shape[axis], axis).astype(x.dtype) if x.size != 0 else x
+
+
+@imports("Hardmax")
+def _flat_hardmax(x: Symbol, *, axis: int = 1) -> Tensor:
+    axis = axis_of(x.shape, axis)
+    return _hardmax(x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))).reshape(x.shape)
+
+
+@imports("TopK", sizes="k", outputs=2)
+def _top_k(x: Symbol, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Tensor:
+    return list(topk(x, only("k", k), axis, largest=bool(largest)))
+
+
+@exports(TopK)
+def _write_top_k(graph: GraphBuilder, op: TopK, x: ValueInfo) -> list[str]:
+    ordered = _comparable(graph, x)
+    inputs = ordered, graph.integers([op.k])
+    values, indices = graph.add_several("TopK", inputs, 2, axis=op.axis, largest=int(op.largest))
+    return [graph.cast(ordered._replace(name=values), x.dtype), indices]
+
+
+def _cumulative(
+    kind: str, x: Symbol, axis: Data, *, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
+    op = Cumulative(kind, only("axis", axis), bool(exclusive), bool(reverse))
+    return apply(op, x).astype(x.dtype)
+
+
+imports("CumSum", static="axis")(partial(_cumulative, "sum"))
+imports("CumProd", static="axis")(partial(_cumulative, "prod"))
+
+
+@exports(Cumulative)
+def _write_cumulative(graph: GraphBuilder, op: Cumulative, x: ValueInfo) -> Any:
+    lanes = graph.reshape(x, [-1]) if op.axis is None else x
+    flags = {"exclusive": int(op.exclusive), "reverse": int(op.reverse)}
+    if op.kind == "prod":
+        return NotImplemented
+    return graph.add("CumSum", lanes, graph.scalar(op.axis or 0), **flags)
