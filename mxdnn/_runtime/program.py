@@ -69,7 +69,7 @@ class Program:
         *,
         parameters: Collection[Node] = (),
         changes: Mapping[Node, Symbol] | None = None,
-        lower_precision: Pass = tuple,
+        lower_precision: Pass | None = None,
     ) -> None:
         """`parameters` are the inputs that seldom change, and `changes` what `updates` gives."""
         changes = changes or {}

@@ -43,7 +43,7 @@ class _Entry(NamedTuple):
 class Runner:
     """Any number of threads may call it. Two that meet a new size at once both plan for it."""
 
-    def __init__(self, network: Network, lower_precision: Pass = tuple) -> None:
+    def __init__(self, network: Network, lower_precision: Pass | None = None) -> None:
         self.network, self.lower_precision = network, lower_precision
         self.signatures: dict[tuple[tuple[Port, Spec], ...], None] = {}
         """The latest shapes and types that it has run on, oldest first."""

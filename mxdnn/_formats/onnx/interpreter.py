@@ -154,7 +154,7 @@ class Interpreter:
 
     def _folded(self, y: Symbol, inputs: list[Symbol], is_half: bool) -> Symbol:
         """A result that depends on no data, as a constant or as sizes if it is small enough."""
-        if isinstance(y._node.op, Dynamic):
+        if _depends_on_inputs(y):
             return y
         is_sized = any(x in self._sized or x not in self._fixed for x in inputs)
         if is_sized and (sizes := as_sizes(y)) is not None:

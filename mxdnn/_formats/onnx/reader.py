@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..._ir.op import FLOAT32
 from ..._native.errors import Error, ModelError, ParameterError, ShapeError, UnsupportedError
 from ..._ops.custom import CustomOp, CustomOps
 from ..._runtime.network import Network, Port
-from ..files import reading
+from ..files import Source, reading
 from ..survey import Survey, require_no_refusals
 from .document import Document
 from .graph import Operation, needed
@@ -26,50 +25,58 @@ _HALF = np.dtype(np.float16)
 
 
 def read(
-    path: Path,
+    path: Source,
     params: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     custom_ops: CustomOps | None = None,
 ) -> Network:
     """`params` replace initializers, and `outputs` names the inner values to stop at."""
     with reading(path):
-        document = Document(path)
-        if document.opset < OLDEST_OPSET:
-            raise UnsupportedError(
-                f"it uses opset {document.opset}, and the oldest supported is {OLDEST_OPSET}. "
-                "onnx.version_converter can update it"
-            )
-        outputs = _chosen(document, outputs)
-        operations = _leading_to(document, outputs)
-        custom = _custom(operations, custom_ops or {})
-        standard = [op for position, op in enumerate(operations) if position not in custom]
-        _require_supported(standard)
+        return network_of(Document(path), params, outputs, custom_ops)
 
-        used = _used(operations, outputs)
-        static = static_values(standard, conditions=False)
-        inputs = _inputs(document, outputs, used)
-        ports = tuple(_port(document, name, static.get(name)) for name in inputs)
-        tensors = _tensors(document, used, params or {})
-        deciding = static_values(standard, conditions=True)
-        if any(port.name in deciding and len(port.shape or ()) > 1 for port in ports):
-            deciding = static
-        weights = _weights(standard, tensors).difference(deciding)
-        results = tuple(map(document.output_port, outputs))
-        network = OnnxNetwork(
-            document.opset,
-            operations,
-            {name: value.to_numpy() for name, value in tensors.items() if name not in weights},
-            {name: value for name, value in tensors.items() if name in weights},
-            ports,
-            outputs,
-            document.internals,
-            {port.name: _HALF for port in results if port.dtype == _HALF},
-            custom,
-            frozenset(halves_among(operations, document.halves)),
-            results,
-            document.metadata,
-            document.properties,
+
+def network_of(
+    document: Document,
+    params: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    custom_ops: CustomOps | None = None,
+) -> Network:
+    if document.opset < OLDEST_OPSET:
+        raise UnsupportedError(
+            f"it uses opset {document.opset}, and the oldest supported is {OLDEST_OPSET}. "
+            "onnx.version_converter can update it"
         )
+    outputs = _chosen(document, outputs)
+    operations = _leading_to(document, outputs)
+    custom = _custom(operations, custom_ops or {})
+    standard = [op for position, op in enumerate(operations) if position not in custom]
+    _require_supported(standard)
+
+    used = _used(operations, outputs)
+    static = static_values(standard, conditions=False)
+    inputs = _inputs(document, outputs, used)
+    ports = tuple(_port(document, name, static.get(name)) for name in inputs)
+    tensors = _tensors(document, used, params or {})
+    deciding = static_values(standard, conditions=True)
+    if any(port.name in deciding and len(port.shape or ()) > 1 for port in ports):
+        deciding = static
+    weights = _weights(standard, tensors).difference(deciding)
+    results = tuple(map(document.output_port, outputs))
+    network = OnnxNetwork(
+        document.opset,
+        operations,
+        {name: value.to_numpy() for name, value in tensors.items() if name not in weights},
+        {name: value for name, value in tensors.items() if name in weights},
+        ports,
+        outputs,
+        document.internals,
+        {port.name: _HALF for port in results if port.dtype == _HALF},
+        custom,
+        frozenset(halves_among(operations, document.halves)),
+        results,
+        document.metadata,
+        document.properties,
+    )
     _fix_conditions(network, deciding)
     return network
 
@@ -84,7 +91,7 @@ def _fix_conditions(network: Network, deciding: Collection[str]) -> None:
             network.inputs = ports
 
 
-def survey(path: Path, outputs: Sequence[str] | None = None) -> Survey:
+def survey(path: Source, outputs: Sequence[str] | None = None) -> Survey:
     with reading(path):
         document = Document(path)
         outputs = _chosen(document, outputs)

@@ -50,9 +50,9 @@ def _save(model: "Model", path: Path, shapes: object) -> None:
     patterns = _patterns(model, shapes, history[-1] if history else {})
 
     def finish(graph: Graph) -> Graph:
-        if not is_quantized:
+        if not is_quantized or (lower_precision := model._runner.lower_precision) is None:
             return graph
-        quantized = fold(graph).transformed(model._runner.lower_precision)
+        quantized = fold(graph).transformed(lower_precision)
         return quantized.transformed(_with_weights_as_planned)
 
     def written(graph: Graph) -> tuple[Graph, GraphBuilder, OnnxGraph]:
