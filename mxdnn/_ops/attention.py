@@ -1,0 +1,162 @@
+"""Scaled dot-product attention."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._ir import dtypes
+from .._ir.composite import Composite
+from .._ir.dispatch import apply, call
+from .._ir.guards import mismatch, provably, violated
+from .._ir.op import FLOAT32, DType, Spec, Tensor, several
+from .._ir.symbol import Symbol, trace
+from .._native.array import as_array
+from .._native.errors import ParameterError, ShapeError
+from .arguments import flag, number, require_shape
+from .broadcast import Broadcast, broadcast_shape
+from .elementwise import elementwise
+from .sizes import Arange
+from .softmax import softmax
+
+__all__ = ["attention"]
+
+
+@dataclass(frozen=True)
+class Attention(Composite):
+    """`softmax(scale * q @ k.T + mask) @ v`, on arrays of (batch, heads, length, depth).
+
+    The batches broadcast. Each head of `k` and `v` serves a run of those of `q`. The mask is
+    optional, and broadcasts to (batch, heads, queries, keys). Only -inf hides a key for certain:
+    any other number is just added.
+    """
+
+    name = "attention"
+    is_approximate = True
+
+    scale: float | None = None
+    """None stands for `1 / sqrt(depth)`."""
+    causal: bool = False
+    """Whether query `i` sees only the keys up to `i`, both counted from the start."""
+    safe_softmax: bool = True
+    """Whether a query that sees no key gives zeros. Otherwise it gives NaN, as softmax does."""
+
+    def factor(self, depth: int) -> float:
+        return 1 / math.sqrt(int(depth) or 1) if self.scale is None else self.scale
+
+    def infer(self, q: Spec, k: Spec, v: Spec, mask: Spec | None = None) -> Spec:
+        for name, x in zip("qkv", (q, k, v)):
+            if x.ndim != 4:
+                raise ShapeError(
+                    f"{name} has shape {x.shape}, expected (batch, heads, length, depth)"
+                )
+        require_shape("k", k, (*k.shape[:3], q.shape[3]), f"for q of shape {q.shape}")
+        expected = v.shape[0], *k.shape[1:3], v.shape[3]
+        require_shape("v", v, expected, f"for k of shape {k.shape}")
+        heads, shared = q.shape[1], k.shape[1]
+        if heads != shared and (violated(shared < 1) or violated(heads % shared)):
+            raise ShapeError(f"k has {shared} heads, which must divide the {heads} of q")
+        batch = broadcast_shape(broadcast_shape(q.shape[:1], k.shape[:1]), v.shape[:1])
+        scores = *batch, *q.shape[1:3], k.shape[2]
+        if mask is not None and mismatch(broadcast_shape(mask.shape, scores), scores):
+            raise ShapeError(f"mask of shape {mask.shape} does not fit scores of shape {scores}")
+        return Spec((*scores[:3], v.shape[3]), dtypes.inexact(dtypes.real(q, k, v)))
+
+    def terms(self, q: Spec, k: Spec, v: Spec, mask: Spec | None = None) -> int:
+        return k.shape[2] * (1 + -(-k.shape[3] // max(v.shape[3], 1)))
+
+    def decompose(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor = None) -> Tensor:
+        spec = self.infer(*(x._spec for x in (q, k, v)))
+        if provably(k.shape[2] == 0):
+            return apply(Broadcast(spec.shape), several(q._weak(0))[0].astype(spec.dtype))
+        q, k, v = (x.astype(spec.dtype) for x in (q, k, v))
+        return weighted_values(self.probabilities(self.scores(q, k), mask), v)
+
+    def scores(self, q: Tensor, k: Tensor) -> Tensor:
+        return _by_group(q * self.factor(q.shape[3]), k.transpose(0, 1, 3, 2))
+
+    def probabilities(self, scores: Tensor, mask: Tensor = None) -> Tensor:
+        dtype, can_hide_all = scores.dtype, mask is not None
+        if can_hide_all:
+            mask = mask.astype(dtype).reshape((1,) * (4 - mask.ndim) + mask.shape)
+        if self.causal:
+            sees = elementwise("less_equal", key_offsets(*scores.shape[2:]), np.array(0))
+            mask = hiding(sees, dtype, mask)
+        if not (can_hide_all and self.safe_softmax):
+            return softmax(scores if mask is None else scores + mask)
+        # No NaN arises on the way, so none reaches a gradient.
+        is_blind = elementwise("equal", mask.max(-1, keepdims=True), np.array(-np.inf, dtype))
+        mask = elementwise("where", is_blind, np.zeros((), dtype), mask)
+        return softmax(scores + mask) * elementwise("logical_not", is_blind).astype(dtype)
+
+
+def weighted_values(probabilities: Tensor, v: Tensor) -> Tensor:
+    return _by_group(probabilities, v)
+
+
+def _by_group(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`, where the heads of `a` that share one of `b` are stacked as more rows."""
+    (batch, heads, rows, depth), groups = a.shape, b.shape[1]
+    if heads == groups:
+        return a @ b
+    y = a.reshape(batch, groups, heads // groups * rows, depth) @ b
+    return y.reshape(y.shape[0], heads, rows, b.shape[3])
+
+
+def positions(count: int) -> Symbol:
+    return trace(Arange(count, np.dtype(np.int64)), [])[0]
+
+
+def key_offsets(queries: int, keys: int) -> Tensor:
+    """How far each key lies after each query."""
+    return positions(keys) - positions(queries)[:, None]
+
+
+def hiding(sees: Tensor, dtype: DType, mask: Tensor = None) -> Tensor:
+    """An additive mask that has -inf where `sees` is false, and `mask` or 0 elsewhere."""
+    shown = np.zeros((), dtype) if mask is None else mask
+    return elementwise("where", sees, shown, np.array(-np.inf, dtype))
+
+
+@dataclass(frozen=True)
+class AdditiveMask(Composite):
+    """Booleans as 0 and -inf. Floats stay as they are."""
+
+    name = "attention_mask"
+    promotes = False
+
+    def decompose(self, mask: Tensor) -> Tensor:
+        if mask.dtype != bool and not dtypes.is_floating(mask.dtype):
+            raise ParameterError(f"mask has dtype {mask.dtype}, expected booleans or floats")
+        return hiding(mask, FLOAT32) if mask.dtype == bool else mask
+
+
+def _parse(scale: object, causal: object) -> Attention:
+    return Attention(None if scale is None else number("scale", scale), flag("causal", causal))
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any = None,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    out: Any = None,
+    req: str = "write",
+) -> Tensor:
+    """`softmax(scale * q @ k.T + mask) @ v`, on arrays of (batch, heads, length, depth).
+
+    `scale` is `1 / sqrt(depth)` by default. `k` and `v` may have fewer heads, each for a run of
+    those of `q`. A mask of floats is added to the scores, and one of booleans is true where a query
+    may see a key. With `causal`, query `i` sees only the keys up to `i`. A query that sees no key
+    gives zeros.
+    """
+    if mask is None:
+        return call("attention", _parse, (q, k, v), (scale, causal), out, req)
+    spec = mask._spec if isinstance(mask, Symbol) else as_array(mask)
+    if spec is None or not dtypes.is_floating(spec.dtype):
+        mask = call("attention", AdditiveMask, (mask,), (), None, "write")
+    return call("attention", _parse, (q, k, v, mask), (scale, causal), out, req)
