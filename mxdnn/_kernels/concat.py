@@ -5,6 +5,7 @@ from .._native.layout import Desc, packed
 from .._ops.arguments import axis_of
 from .._ops.concat import Concat, Split, with_size
 from .._plan.builder import Builder
+from .._plan.emitter import is_movable
 from .._plan.steps import Value
 from .layouts import preferred, require_movable
 from .registry import PREFERRED, kernel
@@ -14,17 +15,20 @@ def _filled(arrays: tuple[Value, ...]) -> list[Value]:
     return [x for x in arrays if x.size]
 
 
-def _is_plain_float32(op: Concat, *arrays: Value) -> bool:
-    is_float32 = op.infer(*(x.spec for x in arrays)).dtype == FLOAT32
-    return is_float32 and not preferred(_filled(arrays)).desc.is_blocked
+def _outruns_onednn(op: Concat, *arrays: Value) -> bool:
+    dtype = op.infer(*(x.spec for x in arrays)).dtype
+    is_plain = not preferred(_filled(arrays)).desc.is_blocked
+    return (dtype == FLOAT32 and is_plain) or not is_movable(dtype)
 
 
-@kernel(Concat, supports=_is_plain_float32, cost=PREFERRED)
+@kernel(Concat, supports=_outruns_onednn, cost=PREFERRED)
 def into_slices(plan: Builder, op: Concat, *arrays: Value) -> Value:
-    parts = [plan.cast(x, FLOAT32) for x in _filled(arrays)]
+    dtype = op.infer(*(x.spec for x in arrays)).dtype
+    parts = [plan.cast(x, dtype) for x in _filled(arrays)]
     axis = axis_of(parts[0].shape, op.axis)
     shape = with_size(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
-    y, selectors, end = plan.new(preferred(parts).desc.like(shape)), list(map(range, shape)), 0
+    layout = plan.unblocked(preferred(parts)).desc
+    y, selectors, end = plan.new(layout.like(shape)), list(map(range, shape)), 0
     for part in parts:
         selectors[axis] = range(end, end := end + part.shape[axis])
         plan.copy(part, plan.index(y, selectors), plan.task)
@@ -61,7 +65,6 @@ def _bitcast(plan: Builder, x: Value, layout: Desc, dtype: DType) -> Value:
 
 @kernel(Split)
 def split(plan: Builder, op: Split, x: Value) -> tuple[Value, ...]:
-    require_movable(x)
     axis, selectors = axis_of(x.shape, op.axis), [range(size) for size in x.shape]
     return tuple(
         plan.index(x, [*selectors[:axis], section, *selectors[axis + 1 :]])

@@ -2,9 +2,10 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from .._ir.op import FLOAT32, DType
 from .._native.errors import Declined
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted
@@ -32,6 +33,7 @@ class Candidate(NamedTuple):
     lower: Callable[..., Any]
     supports: Callable[..., object] | None
     cost: float | Callable[..., float]
+    dtypes: Container[DType]
 
 
 _registered: dict[type[Problem], list[Candidate]] = {}
@@ -41,16 +43,18 @@ def kernel(
     *kinds: type[Problem],
     supports: Callable[..., object] | None = None,
     cost: float | Callable[..., float] = GENERAL,
+    dtypes: Container[DType] = (FLOAT32,),
 ) -> Callable[[_Lowering], _Lowering]:
     """Registers `lower(plan, op, *inputs)`, which adds steps to the plan or raises Declined.
 
     `supports` and `cost` take `(op, *inputs)`. They run for each new size, so they must be quick.
+    An operator that `promotes` gets its inputs in one of `dtypes`, and any other as they are.
     """
 
     def register(lower: _Lowering) -> _Lowering:
         module = lower.__module__.removeprefix(f"{__package__}.")
         for kind in kinds:
-            candidate = Candidate(f"{module}.{lower.__name__}", lower, supports, cost)
+            candidate = Candidate(f"{module}.{lower.__name__}", lower, supports, cost, dtypes)
             _registered.setdefault(kind, []).append(candidate)
         _candidates.cache_clear()
         return lower
@@ -65,20 +69,24 @@ def _candidates(kind: type) -> list[Candidate]:
     return sorted(inherited, key=lambda each: each.name)
 
 
-def ranked(op: Problem, *inputs: Value) -> list[Candidate]:
+def ranked(op: Problem, *inputs: Value, dtype: DType = FLOAT32) -> list[Candidate]:
     """The kernels that support the case, the cheapest first."""
     costs = [
         (each.cost(op, *inputs) if callable(each.cost) else each.cost, position, each)
         for position, each in enumerate(_candidates(op.__class__))
-        if each.supports is None or each.supports(op, *inputs)
+        if dtype in each.dtypes and (each.supports is None or each.supports(op, *inputs))
     ]
     return [each for cost, _, each in sorted(costs) if cost < math.inf]
 
 
-def select(plan: Builder, op: Problem, *inputs: Value, **options: Any) -> Any:
+def select(
+    plan: Builder, op: Problem, *inputs: Value, dtype: DType = FLOAT32, **options: Any
+) -> Any:
     """Adds the steps of the best kernel. If all decline, the last one's reason is raised."""
-    if kernels := ranked(op, *inputs):
+    if kernels := ranked(op, *inputs, dtype=dtype):
         return first_accepted(kernels, lambda each: each.lower(plan, op, *inputs, **options))
+    if dtype != FLOAT32:
+        raise Declined(f"no kernel computes this in {dtype}")
     if names := ", ".join(each.name for each in _candidates(op.__class__)):
         raise Declined(f"no kernel supports this case of {op.name} (there are only {names})")
     raise Declined(f"neither oneDNN nor mxdnn has a kernel for {op.name}")
