@@ -13,7 +13,8 @@ from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice
 from ._runtime import specs
 from ._runtime.arrays import NamedArrays
-from ._runtime.network import Network, PythonFunction
+from ._runtime.function import PythonFunction
+from ._runtime.network import Network
 from ._runtime.runner import Runner
 
 

@@ -11,7 +11,8 @@ from .._array.layout_array import LayoutArray
 from .._ir.symbol import Symbol, variable
 from .._ir.walk import variables
 from .._native.errors import require_pickle_version
-from .._runtime.network import Network, PythonFunction
+from .._runtime.function import PythonFunction
+from .._runtime.network import Network
 from .._tracing.recorded import Recorded, RecordedVariant
 from .._tracing.template import Named, record
 from . import migrations

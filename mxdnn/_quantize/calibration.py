@@ -11,7 +11,8 @@ from .._ir.walk import ordered
 from .._native.errors import Error, ParameterError, blame
 from .._passes.fusion import fuse_epilogues
 from .._passes.value_ids import id_of
-from .._runtime.network import Network, Port, PythonFunction
+from .._runtime.function import PythonFunction
+from .._runtime.network import Network, Port
 from .._runtime.runner import Runner
 from .histogram import Histogram
 from .int8 import Int8, aliases

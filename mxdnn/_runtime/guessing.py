@@ -8,7 +8,8 @@ from typing import TypeAlias
 from .._ir.node import next_serial
 from .._ir.op import FLOAT32, Shape, Spec
 from .._ir.symbol import placeholder, variable
-from .network import Network, Port, PythonFunction
+from .function import PythonFunction
+from .network import Network, Port
 
 Pattern: TypeAlias = Sequence[int | None]
 """A shape with None for each size that is to be found."""

@@ -12,8 +12,8 @@ from .._ir.op import Data, DType
 from .._ir.symbol import Symbol, WeakScalar, variable
 from .._native.errors import ShapeError, UnsupportedError
 from .._runtime.arrays import held
+from .._runtime.function import PythonFunction
 from .._runtime.guessing import workable
-from .._runtime.network import PythonFunction
 from .probing import Prober, Signature
 from .template import Template, TemplateConstant, record
 
