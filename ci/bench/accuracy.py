@@ -39,13 +39,14 @@ def trained_job(depth: int) -> runtimes.Job:
     name, trained = f"resnet{depth}", runpy.run_path(EXAMPLES / "resnet.py")["trained_weights"]
     state = files.cached(f"{name}-trained.npz", lambda path: np.savez(path, **trained(depth)))
     path = files.cached(f"{name}-trained.onnx", partial(files.export, name, state))
-    return runtimes.Job(name, np.zeros((BATCH, 3, SIDE, SIDE), np.float32), path, path, state)
+    feed = {"x": np.zeros((BATCH, 3, SIDE, SIDE), np.float32)}
+    return runtimes.Job(name, feed, path, path, state)
 
 
 def logits(load: object, job: runtimes.Job, images: np.ndarray, threads: int) -> np.ndarray:
     call, results = load(job, threads), []
     for start in range(0, len(images), BATCH):
-        job.images[...] = images[start : start + BATCH]
+        job.first_input[...] = images[start : start + BATCH]
         results.append(np.array(call()[0]))
     return np.concatenate(results)
 

@@ -1,6 +1,5 @@
 """`--against`: this checkout's warm speed beside another's, in the suites that time mxdnn warm."""
 
-import os
 import re
 import statistics
 from argparse import Namespace
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import catalog
 import eager
 import files
 import runtimes
@@ -53,13 +53,13 @@ def calls(options: Namespace) -> Iterator[Row]:
 
 
 def models(options: Namespace) -> Iterator[Row]:
-    trained = files.TRAINED if "MXDNN_CORPUS" in os.environ else ()
+    trained = catalog.available("mxnet")
     settings = [("float32", 1), ("int8", 1), ("float32", 16)]
     if options.precision or options.batch:
         settings = [(options.precision or "float32", n) for n in options.batch or (1, 16)]
     for precision, batch in settings:
-        for name in (*samples.SIDES, *(() if precision == "int8" else trained)):
-            job = files.job(name, batch, for_peers=False)._replace(precision=precision)
+        for name in (*catalog.STANDARD, *(() if precision == "int8" else trained)):
+            job = catalog.job(name, batch, for_peers=False)._replace(precision=precision)
             if precision == "int8":
                 job = job._replace(calibration=[samples.sample_input(name, 2, seed=2)])
             load = partial(runtimes.load_mxdnn, job, options.threads)

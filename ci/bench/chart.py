@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from report import LABELS
+from report import label
 
 COLOURS = {
     "mxdnn": "#d9480f",
@@ -27,13 +27,13 @@ def draw(results: Sequence[dict], conditions: str, path: Path) -> None:
     for panel, batch in zip(panels, batches):
         rows = [row for row in results if row["batch"] == batch]
         for position, row in enumerate(rows):
-            times = {name: one["seconds"] / batch for name, one in row["runtimes"].items()}
+            times = {name: seconds / batch for name, seconds in row["seconds"].items()}
             best = min([time for name, time in times.items() if name != "mxdnn"] or times.values())
             for slot, (name, time) in enumerate(times.items()):
                 y = position + 0.2 * (slot - (len(times) - 1) / 2)
-                legend[LABELS[name]] = bar = panel.barh(y, best / time, 0.19, color=COLOURS[name])
+                legend[label(name)] = bar = panel.barh(y, best / time, 0.19, color=COLOURS[name])
                 panel.bar_label(bar, [f"{1e3 * time:.3g} ms"], padding=3, fontsize=7.5)
-        panel.set_yticks(range(len(rows)), [LABELS[row["model"]] for row in rows])
+        panel.set_yticks(range(len(rows)), [label(row["model"]) for row in rows])
         panel.set(title=f"Batch {batch}", xlabel="Speed against the fastest peer", xmargin=0.17)
         panel.set_ylim(len(rows) - 0.5, -0.5)
         panel.axvline(1, color="0.85", linewidth=0.8, zorder=0)

@@ -1,4 +1,4 @@
-"""The models' files, made once and kept under build/bench. Only making them needs PyTorch."""
+"""The models' files, made once and kept. Only making them needs PyTorch."""
 
 import hashlib
 import logging
@@ -14,17 +14,17 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
-import mxdnn
 from runtimes import Job
-from samples import sample_input
+from samples import Feed, sample_input
 
-TRAINED = "mobileface-v3", "lffd-head"
 CALIBRATION_IMAGES = 16
 
-_RECIPE = "".join(
-    Path(__file__).with_name(name).read_text() for name in ("files.py", "networks.py", "samples.py")
+_RECIPES = "files", "networks", "standard", "families", "samples"
+_RECIPE = "".join(Path(__file__).with_name(f"{name}.py").read_text() for name in _RECIPES)
+CACHE = Path(
+    os.environ.get("MXDNN_BENCH_FILES")
+    or Path(__file__).parents[2] / "build/bench" / hashlib.sha256(_RECIPE.encode()).hexdigest()[:8]
 )
-CACHE = Path(__file__).parents[2] / "build/bench" / hashlib.sha256(_RECIPE.encode()).hexdigest()[:8]
 
 
 def cached(name: str, write: Callable[[Path], object], *, renew: bool = False) -> Path:
@@ -42,45 +42,55 @@ def state(name: str) -> Path:
 
         np.savez(path, **networks.build(name).state_dict())
 
-    return cached(f"{name}.npz", write)
+    return cached(f"{name}-state.npz", write)
 
 
-def export(name: str, weights: Path, path: Path) -> None:
+def _export(network: object, feed: Feed, free_axes: dict[int, str], path: Path) -> None:
     import torch
 
-    import networks
-
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            networks.restore(name, weights).eval(),
-            (torch.from_numpy(sample_input(name, 1)),),
+            network,
+            tuple(map(torch.from_numpy, feed.values())),
             path,
-            input_names=["images"],
-            dynamic_axes={"images": {0: "batch"}},
+            input_names=list(feed),
+            dynamic_axes=dict.fromkeys(feed, free_axes),
             opset_version=17,
             dynamo=False,
         )
 
 
-def made_job(name: str, batch: int) -> Job:
-    path = cached(f"{name}.onnx", partial(export, name, state(name)))
-    return Job(name, sample_input(name, batch), path, path, state(name))
+def export(name: str, weights: Path, path: Path) -> None:
+    import networks
+
+    free_axes = {0: "batch", 2: "frames"} if name == "vocoder" else {0: "batch"}
+    _export(networks.restore(name, weights).eval(), {"x": sample_input(name, 1)}, free_axes, path)
 
 
-def trained_job(name: str, batch: int, for_peers: bool) -> Job:
-    """An MXNet checkpoint on shifted copies of its sample photo. The peers get mxdnn's export."""
-    folder = Path(os.environ["MXDNN_CORPUS"], "models", name)
-    (symbol,), (params,) = folder.glob("*.json"), folder.glob("*.params")
-    photo = np.load(folder / "case.npz")["in/data"][0]
-    images = np.stack([np.roll(photo, 5 * shift, axis=-1) for shift in range(batch)])
-    if not for_peers:
-        return Job(name, images, None, symbol)
-    save = partial(mxdnn.load(symbol, params).save, shapes={"data": images.shape})
-    return Job(name, images, cached(f"{name}-{batch}.onnx", save, renew=True), symbol)
+def made(name: str) -> Path:
+    """A network of networks.py."""
+    return cached(f"{name}.onnx", lambda path: export(name, state(name), path))
 
 
-def job(name: str, batch: int, *, for_peers: bool = True) -> Job:
-    return trained_job(name, batch, for_peers) if name in TRAINED else made_job(name, batch)
+def encoder(name: str, repository: str, feed: Feed, free_axes: dict[int, str]) -> Path:
+    """The encoder of a trained transformer from Hugging Face."""
+
+    def write(path: Path) -> None:
+        import torch
+        import transformers
+
+        class Encoder(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                model = transformers.AutoModel.from_pretrained(repository)
+                self.model = model.encoder if model.config.is_encoder_decoder else model
+
+            def forward(self, *inputs):
+                return self.model(**dict(zip(feed, inputs))).last_hidden_state
+
+        _export(Encoder().eval(), feed, free_axes, path)
+
+    return cached(f"{name}.onnx", write)
 
 
 def quantised(job: Job, images: np.ndarray | None = None) -> Job:
@@ -91,7 +101,7 @@ def quantised(job: Job, images: np.ndarray | None = None) -> Job:
 
     def write(path: Path) -> None:
         logging.disable(logging.WARNING)
-        feeds = ({"images": batch} for batch in batches)
+        feeds = ({"x": batch} for batch in batches)
         quantization.quantize_static(
             job.onnx,
             path,
@@ -107,7 +117,7 @@ def quantised(job: Job, images: np.ndarray | None = None) -> Job:
 def flops(job: Job) -> int:
     """Two for each term of the convolutions and matrix products, as they are defined."""
     model = onnx.load(job.onnx)
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = len(job.images)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = len(job.first_input)
     for output in model.graph.output:
         output.type.tensor_type.ClearField("shape")
     graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph

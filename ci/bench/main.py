@@ -7,10 +7,13 @@ import os
 import platform
 import re
 import shutil
+import signal
 from importlib import metadata
 from pathlib import Path
 
-SUITES = "calls", "winograd", "models", "accuracy", "training", "streams"
+ON_MODELS = "models", "cold", "busy", "pairs", "kernels", "threads"
+SUITES = "calls", "winograd", *ON_MODELS, "accuracy", "training", "streams"
+GROUPS = "standard", "families", "corpus", "transformers", "mxnet"
 COMPARED = "calls", "models", "training"
 RUNTIMES = "mxdnn", "onnxruntime", "openvino", "pytorch"
 PRECISIONS = "float32", "bfloat16", "int8"
@@ -34,13 +37,13 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument_group("calls").add_argument
     add("--plain", action="store_true", help="give mxdnn its data as NCHW NumPy arrays")
     add = parser.add_argument_group("models and training").add_argument
-    add("--batch", type=int, nargs="+", help="by default 1 and 16, and 16 for training")
+    add("--batch", type=int, nargs="+", help="by default 1, and 16 for training")
     add = parser.add_argument_group("models and winograd").add_argument
     add("--precision", choices=PRECISIONS, help="by default float32, and int8 too with --against")
-    add = parser.add_argument_group("models").add_argument
-    add("--runtime", nargs="+", choices=RUNTIMES, default=RUNTIMES)
-    add("--no-scaling", action="store_true", help="leave out the runs on one thread")
-    add("--chart", type=Path, metavar="FILE", help="draw the results, as in docs/speed.svg")
+    add = parser.add_argument_group(", ".join(ON_MODELS)).add_argument
+    add("-g", "--group", nargs="+", choices=GROUPS, default=GROUPS, help="by default all")
+    add("--runtime", nargs="+", choices=RUNTIMES, default=RUNTIMES[:3], help="default: no pytorch")
+    add("--chart", type=Path, metavar="FILE", help="draw `models`, as in docs/speed.svg")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no suite is called {min(unknown)!r}; choose from {', '.join(SUITES)}")
@@ -62,6 +65,7 @@ def describe_machine(threads: int) -> str:
 
 def main() -> None:
     options = parse()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its processes end with it
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     options.machine = describe_machine(options.threads)
     peers = "torch", "onnxruntime", "openvino"
@@ -79,6 +83,8 @@ def main() -> None:
             results[suite] = importlib.import_module(suite).run(options)
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
+    if faults := importlib.import_module("contest").faults:
+        raise SystemExit("\n".join(faults))
 
 
 if __name__ == "__main__":

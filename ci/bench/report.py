@@ -17,9 +17,24 @@ LABELS = {
     "resnet50": "ResNet-50",
     "mobilenetv2": "MobileNetV2",
     "unet": "U-Net",
+    "efficientnet": "EfficientNet-B0",
+    "convnext": "ConvNeXt-T",
+    "yolo": "YOLO",
+    "unet3d": "3-D U-Net",
+    "vocoder": "Vocoder",
+    "esrgan": "ESRGAN",
+    "minilm-16": "MiniLM, 16 tokens",
+    "minilm-128": "MiniLM, 128 tokens",
+    "distilbert": "DistilBERT, 64 tokens",
+    "dinov2": "DINOv2-small",
+    "whisper": "Whisper-tiny's encoder",
     "mobileface-v3": "MobileFace V3",
     "lffd-head": "LFFD head",
 }
+
+
+def label(name: str) -> str:
+    return LABELS.get(name, name)
 
 
 def relative_error(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
@@ -28,7 +43,8 @@ def relative_error(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray])
     for ours, theirs in zip(actual, expected, strict=True):
         if ours.shape != theirs.shape:
             raise SystemExit(f"an output has shape {ours.shape}, expected {theirs.shape}")
-        errors.append(np.abs(ours - theirs).max() / np.abs(theirs).max())
+        difference = np.abs(np.subtract(ours, theirs, dtype=np.float64)).max()
+        errors.append(difference and difference / np.abs(theirs).max())
     return float(np.max(errors))
 
 

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samples import Feed
+
 
 class Job(NamedTuple):
     name: str
-    images: np.ndarray
+    feed: Feed
     onnx: Path | None
     """For ONNX Runtime and OpenVINO. At int8 it is already quantised."""
     source: Path
@@ -23,6 +25,10 @@ class Job(NamedTuple):
     """For PyTorch, where it takes part."""
     precision: str = "float32"
     calibration: list[np.ndarray] | None = None
+
+    @property
+    def first_input(self) -> np.ndarray:
+        return next(iter(self.feed.values()))
 
 
 def describe_mxdnn() -> str:
@@ -42,10 +48,16 @@ def load_mxdnn(job: Job, threads: int) -> Callable:
         model = mxdnn.load(job.source, params, precision=job.precision)
 
     def call() -> list[np.ndarray]:
-        outputs = model(job.images)
+        outputs = model(**job.feed)
         return list(map(np.asarray, outputs if isinstance(outputs, tuple) else [outputs]))
 
     return call
+
+
+def load_mxdnn_on_onednn(job: Job, threads: int) -> Callable:
+    import mxdnn
+
+    return mxdnn.options(own_kernels=False)(load_mxdnn(job, threads))
 
 
 def load_onnxruntime(job: Job, threads: int) -> Callable:
@@ -53,9 +65,14 @@ def load_onnxruntime(job: Job, threads: int) -> Callable:
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
-    settings.add_free_dimension_override_by_name("batch", len(job.images))
+    settings.add_free_dimension_override_by_name("batch", len(job.first_input))
     session = onnxruntime.InferenceSession(job.onnx, settings, ["CPUExecutionProvider"])
-    return partial(session.run, None, {session.get_inputs()[0].name: job.images})
+    return partial(session.run, None, job.feed)
+
+
+def reference(job: Job) -> list[np.ndarray]:
+    """ONNX Runtime's outputs in float32."""
+    return load_onnxruntime(job._replace(onnx=job.source) if job.calibration else job, 1)()
 
 
 def load_openvino(job: Job, threads: int) -> Callable:
@@ -63,14 +80,14 @@ def load_openvino(job: Job, threads: int) -> Callable:
 
     core = openvino.Core()
     model = core.read_model(job.onnx)
-    model.reshape(job.images.shape)
+    model.reshape({name: x.shape for name, x in job.feed.items()})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "bf16" if job.precision == "bfloat16" else "f32",
     }
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    return lambda: request.infer([job.images], share_inputs=True).to_tuple()
+    return lambda: request.infer(job.feed, share_inputs=True).to_tuple()
 
 
 def load_pytorch(job: Job, threads: int, *, channels_last: bool) -> Callable:
@@ -84,7 +101,7 @@ def load_pytorch(job: Job, threads: int, *, channels_last: bool) -> Callable:
     torch.set_grad_enabled(False)
     layout = torch.channels_last if channels_last else torch.contiguous_format
     network = networks.restore(job.name, job.state).eval().to(memory_format=layout)
-    images = torch.from_numpy(job.images)
+    images = torch.from_numpy(job.first_input)
     torch._C._jit_set_autocast_mode(False)  # the trace holds the casts, so they can be frozen
     with torch.autocast("cpu", torch.bfloat16, job.precision == "bfloat16", cache_enabled=False):
         traced = torch.jit.trace(network, images.to(memory_format=layout), check_trace=False)

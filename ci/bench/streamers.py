@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samples import Feed
 from worker import Process, memory
 
-Feed = dict[str, np.ndarray]
 Model = Callable[[Feed], np.ndarray]
 Measured = tuple[dict[str, float], list[np.ndarray]]
 
@@ -71,6 +71,12 @@ def from_file(feeds: Sequence[Feed], load: Loader) -> Measured:
     model = load()
     outputs = [model(feed) for feed in feeds]
     return {"seconds": perf_counter() - start}, outputs
+
+
+def peak_memory(feeds: Sequence[Feed], load: Loader) -> Measured:
+    model = load()
+    outputs = [model(feed) for feed in feeds]
+    return {"peak memory, MB": memory("VmHWM") / 1e6}, outputs
 
 
 def passes(feeds: Sequence[Feed], load: Loader) -> Measured:

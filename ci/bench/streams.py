@@ -1,23 +1,24 @@
 """The `streams` suite: inputs whose sizes keep changing, beside ONNX Runtime."""
 
-import os
 import re
 import statistics
-import string
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from PIL import Image, ImageDraw, ImageFont
 
+import catalog
+import files
+import samples
 import streamers
 from report import LABELS, print_table, relative_error, require_close
-from streamers import Feed, Loader
+from samples import Feed
+from streamers import Loader
+from timing import paired_ratio, stolen_share
 from worker import run_afresh
 
 TOLERANCE = 1e-3
@@ -25,7 +26,8 @@ TOLERANCE = 1e-3
 REFERENCE, OTHER = LABELS["onnxruntime"], "the other mxdnn"
 
 LENGTHS, MANY_LENGTHS = range(5, 69), range(5, 505)
-SENTENCES, PAGES, NEW_SIZES = 200, 100, 24
+FRAMES = range(16, 80)
+SENTENCES, PAGES, UTTERANCES, NEW_SIZES = 200, 100, 30, 24
 PAGE_SIZES = list(product(range(224, 449, 32), repeat=2))
 
 
@@ -37,39 +39,22 @@ def shuffled(sizes: Iterable, count: int | None = None) -> list:
 
 
 def sentences(lengths: Iterable[int]) -> list[Feed]:
-    """Random words of BERT's vocabulary, between its marks for the start and the end."""
     rng = np.random.default_rng(0)
-    tokens = (np.array([[101, *rng.integers(2000, 20000, n - 2), 102]]) for n in lengths)
-    return [
-        {"input_ids": x, "attention_mask": np.ones_like(x), "token_type_ids": np.zeros_like(x)}
-        for x in tokens
-    ]
+    return [samples.sentence(length, rng) for length in lengths]
 
 
 def pages(sizes: Iterable[tuple[int, int]]) -> list[Feed]:
-    """Lines of made-up words, since the detector's output for noise is zero."""
-    rng, font = np.random.default_rng(0), ImageFont.load_default(20)
-
-    def word() -> str:
-        return "".join(rng.choice(list(string.ascii_lowercase), rng.integers(2, 9)))
-
-    def page(height: int, width: int) -> np.ndarray:
-        image = Image.new("RGB", (width, height), "white")
-        for top in range(12, height - 30, 40):
-            line = " ".join(word() for _ in range(width // 70))
-            ImageDraw.Draw(image).text((12, top), line, "black", font)
-        return np.asarray(image, np.float32).transpose(2, 0, 1)[None].copy() / 64 - 2
-
-    return [{"image": page(*size)} for size in sizes]
+    rng = np.random.default_rng(0)
+    return [{"image": samples.page(*size, rng)} for size in sizes]
 
 
-@cache
-def minilm() -> Path:
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+def spectrograms(lengths: Iterable[int]) -> list[Feed]:
+    rng = np.random.default_rng(0)
+    return [{"x": rng.standard_normal((1, 80, frames), np.float32)} for frames in lengths]
 
 
 def detector() -> Path:
-    return Path(os.environ["MXDNN_CORPUS"], "onnx/ppocr_det/model.onnx")
+    return catalog.corpus() / "onnx/ppocr_det/model.onnx"
 
 
 class Trial(NamedTuple):
@@ -80,13 +65,13 @@ class Trial(NamedTuple):
 
 
 def trials() -> Iterator[Trial]:
-    lengths = shuffled(LENGTHS)
+    lengths, minilm, vocoder = shuffled(LENGTHS), catalog.minilm, partial(files.made, "vocoder")
     feeds = sentences(lengths[: NEW_SIZES + 1])
     yield Trial("New sizes, MiniLM", minilm, partial(streamers.new_sizes, feeds))
     feeds = sentences(shuffled(LENGTHS, SENTENCES))
     title = f"From the file through {SENTENCES} sentences, MiniLM"
     yield Trial(title, minilm, partial(streamers.from_file, feeds))
-    if "MXDNN_CORPUS" in os.environ:
+    if catalog.corpus():
         feeds = pages(shuffled(PAGE_SIZES)[: NEW_SIZES + 1])
         yield Trial("New sizes, ppocr_det", detector, partial(streamers.new_sizes, feeds))
         feeds = pages(shuffled(PAGE_SIZES, PAGES))
@@ -94,6 +79,11 @@ def trials() -> Iterator[Trial]:
         yield Trial(title, detector, partial(streamers.from_file, feeds))
     else:
         print("\nppocr_det is left out, as MXDNN_CORPUS is unset.")
+    feeds = spectrograms(shuffled(FRAMES)[:UTTERANCES])
+    title = f"From the file through {UTTERANCES} utterances, vocoder"
+    yield Trial(title, vocoder, partial(streamers.from_file, feeds))
+    measurement = partial(streamers.peak_memory, sentences(lengths[:20]))
+    yield Trial("Memory after 20 lengths, MiniLM", minilm, measurement, is_repeated=False)
     others = sentences(length for length in lengths if length != 32)
     measurement = partial(streamers.neighbours, *sentences([32]), others[:8], others[8:])
     yield Trial("Latency beside a neighbour, MiniLM", minilm, measurement)
@@ -126,7 +116,8 @@ def measure(trial: Trial, options: Namespace) -> dict[str, dict[str, float]]:
     }
     for name, result in results.items():
         if "seconds" in result:
-            result[f"speed against {REFERENCE}"] = results[REFERENCE]["seconds"] / result["seconds"]
+            times = ([one["seconds"] for one in rounds[side]] for side in (REFERENCE, name))
+            result[f"speed against {REFERENCE}"] = paired_ratio(*times)
         result["error"] = errors[name]
     return results
 
@@ -143,6 +134,7 @@ def run(options: Namespace) -> dict[str, dict]:
     results = {}
     for trial in trials():
         if re.search(options.match, trial.title):
-            results[trial.title] = measure(trial, options)
-            show(trial.title, results[trial.title])
+            with stolen_share() as steal:
+                results[trial.title] = measure(trial, options)
+            show(f"{trial.title}; steal {steal():.0%}", results[trial.title])
     return results

@@ -64,11 +64,11 @@ def time_turns(settings: dict, rounds: int) -> None:
 
 
 def time_models(settings: dict, rounds: int) -> None:
-    import files  # here, since it imports the runtimes, and every worker imports this module
+    import catalog  # here, since it imports the runtimes, and every worker imports this module
 
     rows, threads = [], len(os.sched_getaffinity(0))
     for name in MODELS:
-        prepare = partial(runtimes.load_mxdnn, files.job(name, 1), threads)
+        prepare = partial(runtimes.load_mxdnn, catalog.job(name, 1), threads)
         seconds = compare(settings, prepare, rounds)
         # Within a round, because a shared machine's speed drifts by more than the difference.
         changes = np.median(seconds[:, 1:] / seconds[:, :1], axis=0) - 1

@@ -15,7 +15,7 @@ from time import perf_counter
 
 import numpy as np
 
-from timing import seconds_per_call
+from timing import mean_seconds, seconds_per_call
 
 
 def memory(field: str, process: int | str = "self") -> int:
@@ -29,6 +29,10 @@ def serve(descriptor: int) -> None:
     with suppress(EOFError):
         while True:
             connection.send(connection.recv()())
+
+
+class ProcessFailed(SystemExit):
+    pass
 
 
 class Process:
@@ -56,7 +60,7 @@ class Process:
             self._connection.send(function)
             return self._connection.recv()
         except (EOFError, ConnectionError):
-            raise SystemExit(f"a process of {self._process.args[0]} failed") from None
+            raise ProcessFailed(f"a process of {self._process.args[0]} failed") from None
 
 
 def run_afresh(function: Callable, python: Path | None = None):
@@ -81,8 +85,8 @@ def _outputs() -> list[np.ndarray]:
     return list(map(np.asarray, result if isinstance(result, list | tuple) else [result]))
 
 
-def _time(duration: float) -> float:
-    return seconds_per_call(_call, duration)
+def _time(method: Callable[[Callable, float], float], duration: float) -> float:
+    return method(_call, duration)
 
 
 class Worker(Process):
@@ -107,7 +111,10 @@ class Worker(Process):
         return self.run(_outputs)
 
     def time(self, duration: float) -> float:
-        return self.run(partial(_time, duration))
+        return self.run(partial(_time, seconds_per_call, duration))
+
+    def mean_time(self, duration: float) -> float:
+        return self.run(partial(_time, mean_seconds, duration))
 
     def peak_bytes(self) -> int:
         return memory("VmHWM", self._process.pid)
