@@ -106,6 +106,8 @@ class Span(NamedTuple):
 
 
 Item = int | Span | EllipsisType | None
+_WHOLE = Span(None, None, None)
+_ARRAY: Any = object()
 
 
 def frozen(item: Any) -> Item:
@@ -128,7 +130,7 @@ def _selected(items: Sequence[Item], shape: Shape) -> list[int | None]:
     """For each item, with the ellipsis spelled out, the size that it leaves or None for no axis."""
     sizes: list[int | None] = []
     axes = enumerate(shape)
-    for item in indexing.for_every_axis(items, shape, Span(None, None, None)):
+    for item in indexing.for_every_axis(items, shape, _WHOLE):
         if item is None:
             sizes.append(1)
             continue
@@ -229,6 +231,19 @@ class Gather(Op):
         by_place = dict(zip(self.places, arrays))
         return tuple(by_place.get(place, thawed(item)) for place, item in enumerate(self.items))
 
+    def in_two_steps(self, shape: Shape) -> tuple[Index, list[int], int]:
+        """The basic indexing, the axes of its result that the arrays then index, and how many of
+        the other axes come before the arrays' own.
+        """
+        marked = [_ARRAY if n in self.places else item for n, item in enumerate(self.items)]
+        items = indexing.for_every_axis(marked, shape, _WHOLE)
+        remaining = [item for item in items if not isinstance(item, int | Dim)]
+        axes = [axis for axis, item in enumerate(remaining) if item is _ARRAY]
+        # NumPy puts the arrays' axes first unless they and the integers stand side by side.
+        run = [n for n, item in enumerate(marked) if item is _ARRAY or isinstance(item, int | Dim)]
+        basic = Index(tuple(_WHOLE if item is _ARRAY else item for item in items))
+        return basic, axes, axes[0] if run[-1] - run[0] < len(run) else 0
+
     def infer(self, x: Spec, *indices: Spec) -> Spec:
         for spec in indices:
             if spec.dtype.kind not in "iu":
@@ -240,19 +255,8 @@ class Gather(Op):
             gathered = functools.reduce(broadcast_shape, (spec.shape for spec in indices))
         except ShapeError as error:
             raise BoundsError(f"shape mismatch: the indices' {error}") from None
-        # An array of indices takes its axis away, as an integer does, but may be empty.
-        items = [Span(0, 0, 1) if n in self.places else item for n, item in enumerate(self.items)]
-        places = [
-            n
-            for n, item in enumerate(self.items)
-            if n in self.places or isinstance(item, int | Dim)
-        ]
-        sizes = _selected(items, x.shape)
-        spread = (len(sizes) - len(items)) if ... in items else 0
-        gone = [n + spread * (... in items[:n]) for n in places]
-        kept = [size for n, size in enumerate(sizes) if n not in gone and size is not None]
-        # NumPy puts the indices' axes first unless the indices stand side by side.
-        at = gone[0] if places[-1] - places[0] < len(places) else 0
+        basic, axes, at = self.in_two_steps(x.shape)
+        kept = [size for axis, size in enumerate(basic.infer(x).shape) if axis not in axes]
         return Spec((*kept[:at], *gathered, *kept[at:]), x.dtype)
 
     def reference(self, x: Data, *indices: Data) -> Data:
