@@ -1,6 +1,6 @@
 """Every kind of array that an operator may be given, each made to hold the values asked for.
 
-A kind is a function from values to a `Held`. It takes any shape of one to five axes.
+A kind is a function from values to a `Held`. It takes any type and shape of one to five axes.
 """
 
 from typing import Any, NamedTuple
@@ -18,8 +18,8 @@ class Held(NamedTuple):
     """Takes the same part of a NumPy array that is shaped like `whole`."""
 
 
-def noise(shape):
-    return np.random.default_rng(7).uniform(-9, 9, shape).astype(np.float32)
+def noise(shape, dtype=np.float32):
+    return np.random.default_rng(7).uniform(-9, 9, shape).astype(dtype)
 
 
 def _tag(layout, ndim):
@@ -42,12 +42,12 @@ def _tag(layout, ndim):
 LAYOUTS = ["default", "last", "8c", "16c", "16i16o", "8i8o", "reversed"]
 
 
-def _noisy(shape, layout):
-    return mxdnn.array(noise(shape), layout=_tag(layout, len(shape)))
+def _noisy(shape, layout, dtype):
+    return mxdnn.array(noise(shape, dtype), layout=_tag(layout, len(shape)))
 
 
 def _filled(whole, select, values):
-    contents = noise(whole.shape)
+    contents = noise(whole.shape, values.dtype)
     select(contents)[...] = values
     whole[...] = contents
     return Held(select(whole), whole, select)
@@ -80,22 +80,23 @@ VIEWS = {
 def _owned(layout, view):
     def make(values):
         shape, select = VIEWS[view](values.shape)
-        return _filled(_noisy(shape, layout), select, values)
+        return _filled(_noisy(shape, layout, values.dtype), select, values)
 
     return make
 
 
 def _numpy(values):
-    return _filled(noise(values.shape), _all, values)
+    return _filled(noise(values.shape, values.dtype), _all, values)
 
 
 def _strided(values):
     shape = (*values.shape[:-1], 2 * values.shape[-1])
-    return _filled(noise(shape), lambda a: a[::-1, ..., ::2] if a.ndim > 1 else a[::-2], values)
+    whole = noise(shape, values.dtype)
+    return _filled(whole, lambda a: a[::-1, ..., ::2] if a.ndim > 1 else a[::-2], values)
 
 
 def _fortran(values):
-    return _filled(np.asfortranarray(noise(values.shape)), _all, values)
+    return _filled(np.asfortranarray(noise(values.shape, values.dtype)), _all, values)
 
 
 def _read_only(values):
@@ -107,13 +108,17 @@ def _read_only(values):
 def _reused(source, view="whole"):
     def make(values):
         shape, select = VIEWS[view](values.shape)
-        return _filled(source(shape).reuse(shape, "float32"), select, values)
+        return _filled(source(shape, values.dtype).reuse(shape, values.dtype), select, values)
 
     return make
 
 
-def _flat(shape):
-    return mxdnn.array(noise(int(np.prod(shape)) + 5))
+def _flat(shape, dtype):
+    return mxdnn.array(noise(int(np.prod(shape)) + 5, dtype))
+
+
+def _bytes(shape, dtype):
+    return mxdnn.zeros(dtype.itemsize * int(np.prod(shape)), "uint8")
 
 
 WRITABLE = {
@@ -123,8 +128,8 @@ WRITABLE = {
     "numpy.fortran": _fortran,
     "reused": _reused(_flat),
     "reused.slice": _reused(_flat, "batch_slice"),
-    "reused.uint8": _reused(lambda shape: mxdnn.zeros(4 * int(np.prod(shape)), "uint8")),
-    "reused.blocked": _reused(lambda shape: _noisy(shape, "16c")),
-    "reused.blocked_of_other_axes": _reused(lambda shape: _noisy((1, *shape), "8c")),
+    "reused.uint8": _reused(_bytes),
+    "reused.blocked": _reused(lambda shape, dtype: _noisy(shape, "16c", dtype)),
+    "reused.blocked_of_other_axes": _reused(lambda shape, dtype: _noisy((1, *shape), "8c", dtype)),
 }
 READABLE = {**WRITABLE, "numpy.read_only": _read_only}

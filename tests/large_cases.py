@@ -32,6 +32,9 @@ SMOOTH = None, "sigmoid", "tanh", "softrelu", "gelu", "swish", "mish"
 def assert_close(got, expected, tolerance=TOLERANCE, scale=1):
     """The corpus's measure of error. A sum is held to the `scale` that its terms give it."""
     got = np.asarray(got)
+    if expected.dtype == np.int64:
+        assert_same(got, np.asarray(expected))
+        return
     expected = np.maximum(np.asarray(expected), np.finfo(np.float32).min)  # a maximum of no cells
     assert (got.shape, got.dtype) == (expected.shape, np.float32)
     magnitudes = np.abs(expected)
@@ -75,7 +78,8 @@ def operator(family, draws):
     arrays = [draws.held(array).array for array in call.arrays]
     ways = ["new", "new", "write", "add"]
     if not call.keywords.get("training"):
-        ways += ["compiled"] + ["inplace"] * (results[0].shape == inputs[0].shape)
+        is_alike = (results[0].shape, results[0].dtype) == (inputs[0].shape, inputs[0].dtype)
+        ways += ["compiled"] + ["inplace"] * is_alike
     draws.story.append(way := draws.pick(*ways))
 
     if way == "new":
@@ -86,7 +90,10 @@ def operator(family, draws):
         got = [arrays[0]]
         with_output(call, got, "inplace").run(arrays)
     else:
-        starts = [draws.normal(*result.shape) for result in results]
+        starts = [
+            draws.values(y.shape, y.dtype) if y.dtype == np.int64 else draws.normal(*y.shape)
+            for y in results
+        ]
         outs = [draws.held(start) for start in starts]
         got = [out.array for out in outs]
         with writing_only(outs[0]):
@@ -102,7 +109,7 @@ def operator(family, draws):
 
 
 def with_output(call, outs, req):
-    out = outs if call.name == "split" else outs[0]
+    out = outs if call.name in ("split", "topk") else outs[0]
     return call._replace(keywords=call.keywords | {"out": out, "req": req})
 
 

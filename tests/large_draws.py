@@ -89,6 +89,12 @@ class LargeDraws(Draws):
             call.arrays[1] = call.arrays[1] + np.copysign(np.float32(0.5), call.arrays[1])
         return call
 
+    def attention(self):
+        batch, groups, run = self.several(3, 1, 1, 2, 3)
+        queries, keys = (self.pick(1, self.length(self.rng.uniform(20, 400))) for _ in range(2))
+        depth, width = self.several(2, 16, 26, 32, 64, 80)
+        return self._attention(batch, groups, run, queries, keys, depth, width)
+
     def concat(self):
         count = self.pick(2, 3, 4, 4, 8)
         shape = self.shape(self.pick(1, 2, 3, 3, 4, 4), self.size() / 2)

@@ -23,7 +23,7 @@ class Call(NamedTuple):
     def run(self, arrays):
         case = {"fn": self.name, "kwargs": self.keywords}
         results = corpus.run(case, *arrays)
-        return results if isinstance(results, list) else [results]
+        return list(results) if isinstance(results, list | tuple) else [results]
 
 
 class Draws:
@@ -189,6 +189,53 @@ class Draws:
         keywords = {"axis": axes, "keepdims": self.pick(True, False)}
         return Call(self.pick("sum", "mean", "max", "min"), [x], keywords)
 
+    def take(self):
+        x = self.tensor(1)
+        axis = self.pick(None, self._axis(x), self._axis(x))
+        size = x.size if axis is None else x.shape[axis]
+        shape = self.pick((), (1,), (size,), (2, 3), (1 + size // 2, 1, 2))
+        return Call("take", [x], {"indices": self.rng.integers(-size, size, shape), "axis": axis})
+
+    def cumsum(self):
+        x = self.tensor(1)
+        return Call("cumsum", [x], {"axis": self.pick(None, self._axis(x), self._axis(x))})
+
+    def _with_ties(self):
+        x = self.tensor(1)
+        return self.pick(x, np.round(2 * x))
+
+    def argmax(self):
+        x = self._with_ties()
+        axis, keepdims = self.pick(None, self._axis(x), self._axis(x)), self.pick(True, False)
+        return Call(self.pick("argmax", "argmin"), [x], {"axis": axis, "keepdims": keepdims})
+
+    def topk(self):
+        x = self._with_ties()
+        axis = self._axis(x)
+        k = self.pick(1, 2, 5, x.shape[axis] // 2, x.shape[axis])
+        return Call("topk", [x], {"k": k, "axis": axis, "largest": self.pick(True, False)})
+
+    def attention(self):
+        return self._attention(*self.several(3, 1, 2, 3), *self.several(4, 1, 2, 7, 16, 33, 64, 70))
+
+    def _attention(self, batch, groups, run, queries, keys, depth, width):
+        q = self.normal(batch, groups * run, queries, depth)
+        k, v = (self.normal(batch, groups, keys, n) for n in (depth, width))
+        mask = self.normal(*self._broadcasting((*q.shape[:3], keys)))
+        arrays = [q, k, v, mask][: self.pick(3, 4)]
+        return Call("attention", arrays, {"causal": self.pick(True, False)})
+
+    def row_norm(self):
+        x = self.tensor(1)
+        name, count = self.pick(("layer_norm", 2), ("layer_norm", 0), ("rms_norm", 1))
+        axis = self._axis(x)
+        return Call(name, [x, *self.normal(count, *x.shape[axis:])], {"axis": axis, "eps": 0.01})
+
+    def group_norm(self):
+        groups = self.pick(1, 2, 3, 8)
+        x = self.image(groups * self.channels())
+        return Call("group_norm", [x], {"groups": groups, "eps": 0.01})
+
     def laid_out(self, values):
         """The values as NumPy's, or owned and default, permuted, channels-last or blocked."""
         axes = "abcdefgh"[: np.ndim(values)]
@@ -206,6 +253,7 @@ FAMILIES = [
     *("convolution", "deconvolution", "pooling", "matmul", "fully_connected", "activation"),
     *("prelu", "arithmetic", "add_n", "concat", "split", "pad", "depth_to_space", "copy"),
     *("batch_norm", "instance_norm", "lrn", "softmax", "resize", "reduce"),
+    *("take", "cumsum", "argmax", "topk", "attention", "row_norm", "group_norm"),
 ]
 
 

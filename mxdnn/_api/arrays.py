@@ -17,6 +17,7 @@ from .._control import show_config as show_config
 from .._ops.activation import *
 from .._ops.add_n import *
 from .._ops.arithmetic import *
+from .._ops.attention import *
 from .._ops.batch_norm import *
 from .._ops.concat import *
 from .._ops.convolution import *
@@ -25,11 +26,13 @@ from .._ops.cumulative import *
 from .._ops.custom import *
 from .._ops.gather import *
 from .._ops.instance_norm import *
+from .._ops.layer_norm import *
 from .._ops.lrn import *
 from .._ops.matmul import *
 from .._ops.pooling import *
 from .._ops.prelu import *
 from .._ops.rearrange import *
+from .._ops.recurrent import *
 from .._ops.reduce import *
 from .._ops.resize import *
 from .._ops.softmax import *

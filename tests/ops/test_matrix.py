@@ -26,6 +26,8 @@ class Row(NamedTuple):
     updates: tuple = ()
     """The inputs that the operator writes to."""
     is_native: bool = True
+    indices: tuple = ()
+    """The inputs that hold integers from -20 to 19."""
 
 
 class Mix(mxdnn.CustomOp):
@@ -50,6 +52,15 @@ def concat(*arrays, **options):
 def split(x, out=None, req="write"):
     outs = None if out is None else [out, mxdnn.zeros((2, 3, 3, 4))]
     return mxdnn.split(x, [17], out=outs, req=req)[0]
+
+
+def topk(x, out=None, req="write"):
+    outs = None if out is None else [out, mxdnn.zeros((2, 5, 3, 4), "int64")]
+    return mxdnn.topk(x, 5, 1, out=outs, req=req)[0]
+
+
+def group_norm(x, *scaling, **options):
+    return mxdnn.group_norm(x, 5, *scaling, **options)
 
 
 OPERATORS = {
@@ -97,18 +108,30 @@ OPERATORS = {
     "max": Row(partial(mxdnn.max, axis=1), [X]),
     "min": Row(partial(mxdnn.min, axis=-1), [X]),
     "custom": Row(Mix(), [X, X], is_native=False),
+    "take": Row(partial(mxdnn.take, axis=1), [X, (2, 10)], indices=(1,)),
+    "take_flat": Row(mxdnn.take, [X, X], indices=(1,)),
+    "cumsum": Row(partial(mxdnn.cumsum, axis=1), [X]),
+    "argmax": Row(partial(mxdnn.argmax, axis=1), [X]),
+    "argmin": Row(partial(mxdnn.argmin, axis=-1, keepdims=True), [X]),
+    "topk": Row(topk, [X]),
+    "attention": Row(mxdnn.attention, [X, (2, 5, 6, 4), (2, 5, 6, 4), (3, 6)], is_native=False),
+    "layer_norm": Row(mxdnn.layer_norm, [X, (4,), (4,)]),
+    "rms_norm": Row(mxdnn.rms_norm, [X, (4,)]),
+    "group_norm": Row(group_norm, [X, CHANNELS, CHANNELS]),
 }
 
 
 def draw(row):
     rng = np.random.default_rng(1)
     arrays = [rng.standard_normal(shape).astype(np.float32) for shape in row.shapes]
+    for position in row.indices:
+        arrays[position] = rng.integers(-20, 20, row.shapes[position])
     return [abs(a) + 0.5 if n in row.positive else a for n, a in enumerate(arrays)]
 
 
 def reference(row):
     """The result, and the inputs afterwards, from plain float64 arrays."""
-    arrays = [array.astype(np.float64) for array in draw(row)]
+    arrays = [a.astype(np.float64) if a.dtype.kind == "f" else a for a in draw(row)]
     with mxdnn.options(backend="numpy"):
         return np.asarray(row.function(*arrays)), arrays
 
@@ -160,7 +183,7 @@ def test_matrix(name, kinds, out_kind, req, path):
     row = OPERATORS[name]
     result, inputs_after = reference(row)
     inputs = [READABLE[kind](values) for kind, values in zip(kinds, draw(row))]
-    start = -noise(result.shape)
+    start = -noise(result.shape, np.float32 if result.dtype.kind == "f" else result.dtype)
     out = inputs[0] if req == "inplace" else WRITABLE[out_kind](start)
     inputs_before, out_before = [np.array(held.whole) for held in inputs], np.array(out.whole)
     layout = getattr(out.array, "layout", None)
@@ -172,7 +195,7 @@ def test_matrix(name, kinds, out_kind, req, path):
 
     assert returned is out.array
     if path == "auto" and row.is_native:
-        assert not [step for step in ran.steps if step.reason]
+        assert not [s for s in ran.steps if s.reason and "add to int64" not in s.reason]
     assert getattr(out.array, "layout", None) == layout
     expected = {"add": start + result, "null": start}.get(req, result)
     assert_holds(out, out_before, expected, exactly=req == "null")
