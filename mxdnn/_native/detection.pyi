@@ -1,0 +1,26 @@
+from .kernel import Kernel
+
+class NmsRoutine(Kernel):
+    scratch_bytes: int
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        limit: int,
+        thresholds: tuple[float, float],
+        is_centred: bool,
+        has_labels: bool,
+        workers: int,
+    ) -> None: ...
+
+class RoiPoolRoutine(Kernel):
+    scratch_bytes: int
+    def __init__(
+        self,
+        kind: str,
+        source: tuple[int, ...],
+        target: tuple[int, ...],
+        scale: float,
+        samples: int,
+        is_aligned: bool,
+        workers: int,
+    ) -> None: ...
