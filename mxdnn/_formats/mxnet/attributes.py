@@ -30,11 +30,17 @@ def parse_integer(text: str) -> int:
     return value
 
 
-def _bounds(text: str) -> tuple[int | None, ...]:
+def _items(text: str) -> list[str]:
     items = re.sub(r"^[(\[]|,?\s*[)\]]$", "", text).strip()
-    return tuple(
-        None if i.strip() == "None" else parse_integer(i) for i in items.split(",") if items
-    )
+    return items.split(",") if items else []
+
+
+def _bounds(text: str) -> tuple[int | None, ...]:
+    return tuple(None if i.strip() == "None" else parse_integer(i) for i in _items(text))
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(float(item.strip().removesuffix("L")) for item in _items(text))
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -75,8 +81,18 @@ class Attributes:
             raise ModelError(f"{key}={value}, expected at least {least}")
         return value
 
-    def number(self, key: str, default: float = _REQUIRED) -> float:
+    @overload
+    def number(self, key: str, default: float = ...) -> float: ...
+    @overload
+    def number(self, key: str, default: None) -> float | None: ...
+    def number(self, key: str, default: Any = _REQUIRED) -> Any:
         return self._get(key, default, float, "a number")
+
+    def numbers(self, key: str, default: tuple[float, ...] = _REQUIRED) -> tuple[float, ...]:
+        return self._get(key, default, _numbers, "a tuple of numbers")
+
+    def text(self, key: str) -> str:
+        return self._get(key, _REQUIRED, str, "text")
 
     def flag(self, key: str, default: bool = False) -> bool:
         return self._get(key, default, lambda text: _TRUTHS[text.lower()], "True or False")

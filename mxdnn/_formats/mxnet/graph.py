@@ -153,10 +153,13 @@ def _node(entry: Any, node_count: int) -> SymbolNode:
     is_sound = isinstance(op, str) and isinstance(name, str | int)
     if not is_sound or not all(isinstance(group, dict) for group in groups):
         raise ModelError(f"{entry!r:.80} is not a node with an op, a name and attributes")
+    attributes = {key: as_text(value) for group in groups for key, value in group.items()}
+    if subgraphs := fields.get("subgraphs"):  # of an operator that MXNet fused
+        attributes["__subgraphs__"] = json.dumps(subgraphs)
     return SymbolNode(
         str(op),
         str(name),
-        {key: as_text(value) for group in groups for key, value in group.items()},
+        attributes,
         _edges(fields.get("inputs", []), node_count, f"node {name!r}"),
         frozenset(groups[0].keys() - groups[2].keys() if "param" in fields else ()),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..._native.errors import Error, ModelError, ParameterError, UnsupportedError, blame
 from ..._ops.custom import CustomOp, CustomOps
-from . import arithmetic, neural, sampling, shapes  # noqa: F401 (they fill TRANSLATORS)
+from . import operators  # noqa: F401 (they register themselves)
 from .attributes import Attributes
 from .graph import Edge, SymbolFile, SymbolNode
 from .layer import TRANSLATORS, Layer

@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from ..._array.creation import array
-from ..._ir.dim import maximum
-from ..._ir.op import Tensor
-from ..._native.errors import ShapeError
-from ..._ops import reduce
-from ..._ops.activation import activation, sigmoid
-from ..._ops.batch_norm import batch_norm
-from ..._ops.convolution import convolution, deconvolution
-from ..._ops.instance_norm import instance_norm
-from ..._ops.lrn import lrn
-from ..._ops.matmul import fully_connected
-from ..._ops.pooling import pooling
-from ..._ops.prelu import prelu
-from ..._ops.rearrange import pad
-from ..._ops.softmax import log_softmax, softmax
+from ...._array.creation import array
+from ...._ir.dim import maximum
+from ...._ir.op import Tensor
+from ...._native.errors import ShapeError
+from ...._ops import reduce
+from ...._ops.activation import activation, sigmoid
+from ...._ops.batch_norm import batch_norm
+from ...._ops.convolution import convolution, deconvolution
+from ...._ops.instance_norm import instance_norm
+from ...._ops.lrn import lrn
+from ...._ops.matmul import fully_connected
+from ...._ops.pooling import pooling
+from ...._ops.prelu import prelu
+from ...._ops.rearrange import pad
+from ...._ops.softmax import log_softmax, softmax
+from ..attributes import Attributes
+from ..layer import Layer, translates
 from .arithmetic import odd_root
-from .attributes import Attributes
-from .layer import Layer, translates
 
 _CHANNELS_FIRST, _CHANNELS_LAST = ("NCW", "NCHW", "NCDHW"), ("NWC", "NHWC", "NDHWC")
 _ACTIVATIONS = ("relu", "sigmoid", "log_sigmoid", "tanh", "softrelu", "softsign", "mish")

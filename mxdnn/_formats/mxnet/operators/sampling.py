@@ -5,20 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from ..._array.creation import array
-from ..._ir.dim import Scale, maximum
-from ..._ir.dispatch import apply
-from ..._ir.guards import violated
-from ..._ir.op import Shape, Tensor
-from ..._native.errors import ModelError, ShapeError
-from ..._ops.add_n import add_n
-from ..._ops.arguments import has_empty_axis
-from ..._ops.concat import concat
-from ..._ops.convolution import deconvolution
-from ..._ops.pooling import pooling
-from ..._ops.resize import Resize, resize
-from .attributes import Attributes
-from .layer import Layer, require_axes, translates
+from ...._array.creation import array
+from ...._ir.dim import Scale, maximum
+from ...._ir.dispatch import apply
+from ...._ir.guards import violated
+from ...._ir.op import Shape, Tensor
+from ...._native.errors import ModelError, ShapeError
+from ...._ops.add_n import add_n
+from ...._ops.arguments import has_empty_axis
+from ...._ops.concat import concat
+from ...._ops.convolution import deconvolution
+from ...._ops.pooling import pooling
+from ...._ops.resize import Resize, resize
+from ..attributes import Attributes
+from ..layer import Layer, require_axes, translates
 
 _LONGEST_SIDE = 2**15 - 1
 """MXNet holds a resized side in 16 bits."""

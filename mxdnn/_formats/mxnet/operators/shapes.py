@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 
-from ..._ir.dim import unequal
-from ..._ir.dispatch import apply
-from ..._ir.guards import mismatch, violated
-from ..._ir.op import Shape, Tensor
-from ..._native.errors import ModelError, ShapeError, UnsupportedError
-from ..._native.layout import MAX_AXES
-from ..._ops.concat import concat, split
-from ..._ops.rearrange import SpaceToDepth, Tile, depth_to_space, pad
-from .attributes import Attributes
-from .graph import MOST_OUTPUTS
-from .layer import Layer, axis_in, on_axis, require_axes, translates
+from ...._ir.dim import unequal
+from ...._ir.dispatch import apply
+from ...._ir.guards import mismatch, violated
+from ...._ir.op import Shape, Tensor
+from ...._native.errors import ModelError, ShapeError, UnsupportedError
+from ...._native.layout import MAX_AXES
+from ...._ops.concat import concat, split
+from ...._ops.rearrange import SpaceToDepth, Tile, depth_to_space, pad
+from ..attributes import Attributes
+from ..graph import MOST_OUTPUTS
+from ..layer import Layer, axis_in, on_axis, require_axes, translates
 
 _KEEP, _INFER, _KEEP_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 _NUMPY_CODES = {-1: _INFER, -2: _KEEP, -4: _KEEP_REST, -5: _MERGE, -6: _SPLIT}

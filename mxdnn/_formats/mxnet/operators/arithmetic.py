@@ -6,21 +6,21 @@ from functools import partial
 
 import numpy as np
 
-from ..._ir import dtypes
-from ..._ir.dispatch import apply
-from ..._ir.guards import mismatch
-from ..._ir.op import FLOAT32, Tensor
-from ..._ir.symbol import lift
-from ..._native.errors import ModelError, ShapeError, UnsupportedError
-from ..._ops import reduce
-from ..._ops.activation import activation
-from ..._ops.add_n import add_n
-from ..._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
-from ..._ops.elementwise import Elementwise
-from ..._ops.reduce import ArgExtreme
-from .attributes import Attributes
-from .layer import Layer, axis_in, translates
-from .records import DTYPES
+from ...._ir import dtypes
+from ...._ir.dispatch import apply
+from ...._ir.guards import mismatch
+from ...._ir.op import FLOAT32, Tensor
+from ...._ir.symbol import lift
+from ...._native.errors import ModelError, ShapeError, UnsupportedError
+from ...._ops import reduce
+from ...._ops.activation import activation
+from ...._ops.add_n import add_n
+from ...._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
+from ...._ops.elementwise import Elementwise
+from ...._ops.reduce import ArgExtreme
+from ..attributes import Attributes
+from ..layer import Layer, axis_in, translates
+from ..records import DTYPES
 from .shapes import at_least_1d
 
 _Function = Callable[..., Tensor]
