@@ -258,6 +258,7 @@ class LayoutArray(Array, NDArrayOperatorsMixin):
     prod = protocols.as_in_numpy("prod")
     cumsum = protocols.as_in_numpy("cumsum")
     clip = protocols.as_in_numpy("clip")
+    take = protocols.as_in_numpy("take")
     round = protocols.as_in_numpy("round")
     dot = protocols.as_in_numpy("dot")
     nonzero = protocols.as_in_numpy("nonzero")

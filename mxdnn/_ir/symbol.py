@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .._autodiff.executor import Executor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_COMPARABLE = (int, float, complex, np.generic, np.ndarray, Array)
 _implementations: dict[object, Callable[..., Any]] = {
     np.positive: lambda x: x,
     **{getattr(np, name): attrgetter(name) for name in ("shape", "ndim")},
@@ -41,7 +42,7 @@ def _reduction(function: Callable[..., Any], description: str) -> Callable[..., 
         return _implementations[function](self, axis, keepdims=keepdims)
 
     method.__name__ = function.__name__
-    method.__doc__ = f"The {description} over one axis, several, or all."
+    method.__doc__ = f"The {description} along `axis`, or among all."
     return method
 
 
@@ -140,6 +141,20 @@ class Symbol(Traced, NDArrayOperatorsMixin):
 
     sum, mean = _reduction(np.sum, "sum"), _reduction(np.mean, "mean")
     max, min = _reduction(np.max, "largest element"), _reduction(np.min, "smallest element")
+    argmax = _reduction(np.argmax, "index of the largest element")
+    argmin = _reduction(np.argmin, "index of the smallest element")
+
+    def clip(self, min: Any = None, max: Any = None) -> "Symbol":
+        """The elements, brought within the bounds."""
+        return self._through(np.clip, min, max)
+
+    def take(self, indices: Any, axis: int | None = None) -> "Symbol":
+        """The entries at `indices` along an axis, or in row-major order."""
+        return self._through(np.take, indices, axis)
+
+    def cumsum(self, axis: int | None = None) -> "Symbol":
+        """The running sums along an axis, or in row-major order."""
+        return self._through(np.cumsum, axis)
 
     def __getitem__(self, index: Any) -> "Symbol":
         if self._output is None and isinstance(index, int):
@@ -191,15 +206,17 @@ class Symbol(Traced, NDArrayOperatorsMixin):
     def __bool__(self) -> NoReturn:
         raise UnsupportedError("a symbol has no values yet, so a graph cannot branch on it")
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Symbol)
-            and self._node is other._node
-            and self._output == other._output
-        )
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, Symbol):
+            return self._through(np.equal, other) if isinstance(other, _COMPARABLE) else False
+        is_same = self._node is other._node and self._output == other._output
+        # A dict meets a second object for one value. `x == x` is the test for NaN.
+        return (is_same and self is not other) or _Equality(np.equal, self, other, is_same)
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
+    def __ne__(self, other: object) -> Any:
+        if not isinstance(other, Symbol):
+            return self._through(np.not_equal, other) if isinstance(other, _COMPARABLE) else True
+        return _Equality(np.not_equal, self, other, not self == other)
 
     def __hash__(self) -> int:
         return hash((self._node.serial, self._output))
@@ -222,6 +239,27 @@ class Symbol(Traced, NDArrayOperatorsMixin):
 
     def _weak(self, scalar: complex) -> "Symbol":
         return trace(WeakScalar(scalar, type(scalar).__name__), [lift(self)])[0]
+
+
+class _Equality(Symbol):
+    """`a == b` or `a != b` of two symbols. It compares elements once it is used as an array.
+
+    As a truth value it compares the symbols themselves, so that lists and dicts can hold them.
+    """
+
+    __slots__ = ("_operands", "_truth", "_ufunc")
+
+    def __init__(self, ufunc: np.ufunc, a: Symbol, b: Symbol, truth: bool) -> None:
+        self._ufunc, self._operands, self._truth = ufunc, (a, b), truth
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return self._truth
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Symbol.__slots__:
+            result = self._ufunc(*self._operands)
+            self._node, self._output = result._node, result._output
+        return object.__getattribute__(self, name)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""The public arithmetic on two arrays, either of which may be a Python number."""
+"""Public arithmetic and selection on arrays, any of which may be a Python number."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from .._ir.op import DType, Tensor
 from .._ir.symbol import implements
 from .._native.array import as_array
 from .._native.dispatch import Traced
-from .._native.errors import ParameterError
-from .elementwise import Elementwise
+from .._native.errors import ParameterError, UnsupportedError
+from .elementwise import Elementwise, elementwise
+from .functions import FUNCTIONS
 
-__all__ = ["add", "divide", "maximum", "minimum", "multiply", "power", "subtract"]
+__all__ = ["add", "clip", "divide", "maximum", "minimum", "multiply", "power", "subtract", "where"]
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
@@ -34,7 +36,7 @@ def _scalar_array(partner: DType, scalar: complex, _sign_of_zero: object) -> Any
         raise ParameterError(str(error)) from None
 
 
-def _binary(kind: str, a: Any, b: Any, out: Any, req: str) -> Tensor:
+def _binary(kind: str, a: Any, b: Any, out: Any = None, req: str = "write") -> Tensor:
     if type(b) in _PYTHON_NUMBERS:
         b = _weak(b, a)
     elif type(a) in _PYTHON_NUMBERS:
@@ -86,4 +88,48 @@ def power(a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
     return _binary("power", a, b, out, req)
 
 
+def where(condition: Any, a: Any, b: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """`a` where `condition` is not zero and `b` elsewhere, with NumPy's broadcasting."""
+    if type(b) in _PYTHON_NUMBERS:
+        b = _weak(b, a)
+    elif type(a) in _PYTHON_NUMBERS:
+        a = _weak(a, b)
+    return call("where", Elementwise, (condition, a, b), ("where",), out, req)
+
+
+def clip(x: Any, low: Any, high: Any, *, out: Any = None, req: str = "write") -> Tensor:
+    """`minimum(maximum(x, low), high)`. A bound is a number, an array, or None for no bound."""
+    x = x if isinstance(x, Traced) or hasattr(x, "dtype") else as_array(x)
+    dtype = x.dtype if getattr(x, "_spec", True) else None  # a variable has none yet
+    if dtype is not None and dtype.kind in "iu":  # the type need not hold a bound beyond its range
+        low = None if type(low) is int and low <= np.iinfo(dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(dtype).max else high
+    limits = -math.inf if low is None else low, math.inf if high is None else high
+    are_fixed = all(type(limit) in (int, float) for limit in limits) and limits[0] <= limits[1]
+    if are_fixed and dtype is not None and dtypes.is_floating(dtype):
+        return call("clip", Elementwise, (x,), ("clip", tuple(map(float, limits))), out, req)
+    bounds = [
+        _weak(b, x) if type(b) in _PYTHON_NUMBERS else b for b in (low, high) if b is not None
+    ]
+    kind = "clamp" if len(bounds) == 2 else "minimum" if low is None else "maximum"
+    return call("clip", Elementwise, (x, *(bounds or [x])), (kind,), out, req)
+
+
+@implements(np.where)
+def _numpy_where(condition: Any, *choices: Any) -> Tensor:
+    if len(choices) != 2:
+        raise UnsupportedError("np.where can be traced only with a condition and two choices")
+    return where(condition, *choices)
+
+
+@implements(np.clip)
+def _numpy_clip(
+    a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Tensor:
+    return clip(a, min if a_min is None else a_min, max if a_max is None else a_max)
+
+
 implements(np.negative)(functools.partial(multiply, b=-1))
+for _kind, _function in FUNCTIONS.items():
+    if isinstance(_ufunc := _function.value, np.ufunc) and _function.dtype is None:
+        implements(_ufunc)(functools.partial(_binary if _ufunc.nin == 2 else elementwise, _kind))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import apply
-from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
+from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._native.errors import ParameterError
 from .broadcast import broadcast_shape, sum_to
 from .functions import FUNCTIONS, Function
@@ -29,7 +29,9 @@ class Elementwise(Op):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "activation" if self.function.is_activation else self.kind
+        if self.function.is_activation:
+            return "activation"
+        return "clip" if self.kind == "clamp" else self.kind
 
     @property
     def promotes(self) -> bool:  # type: ignore[override]
@@ -53,6 +55,15 @@ class Elementwise(Op):
                 types = ", ".join(str(x.dtype) for x in inputs)
                 raise ParameterError(f"it is not defined for inputs of dtype {types}") from None
         return Spec(functools.reduce(broadcast_shape, (x.shape for x in inputs)), dtype)
+
+    def operand_types(self, *types: DType) -> list[DType]:
+        """The type that each input is converted to before the function is applied."""
+        specs = [Spec((), dtype) for dtype in types]
+        dtype = self.infer(*specs).dtype
+        if self.kind == "where":
+            return [np.dtype(bool), dtype, dtype]
+        compares = dtype.kind == "b" and not self.kind.startswith("logical_")
+        return [dtypes.promoted(*specs) if compares else dtype] * len(types)
 
     def terms(self, *inputs: Spec) -> int:
         if self.kind == "power":

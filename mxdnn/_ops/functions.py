@@ -103,6 +103,18 @@ def _where_gradient(f: Any, dy: Tensor, y: Tensor, condition: Tensor, *_: Tensor
     return [None, f("where", condition, dy, zero), f("where", condition, zero, dy)]
 
 
+def _clamp_gradient(f: Any, dy: Tensor, y: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Any:
+    """As with fixed bounds, `x` gets none where it equals one."""
+    zero, is_high, is_low = np.zeros((), dy.dtype), y >= high, x <= low
+    rest = f("where", is_high, zero, dy)
+    dx, dlow = f("where", is_low, zero, rest), f("where", is_low, rest, zero)
+    return [dx, dlow, f("where", is_high, dy, zero)]
+
+
+def _remainder_gradient(_: Any, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
+    return [dy, dy * np.rint((y - a) / b)]
+
+
 def _shared(dy: Tensor, share: Tensor) -> Gradients:
     return [dy * share, dy * (1 - share)]
 
@@ -174,6 +186,8 @@ FUNCTIONS: dict[str, Function] = {
     "square": _activation(np.square, lambda x: 2 * x, is_exact=True),
     # Other functions of one array
     "erf": Function(_erf, lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x)),
+    "expm1": Function(np.expm1, np.exp),
+    "log1p": Function(np.log1p, lambda x: 1 / (1 + x)),
     "sin": Function(np.sin, np.cos),
     "cos": Function(np.cos, lambda x: -np.sin(x)),
     "tan": Function(np.tan, lambda x: 1 / np.cos(x) ** 2),
@@ -201,15 +215,22 @@ FUNCTIONS: dict[str, Function] = {
         lambda f, dy, y, a, b: [dy * f("power_by_base", a, b), dy * f("power_by_exponent", a, b)],
         _power,
     ),
-    "mod": Function(np.mod),
-    "fmod": Function(np.fmod),
+    "clamp": Function(
+        lambda x, low, high: np.minimum(np.maximum(x, low), high),
+        gradient=_clamp_gradient,
+        dtype=dtypes.real,
+    ),
+    "mod": Function(np.mod, gradient=_remainder_gradient),
+    "fmod": Function(np.fmod, gradient=_remainder_gradient),
     "truncated_divide": Function(lambda a, b: (a - np.fmod(a, b)) // b),
     # Logic
     "where": Function(np.where, gradient=_where_gradient),
     **{
         name: Function(getattr(np, name))
         for name in (
-            *("isnan", "equal", "less", "less_equal", "greater", "greater_equal"),
+            *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+            *("isnan", "isinf"),
+            *("invert", "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"),
             *("logical_not", "logical_and", "logical_or", "logical_xor"),
         )
     },

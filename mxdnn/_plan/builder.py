@@ -159,13 +159,16 @@ class Builder(Emitter):
         axes = max(array.ndim for array in (*(v.desc for v in inputs), *descs))
         if axes > MAX_ONEDNN_AXES and not op.is_plumbing:
             raise Declined(f"oneDNN takes at most {MAX_ONEDNN_AXES} axes, not {axes}")
+        dtype = FLOAT32
         if op.promotes:
-            if (dtype := descs[0].dtype) != FLOAT32 and not dtypes.is_bfloat16(dtype):
-                raise Declined(f"oneDNN does not compute in {dtype}")
             if not all(value.size for value in inputs):
                 raise Declined("an input is empty")
-            inputs = [self.precision.as_float32(value) for value in inputs]
-        results = self._on_quantized_values(op, inputs, descs) or several(self.lower(op, *inputs))
+            if (dtype := descs[0].dtype) == FLOAT32 or dtypes.is_bfloat16(dtype):
+                dtype, inputs = FLOAT32, [self.precision.as_float32(value) for value in inputs]
+            else:
+                inputs = [self.cast(value, dtype) for value in inputs]
+        results = self._on_quantized_values(op, inputs, descs)
+        results = results or [*several(self.lower(op, *inputs, dtype=dtype))]
         return [
             self.cast(self.precision.reshape(y, d.shape), d.dtype) for y, d in zip(results, descs)
         ]

@@ -70,7 +70,9 @@ class Check:
             )
 
     def _reference(self, inputs: list[Data]) -> list[Data]:
-        return [np.asarray(result, _PRECISE) for result in evaluate(self.op, inputs, _PRECISE)]
+        are_integers = all(desc.dtype.kind in "biu" for desc in (*self.inputs, *self.outputs))
+        dtype = self.outputs[0].dtype if are_integers else _PRECISE  # integers wrap around
+        return [np.asarray(result, _PRECISE) for result in evaluate(self.op, inputs, dtype)]
 
     @property
     def _margin(self) -> float:

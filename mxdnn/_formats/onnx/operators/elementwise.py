@@ -1,4 +1,4 @@
-"""Activations, arithmetic and logic."""
+"""Activations, arithmetic and logic. `bits` has the operators on integers' bits."""
 
 import functools
 import math
@@ -11,12 +11,12 @@ import numpy as np
 from ...._ir import dtypes
 from ...._ir.dispatch import apply
 from ...._ir.guards import mismatch
-from ...._ir.op import Tensor
+from ...._ir.op import DType, Tensor
 from ...._ir.symbol import Symbol
 from ...._ops.activation import activation
 from ...._ops.add_n import AddN
 from ...._ops.arguments import along, number
-from ...._ops.arithmetic import add, maximum, minimum
+from ...._ops.arithmetic import add, maximum, minimum, where
 from ...._ops.broadcast import Broadcast
 from ...._ops.copy import Cast, Copy
 from ...._ops.elementwise import Elementwise, elementwise
@@ -25,6 +25,7 @@ from ...._ops.prelu import PRelu, prelu
 from ..arguments import ConstantSymbol, element_type, one_of, scalar
 from ..builder import GraphBuilder, Operand, ValueInfo, exports
 from ..importers import imports
+from . import bits
 
 _FUNCTIONS: dict[str, tuple[str, dict[str, float]] | str] = {
     "Abs": "abs",
@@ -44,6 +45,7 @@ _FUNCTIONS: dict[str, tuple[str, dict[str, float]] | str] = {
     "Swish": ("swish", {"alpha": 1.0}),
     "Tanh": "tanh",
     **{name: name.lower() for name in ("Ceil", "Floor", "Sign", "Erf", "IsNaN")},
+    **{name: name.lower() for name in ("Expm1", "Log1p")},
     **{name: name.lower() for name in ("Sin", "Cos", "Tan", "Sinh", "Cosh")},
     **{f"A{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "Round": "rint",
@@ -107,6 +109,23 @@ def _celu(x: Symbol, *, alpha: float = 1.0) -> Tensor:
     if alpha > 0:
         return activation(x / alpha, "elu") * alpha
     return np.maximum(x, 0) + (np.exp(np.minimum(x, 0) / alpha) - 1) * alpha
+
+
+@imports("IsInf")
+def _is_inf(x: Symbol, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    if detect_negative and detect_positive:
+        return np.isinf(x)
+    return x == (math.inf if detect_positive else -math.inf if detect_negative else math.nan)
+
+
+@imports("ThresholdedRelu")
+def _thresholded_relu(x: Symbol, *, alpha: float = 1.0) -> Tensor:
+    return where(x > alpha, x, 0)
+
+
+@imports("Shrink")
+def _shrink(x: Symbol, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    return where(x < -lambd, x + bias, where(x > lambd, x - bias, 0)).astype(x.dtype)
 
 
 @imports("Selu")
@@ -183,6 +202,20 @@ def _mod(graph: GraphBuilder, a: str, b: str) -> str:
     return graph.add("Where", is_opposite, graph.add("Add", rest, b), rest)
 
 
+def _expm1(graph: GraphBuilder, x: str) -> str:
+    """`tanh(x / 2) * (exp(x) + 1)`, which loses no digits near 0."""
+    grown = graph.add("Add", graph.add("Exp", x), graph.constant(1))
+    return graph.add("Mul", graph.add("Tanh", times(graph, x, 0.5)), grown)
+
+
+def _log1p(graph: GraphBuilder, x: str) -> str:
+    """`log(1 + x)`, corrected for what rounding the sum has lost."""
+    total = graph.add("Add", x, one := graph.constant(1))
+    lost = graph.add("Div", graph.add("Sub", x, graph.add("Sub", total, one)), total)
+    correction = graph.add("Where", graph.add("IsNaN", lost), graph.constant(0), lost)
+    return graph.add("Add", graph.add("Log", total), correction)
+
+
 _COMPOSED: dict[str, Callable[..., str]] = {
     "clip": _clipped,
     "gelu": lambda g, x: _gated(g, x, g.add("Erf", g.add("Div", x, g.constant(math.sqrt(2))))),
@@ -192,6 +225,12 @@ _COMPOSED: dict[str, Callable[..., str]] = {
     "relu6": lambda g, x: _clipped(g, x, 0, 6),
     "square": lambda g, x: g.add("Mul", x, x),
     "swish": lambda g, x, alpha: g.add("Mul", x, g.add("Sigmoid", times(g, x, alpha))),
+    "expm1": _expm1,
+    "log1p": _log1p,
+    "clamp": lambda g, x, low, high: g.add("Min", g.add("Max", x, low), high),
+    "isinf": lambda g, x: g.add("IsInf", x),
+    "not_equal": lambda g, a, b: g.add("Not", g.add("Equal", a, b)),
+    **bits.COMPOSED,
     "mod": _mod,
     "fmod": lambda g, a, b: g.add("Mod", a, b, fmod=1),
     "truncated_divide": lambda g, a, b: g.add("Div", a, b),
@@ -199,13 +238,28 @@ _COMPOSED: dict[str, Callable[..., str]] = {
 """The functions that opset 17 has no operator for."""
 
 
+_SELECTS = ("where", "maximum", "minimum", "clamp")
+_COMPARES = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+
+
+def _widened(dtype: DType) -> DType:
+    """ONNX orders no booleans, and ONNX Runtime selects among few types of integer."""
+    is_narrow = dtype.kind in "biu" and dtype.itemsize < 8
+    return np.result_type(dtype, np.int32) if is_narrow else dtype
+
+
 @exports(Elementwise)
 def _write_elementwise(graph: GraphBuilder, op: Elementwise, *inputs: ValueInfo) -> Any:
-    dtype = graph.result.dtype
-    if dtype.kind == "b" and not op.promotes and not op.kind.startswith("logical_"):
-        dtype = np.result_type(*(x.dtype for x in inputs))
-    types = [np.dtype(bool) if op.kind == "where" else dtype, dtype, dtype]
-    operands = list(map(graph.cast, inputs, types))
+    types, dtype = op.operand_types(*(x.dtype for x in inputs)), graph.result.dtype
+    if op.kind in _SELECTS + _COMPARES or (dtype.kind == "b" and op.promotes):
+        first = int(op.kind == "where")
+        types[first:] = map(_widened, types[first:])
+    y = _function(graph, op, list(map(graph.cast, inputs, types)))
+    is_wider = types[-1] != dtype and (op.promotes or op.kind == "where")
+    return graph.cast(y, dtype) if is_wider and y is not NotImplemented else y
+
+
+def _function(graph: GraphBuilder, op: Elementwise, operands: list[str]) -> Any:
     if op.kind in _COMPOSED:
         return _COMPOSED[op.kind](graph, *operands, *op.parameters)
     if op.kind not in _OPERATORS:
