@@ -3,6 +3,7 @@
 import os
 import runpy
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
@@ -12,6 +13,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import PlatformError
 
 onednn = runpy.run_path("ci/packaging/onednn.py")
+sources = runpy.run_path("ci/packaging/sources.py")
 
 NATIVE = Path("mxdnn/_native")
 GENERATED = Path("build/cython")
@@ -42,13 +44,9 @@ class BuildWithOneDNN(build_ext):
             raise PlatformError(str(error)) from None
 
         includes = ["csrc", str(linkage.include), numpy.get_include()]
+        self.parallel = self.parallel or os.cpu_count()
         # csrc/ has no globals, so each module can link its own copy of what it calls.
-        objects = self.compiler.compile(
-            sorted(map(str, Path("csrc").rglob("*.c"))),
-            output_dir=self.build_temp,
-            include_dirs=includes,
-            extra_postargs=[*C_FLAGS, "-O3", "-ffp-contract=fast"],
-        )
+        objects = self.compile_csrc(includes)
         archive = Path(self.build_temp, "libcsrc.a")
         archive.unlink(missing_ok=True)  # or it would keep the objects of deleted sources
         self.compiler.create_static_lib(objects, "csrc", self.build_temp)
@@ -60,8 +58,16 @@ class BuildWithOneDNN(build_ext):
             extension.include_dirs += includes
             extension.extra_objects = [str(archive), *map(str, linkage.libraries)]
             extension.extra_link_args = [f"-Wl,-rpath,{linkage.rpath}", "-Wl,--disable-new-dtags"]
-        self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
+
+    def compile_csrc(self, includes: list[str]) -> list[str]:
+        def compile_one(source: Path, variant: str, flags: list[str]) -> str:
+            folder = str(Path(self.build_temp, variant))
+            flags = [*C_FLAGS, "-O3", "-ffp-contract=fast", *flags]
+            return self.compiler.compile([str(source)], folder, None, includes, 0, None, flags)[0]
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(compile_one, *zip(*sources["compilations"](Path("csrc")))))
 
     def copy_extensions_to_source(self) -> None:
         super().copy_extensions_to_source()

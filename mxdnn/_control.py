@@ -4,6 +4,7 @@ import gc
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -19,21 +20,23 @@ _MOST_THREADS = 1024
 
 @contextmanager
 def options(
-    *, backend: str | None = None, check: bool | None = None, winograd: bool | None = None
+    *,
+    backend: str | None = None,
+    check: bool | None = None,
+    winograd: bool | None = None,
+    own_kernels: bool | None = None,
 ) -> Iterator[None]:
     """Changes how operators run, within a `with` block of this thread or task.
 
     `backend` is "auto", "onednn" to raise rather than fall back, or "numpy". `check` compares each
-    native step with its NumPy reference. `winograd=False` keeps convolutions direct.
+    native step with its NumPy reference. `winograd=False` keeps convolutions direct, and
+    `own_kernels=False` runs oneDNN's primitives wherever it has sound ones.
     """
-    current = context.settings.get()
-    token = context.settings.set(
-        context.Settings(
-            current.backend if backend is None else choice("backend", backend, context.BACKENDS),
-            current.check if check is None else flag("check", check),
-            current.winograd if winograd is None else flag("winograd", winograd),
-        )
-    )
+    switches = {"check": check, "winograd": winograd, "own_kernels": own_kernels}
+    changes: dict[str, Any] = {k: flag(k, on) for k, on in switches.items() if on is not None}
+    if backend is not None:
+        changes["backend"] = choice("backend", backend, context.BACKENDS)
+    token = context.settings.set(context.settings.get()._replace(**changes))
     try:
         yield
     finally:
@@ -109,4 +112,4 @@ def show_config() -> None:
         "threads": get_num_threads(),
         **settings._asdict(),
     }
-    print("\n".join(f"{name:<10}{value}" for name, value in facts.items()))
+    print("\n".join(f"{name:<9} {value}" for name, value in facts.items()))

@@ -50,6 +50,7 @@ def test_a_bad_option_is_refused(options):
         ({"MXDNN_BACKEND": "numpy"}, "activation=numpy"),
         ({"MXDNN_CHECK": "1"}, "check=numpy"),
         ({"MXDNN_WINOGRAD": "0"}, "winograd  False"),
+        ({"MXDNN_OWN_KERNELS": "0"}, "own_kernels False"),
         ({"MXDNN_BACKEND": "gpu"}, "MXDNN_BACKEND='gpu', expected one of"),
         ({"MXDNN_CHECK": "maybe"}, "MXDNN_CHECK='maybe', expected 0 or 1"),
     ],

@@ -21,7 +21,7 @@ def _outruns_onednn(op: Concat, *arrays: Value) -> bool:
     return (dtype == FLOAT32 and is_plain) or not is_movable(dtype)
 
 
-@kernel(Concat, supports=_outruns_onednn, cost=PREFERRED)
+@kernel(Concat, supports=_outruns_onednn, cost=PREFERRED, own=True)
 def into_slices(plan: Builder, op: Concat, *arrays: Value) -> Value:
     dtype = op.infer(*(x.spec for x in arrays)).dtype
     parts = [plan.cast(x, dtype) for x in _filled(arrays)]
@@ -46,7 +46,7 @@ def _lie_in_words(op: Concat, *arrays: Value) -> bool:
     return is_placed and all(nbytes % FLOAT32.itemsize == 0 for nbytes in runs)
 
 
-@kernel(Concat, supports=_lie_in_words, cost=PREFERRED)
+@kernel(Concat, supports=_lie_in_words, cost=PREFERRED, own=True)
 def as_words(plan: Builder, op: Concat, *arrays: Value) -> Value:
     """Low-precision values take float32's faster copy, several at a time."""
     parts = _filled(arrays)

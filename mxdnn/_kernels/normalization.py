@@ -17,7 +17,7 @@ from .reduce import moments
 from .registry import FALLBACK, PREFERRED, kernel
 
 
-@kernel(BatchNorm, supports=lambda op, x, *_: not x.desc.is_blocked, cost=PREFERRED)
+@kernel(BatchNorm, supports=lambda op, x, *_: not x.desc.is_blocked, cost=PREFERRED, own=True)
 def batch_norm(
     plan: Builder, op: BatchNorm, x: Value, *vectors: Value, epilogue: Epilogue = NO_EPILOGUE
 ) -> Value:

@@ -25,7 +25,12 @@ MOST_TAPS = 64
 _FEW_CHANNELS = 8
 
 
-@kernel(Pooling, supports=lambda op, x: op.window is None and op.pool_type != "lp", cost=PREFERRED)
+@kernel(
+    Pooling,
+    supports=lambda op, x: op.window is None and op.pool_type != "lp",
+    cost=PREFERRED,
+    own=True,
+)
 def whole_channels(plan: Builder, op: Pooling, x: Value) -> Value:
     kind = "mean" if op.pool_type == "avg" else op.pool_type
     return reduce(plan, Reduce(kind, tuple(range(2, x.ndim)), keepdims=True), x)
@@ -64,7 +69,7 @@ def _suits_taps(op: Pooling, x: Value) -> bool:
     return (x.desc.is_default and x.shape[1] <= _FEW_CHANNELS) or not op.window.is_solid
 
 
-@kernel(Pooling, supports=_suits_taps, cost=PREFERRED)
+@kernel(Pooling, supports=_suits_taps, cost=PREFERRED, own=True)
 def tap_by_tap(plan: Builder, op: Pooling, x: Value) -> Value:
     """Pads `x`, then reduces shifted views of it, along one axis after another."""
     _, axes, _ = native_form(op, x.shape)

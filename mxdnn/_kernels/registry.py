@@ -6,6 +6,7 @@ from collections.abc import Callable, Container
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from .._ir.op import FLOAT32, DType
+from .._native import context
 from .._native.errors import Declined
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted
@@ -34,6 +35,7 @@ class Candidate(NamedTuple):
     supports: Callable[..., object] | None
     cost: float | Callable[..., float]
     dtypes: Container[DType]
+    own: bool
 
 
 _registered: dict[type[Problem], list[Candidate]] = {}
@@ -44,17 +46,19 @@ def kernel(
     supports: Callable[..., object] | None = None,
     cost: float | Callable[..., float] = GENERAL,
     dtypes: Container[DType] = (FLOAT32,),
+    own: bool = False,
 ) -> Callable[[_Lowering], _Lowering]:
     """Registers `lower(plan, op, *inputs)`, which adds steps to the plan or raises Declined.
 
     `supports` and `cost` take `(op, *inputs)`. They run for each new size, so they must be quick.
     An operator that `promotes` gets its inputs in one of `dtypes`, and any other as they are.
+    `own` marks a rival of a oneDNN primitive, which comes last under `own_kernels=False`.
     """
 
     def register(lower: _Lowering) -> _Lowering:
         module = lower.__module__.removeprefix(f"{__package__}.")
         for kind in kinds:
-            candidate = Candidate(f"{module}.{lower.__name__}", lower, supports, cost, dtypes)
+            candidate = Candidate(f"{module}.{lower.__name__}", lower, supports, cost, dtypes, own)
             _registered.setdefault(kind, []).append(candidate)
         _candidates.cache_clear()
         return lower
@@ -76,7 +80,10 @@ def ranked(op: Problem, *inputs: Value, dtype: DType = FLOAT32) -> list[Candidat
         for position, each in enumerate(_candidates(op.__class__))
         if dtype in each.dtypes and (each.supports is None or each.supports(op, *inputs))
     ]
-    return [each for cost, _, each in sorted(costs) if cost < math.inf]
+    kernels = [each for cost, _, each in sorted(costs) if cost < math.inf]
+    if not context.settings.get().own_kernels:
+        kernels.sort(key=lambda each: each.own)
+    return kernels
 
 
 def select(

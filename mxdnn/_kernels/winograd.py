@@ -49,7 +49,7 @@ def wins_unfused(problem: ConvolutionProblem) -> bool:
     )
 
 
-@kernel(ConvolutionProblem, cost=_cost)
+@kernel(ConvolutionProblem, cost=_cost, own=True)
 def winograd(plan: Builder, problem: ConvolutionProblem) -> Value:
     operands, _, axes, shape, rotates = problem
     estimate, epilogue = _estimate(problem), KernelEpilogue.of(operands.post_ops)

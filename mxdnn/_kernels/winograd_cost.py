@@ -89,7 +89,8 @@ def _per_direct_product() -> float:
 
 
 def applies(axes: Axes) -> bool:
-    return context.settings.get().winograd and [axis[:3] for axis in axes] == [(3, 1, 1)] * 2
+    settings = context.settings.get()
+    return settings.winograd and settings.own_kernels and [a[:3] for a in axes] == [(3, 1, 1)] * 2
 
 
 def _round_up(count: int, unit: int) -> int:

@@ -15,6 +15,7 @@ class Settings(NamedTuple):
     backend: str
     check: bool
     winograd: bool
+    own_kernels: bool
 
 
 class ProfileStep(NamedTuple):
@@ -42,7 +43,12 @@ def _from_environment() -> Settings:
     backend = os.environ.get("MXDNN_BACKEND", "").strip().lower() or "auto"
     if backend not in BACKENDS:
         raise ParameterError(f"MXDNN_BACKEND={backend!r}, expected one of {', '.join(BACKENDS)}")
-    return Settings(backend, _switch("MXDNN_CHECK", False), _switch("MXDNN_WINOGRAD", True))
+    return Settings(
+        backend,
+        check=_switch("MXDNN_CHECK", False),
+        winograd=_switch("MXDNN_WINOGRAD", True),
+        own_kernels=_switch("MXDNN_OWN_KERNELS", True),
+    )
 
 
 _DEFAULTS = _from_environment()

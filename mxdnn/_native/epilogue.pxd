@@ -1,10 +1,13 @@
 # Makes csrc/core/epilogue.h's struct from a post_ops.KernelEpilogue.
 
+from libc.string cimport memset
+
 from .csrc cimport mx_affine, mx_clamp, mx_epilogue
 
 
 cdef inline mx_epilogue as_epilogue(epilogue) except *:
     cdef mx_epilogue made
+    memset(&made, 0, sizeof(made))
     made.has_addend = epilogue.addend is not None
     made.before_addend = _as_clamp(epilogue.before_addend)
     made.after_addend = _as_clamp(epilogue.after_addend)

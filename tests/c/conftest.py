@@ -59,12 +59,13 @@ class Builder:
 
     @cached_property
     def compilations(self):
-        def compile_one(source):
-            target = self.folder / f"{source.parent.name}_{source.stem}.o"
-            return self.cc("-c", source, "-o", target)
+        def compile_one(source, variant, flags):
+            target = self.folder / f"{source.parent.name}_{source.stem}_{variant}.o"
+            return self.cc("-c", source, *flags, "-o", target)
 
+        listed = runpy.run_path(ROOT / "ci/packaging/sources.py")["compilations"](ROOT / "csrc")
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(compile_one, [*ROOT.glob("csrc/**/*.c"), HERE / "check.c"]))
+            return list(pool.map(compile_one, *zip(*listed, (HERE / "check.c", "", []))))
 
     def program(self, source):
         if self.obstacle:

@@ -1,0 +1,18 @@
+/* For tests that run a kernel's variant for each instruction set. */
+#ifndef VARIANTS_H
+#define VARIANTS_H
+
+#include "core/cpu.h"
+
+static inline mx_instructions best_instructions(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) return MX_AVX512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return MX_AVX2;
+#endif
+    return MX_PORTABLE;
+}
+
+#define FOR_EACH_VARIANT(name) \
+    for (mx_instructions name = MX_PORTABLE; name <= best_instructions(); name++)
+
+#endif
