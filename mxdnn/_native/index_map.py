@@ -140,13 +140,14 @@ def tiled(size: int, repeats: int) -> IndexMap:
 
 
 def padded(size: int, before: int, after: int, mode: str = "constant") -> IndexMap:
-    """As `np.pad` with "constant", "edge", "reflect" or "wrap"."""
+    """As `np.pad` with "constant", "edge", "reflect", "symmetric" or "wrap"."""
     whole, length = Linear(size), before + size + after
     if mode == "constant" or length == size:
         return IndexMap.joined(filled(before), whole, filled(after))
     if mode == "edge" or size == 1:
         return IndexMap.joined(Linear(before, 0, 0), whole, Linear(after, size - 1, 0))
-    period = [whole] if mode == "wrap" else [whole, Linear(size - 2, size - 2, -1)]
+    mirrored = Linear(size - 2, size - 2, -1) if mode == "reflect" else Linear(size, size - 1, -1)
+    period = [whole] if mode == "wrap" else [whole, mirrored]
     # The period is cut where the padding starts, and its front moved to the back.
     cut, front, back = -before % sum(run.length for run in period), [], []
     for run in period:

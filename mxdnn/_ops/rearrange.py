@@ -19,6 +19,8 @@ from .arguments import LARGEST, choice, has_empty_axis, integer, is_sequence, nu
 
 __all__ = ["depth_to_space", "pad"]
 
+_PAD_MODES = "constant", "edge", "reflect", "symmetric", "wrap"
+
 
 @dataclass(frozen=True)
 class Reindex(Op):
@@ -159,7 +161,7 @@ class Pad(Reindex):
     width: tuple[tuple[int, int], ...]
     """One pair for all axes, or one for each."""
     mode: str = "constant"
-    """Or "edge", "reflect" or "wrap"."""
+    """Or "edge", "reflect", "symmetric" or "wrap"."""
     value: float = 0.0
 
     @property
@@ -266,7 +268,7 @@ def _parse_pad(width: Any, mode: object, value: object) -> Pad:
 
     nested = is_sequence(width) and any(map(is_sequence, width))
     pairs = tuple(map(pair, width)) if nested else (pair(width),)
-    return Pad(pairs, choice("mode", mode, ("constant", "edge", "reflect")), _fill(value))
+    return Pad(pairs, choice("mode", mode, _PAD_MODES), _fill(value))
 
 
 def _fill(value: object) -> float:
@@ -290,7 +292,7 @@ def pad(
     out: Any = None,
     req: str = "write",
 ) -> Tensor:
-    """`np.pad` with the mode "constant", "edge" or "reflect"."""
+    """`np.pad` with the mode "constant", "edge", "reflect", "symmetric" or "wrap"."""
     return call("pad", _parse_pad, (x,), (width, mode, value), out, req)
 
 

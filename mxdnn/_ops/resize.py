@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
 from .._native.errors import ParameterError, ShapeError
 from .._native.index_map import Coordinates, IndexMap, Linear, Rounded
-from .arguments import LARGEST, along, choice, has_empty_axis, is_sequence, positive
+from .arguments import LARGEST, along, choice, has_empty_axis, is_sequence, positive, require_shape
 from .rearrange import add_at
 from .window import Sizes, per_axis, require_spatial, spread
 
@@ -69,6 +69,8 @@ class Resize(Op):
     is_spatial: bool = False
     """Whether it is `mxdnn.resize`, and not ONNX's. Its sizes or scales are for the spatial axes, a
     scale only sets a size, and its arithmetic is exact where ONNX Runtime's is in float32."""
+    region: tuple[tuple[float, float], ...] | None = None
+    """For each axis, where the result's first and last cells lie, as fractions of the input."""
 
     @property
     def promotes(self) -> bool:  # type: ignore[override]
@@ -105,14 +107,19 @@ class Resize(Op):
         y = y or self.infer(Spec(x, np.dtype(np.float32))).shape
         scales = [None if self.is_spatial else scale for _, scale in self.targets(x)]
         changed = [
-            ResizedAxis(axis, n, m, scale or m / n, self._coordinates(n, m, scale))
+            ResizedAxis(axis, n, m, scale or m / n, self._coordinates(axis, n, m, scale))
             for axis, (n, m, scale) in reversed(list(enumerate(zip(x, y, scales))))
-            if m != n or scale not in (None, 1)
+            if m != n or scale not in (None, 1) or (self.region and self.region[axis] != (0, 1))
         ]
         return sorted(changed, key=lambda axis: estimate(axis.after) > estimate(axis.before))
 
-    def _coordinates(self, n: int, m: int, scale: float | None) -> Coordinates:
+    def _coordinates(self, axis: int, n: int, m: int, scale: float | None) -> Coordinates:
         extent = m if scale is None else n * scale
+        if self.region:
+            start, end = (fraction * (n - 1) for fraction in self.region[axis])
+            if m == 1:
+                return Coordinates(0, 0, 1, (start + end) / 2)
+            return Coordinates(0, end - start, m - 1, start)
         match self.coordinates:
             case "asymmetric":
                 return Coordinates(0, n, extent, 0)
@@ -181,6 +188,32 @@ class Resize(Op):
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [apply(ResizeGradient(self, call.inputs[0].shape), dy)]
+
+
+@dataclass(frozen=True)
+class CropAndResize(Op):
+    """Resizes the region that its second input gives: a start for each axis, and then the ends."""
+
+    name = "crop_and_resize"
+    promotes = False
+
+    resize: Resize
+    fill: float = 0.0
+    """For the cells that lie outside the input."""
+
+    def infer(self, x: Spec, region: Spec) -> Spec:
+        require_shape("roi", region, (2 * x.ndim,), f"for x of shape {x.shape}")
+        return self.resize.infer(x)
+
+    def reference(self, x: Data, region: Data) -> Data:
+        if not (abs(region) < LARGEST).all():
+            raise ParameterError(f"roi={region.tolist()}, expected fractions of the axes")
+        resize = replace(self.resize, region=tuple(zip(*region.reshape(2, -1).tolist())))
+        y = resize.reference(x)
+        for axis, before, after, _, coordinates in resize.axes(x.shape):
+            cells = coordinates.of(after).astype(np.float32).reshape(along(axis, x.ndim))
+            y = np.where((cells < 0) | (cells > before - 1), self.fill, y)
+        return y
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,18 @@ attribute that it does not name is refused.
 """
 
 import inspect
+import warnings
 from collections.abc import Callable, Collection, Sequence
+from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeVar
 
 from ..._native.errors import ModelError
 from .graph import Operation
 
-OLDEST_OPSET = 7
-
+OLDEST_OPSET, NEWEST_OPSET = 1, 29
+_NO_END = 2**63
+_OBSOLETE = "consumed_inputs", "is_test", "output_sequence"
+"""Attributes from before opset 7, which change no result of inference."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -32,7 +36,7 @@ class Importer(NamedTuple):
 
     def objection(self, operation: Operation) -> str | None:
         """What keeps it from importing the node, as far as that is known without shapes."""
-        if unknown := sorted(operation.attributes.keys() - self.signature.parameters.keys()):
+        if unknown := sorted(_attributes(operation).keys() - self.signature.parameters.keys()):
             return f"{operation.kind} with the attribute {unknown[0]!r}"
         if self.outputs is not None and len(operation.outputs) > self.outputs:
             return f"{operation.kind} with {len(operation.outputs)} outputs"
@@ -41,10 +45,12 @@ class Importer(NamedTuple):
     def keywords(self, operation: Operation, inputs: Sequence[Any]) -> dict[str, Any]:
         """The attributes, and whichever facts about the node it asks for."""
         facts = {
+            "node_name": operation.name,
             "output_count": len(operation.outputs),
             "input_dtype": getattr(inputs[0], "dtype", None) if inputs else None,
         }
-        return operation.attributes | {k: facts[k] for k in facts if k in self.signature.parameters}
+        wanted = facts.keys() & self.signature.parameters.keys()
+        return _attributes(operation) | {key: facts[key] for key in wanted}
 
     def check(self, operation: Operation) -> None:
         try:
@@ -53,8 +59,13 @@ class Importer(NamedTuple):
             raise ModelError(f"node {operation.name!r}: {operation.kind}: {error}") from None
 
 
-IMPORTERS: dict[str, dict[int, Importer]] = {}
-"""By `Operation.kind`, then by the first of ONNX's own opsets that each serves."""
+def _attributes(operation: Operation) -> dict[str, Any]:
+    ignored = _OBSOLETE if operation.opset < 7 else ()
+    return {key: value for key, value in operation.attributes.items() if key not in ignored}
+
+
+IMPORTERS: dict[str, dict[range, Importer]] = {}
+"""By `Operation.kind`, then by those of ONNX's own opsets that each serves."""
 
 
 def imports(
@@ -62,6 +73,7 @@ def imports(
     *,
     domain: str = "",
     since: int = 1,
+    before: int = _NO_END,
     static: str = "",
     sizes: str = "",
     weights: Collection[int] = (),
@@ -74,12 +86,30 @@ def imports(
             for names in (static, sizes)
         )
         importer = Importer(function, signature, fixed | free, free, weights, outputs)
-        IMPORTERS.setdefault(f"{domain}.{kind}" if domain else kind, {})[since] = importer
+        IMPORTERS.setdefault(f"{domain}.{kind}" if domain else kind, {})[range(since, before)] = (
+            importer
+        )
         return function
 
     return register
 
 
 def importer_of(kind: str, opset: int) -> Importer | None:
+    """Of those that serve the opset, the one that starts last, and then ends first."""
     versions = IMPORTERS.get(kind, {})
-    return versions.get(max((since for since in versions if since <= opset), default=0))
+    if serving := [opsets for opsets in versions if opset in opsets]:
+        return versions[min(serving, key=lambda opsets: (-opsets.start, opsets.stop))]
+    if "." in kind or opset < 1 or find_spec("onnx") is None:
+        return None
+    from .schemas import function_importer  # it needs all of onnx, which is slow to import
+
+    return function_importer(kind, opset)
+
+
+def warn_if_newer(opset: int) -> None:
+    if opset > NEWEST_OPSET:
+        warnings.warn(
+            f"the model uses ONNX opset {opset}, and mxdnn knows those up to {NEWEST_OPSET}. "
+            f"Its operators are taken to mean what they do in opset {NEWEST_OPSET}",
+            stacklevel=2,
+        )

@@ -75,7 +75,7 @@ def _conv_transpose(
     one_of("auto_pad", auto_pad, "", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     window: dict[str, Any] = {"kernel": kernel_shape, "stride": strides or 1}
     window["dilate"] = dilations or 1
-    crops = pad_pairs(None if auto_pad == "VALID" else pads, x)
+    crops = pad_pairs(None if auto_pad == "VALID" else pads, x.shape)
     extras = output_padding or [0] * len(crops)
     if output_shape or auto_pad.startswith("SAME"):
         axes = Window.parse(**window, pad=0).axes(x.shape, weight.shape)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...._ir.dim import is_static, maximum, minimum
+from ...._ir.dispatch import apply
 from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
 from ...._native.errors import UnsupportedError
 from ...._ops.pooling import Pooling, pooling
+from ...._ops.unpooling import MaxPoolIndices
 from ...._ops.window import Axes, Axis
 from ..builder import GraphBuilder, Operand, ValueInfo, exports, fixed, name_of
 from ..importers import imports
@@ -43,13 +45,14 @@ def _pool(
     dilations: Ints = None,
     p: int = 2,
     pads: Ints = None,
-    storage_order: int = 0,  # concerns only the indices, which are refused
+    storage_order: int = 0,
     strides: Ints = None,
+    output_count: int = 1,
 ) -> Tensor:
     if ceil_mode and count_include_pad and max(dilations or [1]) > 1:
         # ONNX's test cases and its runtime disagree on what a last, short window is divided by.
         raise UnsupportedError("ceil_mode with count_include_pad and dilations is not supported")
-    return pooling(
+    y = pooling(
         abs(x) if pool_type == "lp" else x,
         pool_type,
         convention="ceil" if ceil_mode and not auto_pad.startswith("SAME") else "valid",
@@ -57,6 +60,9 @@ def _pool(
         p=p,
         **window_arguments(x, kernel_shape, strides, dilations, auto_pad, pads),
     )
+    if output_count == 1:
+        return y
+    return [y, apply(MaxPoolIndices(y._node.op, bool(storage_order)), x, y)]
 
 
 def _global_pool(pool_type: str, x: Symbol, *, p: int = 2) -> Tensor:
@@ -64,7 +70,7 @@ def _global_pool(pool_type: str, x: Symbol, *, p: int = 2) -> Tensor:
 
 
 for _kind, _pool_type in {"MaxPool": "max", "AveragePool": "avg", "LpPool": "lp"}.items():
-    imports(_kind)(partial(_pool, _pool_type))
+    imports(_kind, outputs=2 if _pool_type == "max" else 1)(partial(_pool, _pool_type))
     imports(f"Global{_kind}")(partial(_global_pool, _pool_type))
 
 
@@ -98,6 +104,24 @@ def _write_pooling(graph: GraphBuilder, op: Pooling, x: ValueInfo) -> str:
         padding["count_include_pad"] = int(op.count_include_pad)
         return _add_pool(graph, "AveragePool", x, **window_attributes(axes, **padding))
     return _averages(graph, x, axes, declared if op.count_include_pad else ())
+
+
+@exports(MaxPoolIndices)
+def _write_indices(graph: GraphBuilder, op: MaxPoolIndices, x: ValueInfo, y: ValueInfo) -> str:
+    """A Pad would shift the positions, so all padding goes into the attributes."""
+    window = op.pool.window
+    assert window is not None
+    axes = sliding_axes(window, x)
+    attributes: dict[str, Any] = {"pads": pads_of(axes)}
+    if is_auto_padded(window, axes):
+        attributes = {"auto_pad": "SAME_UPPER"}
+    elif op.pool.convention != "valid":
+        rounded = tuple(_rounded_down(op.pool, axis) for axis in axes)
+        attributes |= (
+            {"pads": pads_of(rounded)} if _holds_its_padding(rounded) else {"ceil_mode": 1}
+        )
+    attributes = window_attributes(axes, storage_order=int(op.column_major), **attributes)
+    return graph.add_several("MaxPool", [x], 2, **attributes)[1]
 
 
 def _rounded_down(op: Pooling, axis: Axis) -> Axis:

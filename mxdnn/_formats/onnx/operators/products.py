@@ -2,6 +2,7 @@
 
 from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
+from ...._ops.einsum import einsum
 from ...._ops.matmul import FullyConnected, MatMul, fully_connected, matmul
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
@@ -49,3 +50,8 @@ def _matmul(a: Symbol, b: Symbol) -> Tensor:
 @exports(MatMul)
 def _write_matmul(graph: GraphBuilder, op: MatMul, a: ValueInfo, b: ValueInfo) -> str:
     return graph.add("MatMul", a, b)
+
+
+@imports("Einsum")
+def _einsum(*arrays: Symbol, equation: str) -> Tensor:
+    return einsum(equation, *arrays)

@@ -10,8 +10,10 @@ from ...._ir.dispatch import apply
 from ...._ir.op import Data, Tensor
 from ...._ir.symbol import Symbol
 from ...._native.errors import ParameterError
+from ...._ops.broadcast import Broadcast
+from ...._ops.elementwise import elementwise
 from ...._ops.rearrange import DepthToSpace, Pad, SpaceToDepth, Tile, depth_to_space, pad
-from ..arguments import axes_of, one_of, per_axis, shape_of, sizes_of, sliced
+from ..arguments import axes_of, holding, one_of, per_axis, scalar, shape_of, sliced
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
 
@@ -26,7 +28,7 @@ def _write_tile(graph: GraphBuilder, op: Tile, x: ValueInfo) -> str:
     return graph.add("Tile", x, graph.integers(op.repeats)) if op.repeats else x.name
 
 
-@imports("Pad", static="value axes", sizes="pads")
+@imports("Pad", static="axes", sizes="pads")
 def _pad(
     x: Symbol, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant"
 ) -> Tensor:
@@ -39,11 +41,19 @@ def _pad(
     if all(pair == [0, 0] for pair in width):
         return _cropped(x, pairs)
     if mode == "constant":  # a crop may reach through `x` into the padding of its other end
-        return _cropped(pad(x, width, mode, *per_axis("constant_value", value)[:1]), pairs)
-    x = _cropped(x, pairs)
-    if mode != "wrap":
-        return pad(x, width, mode)
-    return apply(Pad(tuple((b, e) for b, e in (sizes_of("pads", pair) for pair in width)), mode), x)
+        return _cropped(_filled(x, width, value), pairs)
+    return pad(_cropped(x, pairs), width, mode)
+
+
+def _filled(x: Symbol, width: list[list[int]], value: Symbol | float | None) -> Tensor:
+    if value is None or (isinstance(value, Symbol) and value.size == 0):
+        return pad(x, width)
+    if not isinstance(value, Symbol):
+        return pad(x, width, value=value)
+    if (number := scalar(value)) is not None:
+        return pad(x, width, value=number)
+    is_inside = pad(apply(Broadcast(x.shape), holding(True, bool)), width)
+    return elementwise("where", is_inside, pad(x, width), value.reshape(()).astype(x.dtype))
 
 
 def _cropped(x: Symbol, pads: dict[int, tuple[int, int]]) -> Tensor:
@@ -62,8 +72,8 @@ def _write_pad(graph: GraphBuilder, op: Pad, x: ValueInfo) -> str:
     pairs = list(op.pairs(x.shape))
     if op.mode == "constant":
         return graph.pad(x, pairs, op.value)
-    if op.mode == "wrap":
-        return _wrap(graph, x, pairs)
+    if op.mode in ("symmetric", "wrap"):
+        return _periodic(graph, x, pairs, mirrors=op.mode == "symmetric")
     y = x.name
     for axis, (size, pair) in enumerate(zip(x.shape, pairs)):
         # Runtimes refuse to reflect more than once.
@@ -74,13 +84,18 @@ def _write_pad(graph: GraphBuilder, op: Pad, x: ValueInfo) -> str:
     return y if set(widths) <= {0} else graph.add("Pad", y, graph.integers(widths), mode=op.mode)
 
 
-def _wrap(graph: GraphBuilder, x: ValueInfo, pairs: Sequence[tuple[int, int]]) -> str:
-    """Pad has this mode only from opset 19."""
+def _periodic(
+    graph: GraphBuilder, x: ValueInfo, pairs: Sequence[tuple[int, int]], *, mirrors: bool
+) -> str:
+    """Pad has "wrap" only from opset 19, and never "symmetric"."""
     y = x.name
     for axis, (size, (before, after)) in enumerate(zip(x.shape, pairs)):
         if (before, after) != (0, 0):
             cells = graph.add("Range", *map(graph.scalar, (-before, size + after, 1)))
-            y = graph.add("Gather", y, graph.add("Mod", cells, graph.scalar(size)), axis=axis)
+            cells = graph.add("Mod", cells, graph.scalar(2 * size if mirrors else size))
+            if mirrors:
+                cells = graph.add("Min", cells, graph.add("Sub", graph.scalar(2 * size - 1), cells))
+            y = graph.add("Gather", y, cells, axis=axis)
     return y
 
 

@@ -11,15 +11,18 @@ from ...._ir.dispatch import apply
 from ...._ir.guards import mismatch
 from ...._ir.op import FLOAT32, Tensor
 from ...._ir.symbol import Symbol
-from ...._native.errors import ParameterError, UnsupportedError
+from ...._native.errors import ParameterError
 from ...._ops.arguments import LARGEST
-from ...._ops.resize import COORDINATES, ROUNDINGS, Resize
-from ..arguments import axes_of, listed, one_of, per_axis, shape_of
+from ...._ops.concat import concat
+from ...._ops.elementwise import elementwise
+from ...._ops.resize import COORDINATES, ROUNDINGS, CropAndResize, Resize
+from ..arguments import axes_of, holding, listed, one_of, per_axis, shape_of
 from ..builder import GraphBuilder, ValueInfo, exports, fixed
 from ..importers import imports
 
 _POLICIES = {"not_larger": min, "not_smaller": max}
-_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+_CROP = "tf_crop_and_resize"
+_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", _CROP)
 """Those that opset 17 has."""
 
 
@@ -27,7 +30,7 @@ _COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric
 @imports("Resize", static="scales")
 def _upsample(x: Symbol, scales: Any, *, mode: str = "nearest") -> Tensor:
     """Before opset 11, the nearest cell is the one before if enlarging, and else the one after."""
-    factors = per_axis("scales", scales)
+    factors, mode = per_axis("scales", scales), mode.removeprefix("bi")
     if mode == "nearest" and min(factors) < 1 < max(factors):
         x = _upsample(x, np.minimum(factors, 1))
         factors = listed(np.maximum(factors, 1))
@@ -43,7 +46,7 @@ def _upsample(x: Symbol, scales: Any, *, mode: str = "nearest") -> Tensor:
 @imports("Resize", since=11, static="scales", sizes="sizes")
 def _resize(
     x: Symbol,
-    roi: Symbol | None = None,  # concerns only tf_crop_and_resize, as does extrapolation_value
+    roi: Symbol | None = None,
     scales: Any = None,
     sizes: Any = None,
     *,
@@ -59,12 +62,10 @@ def _resize(
 ) -> Tensor:
     one_of("mode", mode, "nearest", "linear", "cubic")
     one_of("nearest_mode", nearest_mode, *ROUNDINGS)
-    one_of("coordinate_transformation_mode", coordinate_transformation_mode, *COORDINATES)
+    one_of("coordinate_transformation_mode", coordinate_transformation_mode, *COORDINATES, _CROP)
     one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch", *_POLICIES)
     scales, sizes = per_axis("scales", scales), shape_of("sizes", sizes)
     targets = _targets(x, axes, scales, sizes, keep_aspect_ratio_policy)
-    if mode != "nearest" and not dtypes.is_floating(x.dtype):
-        raise UnsupportedError(f"mode={mode!r} is not supported for dtype {x.dtype}")
     op = Resize(
         *targets,
         mode=mode,
@@ -74,7 +75,28 @@ def _resize(
         antialias=bool(antialias),
         exclude_outside=bool(exclude_outside),
     )
-    return apply(op, x)
+    # Integers are interpolated as floats.
+    is_rounded = mode != "nearest" and not dtypes.is_floating(x.dtype)
+    source = x.astype(np.result_type(x.dtype, FLOAT32)) if is_rounded else x
+    if coordinate_transformation_mode == _CROP:
+        y = apply(CropAndResize(op, extrapolation_value), source, _region(x, roi, axes))
+    else:
+        y = apply(op, source)
+    if not is_rounded:
+        return y
+    limits = np.iinfo(x.dtype)
+    return np.minimum(np.maximum(elementwise("rint", y), limits.min), limits.max).astype(x.dtype)
+
+
+def _region(x: Symbol, roi: Symbol | None, axes: list[int] | None) -> Tensor:
+    """With a start and an end for every axis."""
+    if roi is None:
+        raise ParameterError(f"{_CROP} needs the input roi")
+    if not (chosen := axes_of(axes, x.ndim)):
+        return roi
+    pairs, whole = roi.reshape(2, len(chosen)), holding([[0], [1]], roi.dtype)
+    columns = [pairs[:, chosen.index(a), None] if a in chosen else whole for a in range(x.ndim)]
+    return concat(columns, 1).reshape(-1)
 
 
 def _targets(x: Symbol, axes: Any, scales: list[float], sizes: Any, policy: str) -> tuple[Any, Any]:
@@ -120,7 +142,15 @@ def _write_resize(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str:
     return y
 
 
-def _standard(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str | None:
+@exports(CropAndResize)
+def _write_crop(graph: GraphBuilder, op: CropAndResize, x: ValueInfo, roi: ValueInfo) -> Any:
+    sized = replace(op.resize, sizes=graph.result.shape, scales=None)
+    return _standard(graph, sized, x, roi.name, extrapolation_value=op.fill) or NotImplemented
+
+
+def _standard(
+    graph: GraphBuilder, op: Resize, x: ValueInfo, roi: str = "", **options: Any
+) -> str | None:
     """A Resize, if this opset has one for it."""
     sizes, scales = zip(*op.targets(x.shape))
     has_sizes, has_scales = (set(entries) != {None} for entries in (sizes, scales))
@@ -129,7 +159,7 @@ def _standard(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str | None:
         coordinates = "half_pixel"
     if coordinates not in _COORDINATES or (has_sizes and has_scales) or op.antialias:
         return None
-    options: dict[str, Any] = {"mode": op.mode, "coordinate_transformation_mode": coordinates}
+    options |= {"mode": op.mode, "coordinate_transformation_mode": coordinates}
     if op.mode == "nearest":
         options["nearest_mode"] = op.rounding
     elif op.mode == "cubic":
@@ -137,9 +167,9 @@ def _standard(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str | None:
         options["exclude_outside"] = int(op.exclude_outside)
     if has_sizes:
         shape = (n if size is None else size for n, size in zip(x.shape, sizes))
-        return graph.add("Resize", x, "", "", graph.integers(shape), **options)
+        return graph.add("Resize", x, roi, "", graph.integers(shape), **options)
     factors = graph.constant([scale or 1 for scale in fixed(scales)], FLOAT32)
-    return graph.add("Resize", x, "", factors, **options)
+    return graph.add("Resize", x, roi, factors, **options)
 
 
 def _spatial(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str:

@@ -6,6 +6,7 @@ On export, padding goes into the operator's attributes where runtimes take it, a
 from typing import Any
 
 from ...._ir.dim import is_static, maximum
+from ...._ir.op import Shape
 from ...._ir.symbol import Symbol
 from ...._native.errors import ParameterError
 from ...._ops.window import Axes, Axis, Window
@@ -15,11 +16,11 @@ from ..builder import GraphBuilder, Operand, ValueInfo, fixed
 Ints = list[int] | None
 
 
-def pad_pairs(pads: Ints, x: Symbol) -> list[tuple[int, int]]:
-    count = x.ndim - 2
+def pad_pairs(pads: Ints, x: Shape) -> list[tuple[int, int]]:
+    count = len(x) - 2
     pads = pads or [0] * 2 * count
     if len(pads) != 2 * count:
-        raise ParameterError(f"pads={pads}, expected {2 * count} entries for shape {x.shape}")
+        raise ParameterError(f"pads={pads}, expected {2 * count} entries for shape {x}")
     return list(zip(pads[:count], pads[count:]))
 
 
@@ -32,7 +33,7 @@ def window_arguments(
         axes = Window.parse(**window, pad="same").over(x.shape)
         return window | {"pad": [(axis.after, axis.before) for axis in axes]}
     named = {"SAME_UPPER": "same", "VALID": "valid"}
-    return window | {"pad": named.get(auto_pad) or pad_pairs(pads, x)}
+    return window | {"pad": named.get(auto_pad) or pad_pairs(pads, x.shape)}
 
 
 def window_axes(window: Window, x: ValueInfo, weight: ValueInfo | None = None) -> Axes:

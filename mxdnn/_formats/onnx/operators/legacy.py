@@ -1,0 +1,110 @@
+"""The forms that operators had before opset 7, and the experimental ones that were dropped."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...._ir.guards import violated
+from ...._ir.op import Data, Tensor
+from ...._ir.symbol import Symbol
+from ...._native.errors import ParameterError, ShapeError
+from ...._ops.arguments import along, axis_of
+from ..arguments import holding, sizes_of
+from ..importers import importer_of, imports
+from ..package import messages
+from .windows import Ints
+
+
+def _in_opset_7(kind: str, *inputs: Any, **attributes: Any) -> Tensor:
+    importer = importer_of(kind, 7)
+    assert importer is not None
+    return importer.function(*inputs, **attributes)
+
+
+def _binary(kind: str, a: Symbol, b: Symbol, *, axis: int | None = None, broadcast: int = 0) -> Any:
+    """The axes of `b` line up with those of `a` from `axis` on."""
+    if broadcast and axis is not None:
+        b = b.reshape(b.shape + (1,) * (a.ndim - axis_of(a.shape, axis) - b.ndim))
+    return _in_opset_7(kind, a, b)
+
+
+for _kind in ("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater"):
+    imports(_kind, before=7)(partial(_binary, _kind))
+
+
+@imports("Gemm", before=7, weights=(1, 2))
+def _gemm(
+    a: Symbol,
+    b: Symbol,
+    c: Symbol,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    broadcast: int = 0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    return _in_opset_7("Gemm", a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+
+
+@imports("PRelu", before=7, weights=(1,))
+def _prelu(x: Symbol, slope: Symbol) -> Tensor:
+    """A vector has a slope for each channel."""
+    is_by_channel = slope.ndim == 1 and x.ndim > 2
+    return _in_opset_7("PRelu", x, slope.reshape(along(1, x.ndim)) if is_by_channel else slope)
+
+
+@imports("Upsample", before=7)
+def _upsample(x: Symbol, *, height_scale: float, width_scale: float, mode: str = "nearest") -> Any:
+    return _in_opset_7("Upsample", x, [1, 1, height_scale, width_scale], mode=mode)
+
+
+@imports("Cast", before=6)
+def _cast(x: Symbol, *, to: str | int) -> Tensor:
+    code = messages().TensorProto.DataType.Value(to.upper()) if isinstance(to, str) else to
+    return _in_opset_7("Cast", x, to=code)
+
+
+@imports("Concat", before=4)
+def _concat(*arrays: Symbol, axis: int = 1) -> Tensor:
+    return _in_opset_7("Concat", *arrays, axis=axis)
+
+
+@imports("Pad", before=2)
+def _pad(x: Symbol, *, paddings: list[int], mode: str = "constant", value: float = 0.0) -> Tensor:
+    return _in_opset_7("Pad", x, paddings, value, mode=mode)
+
+
+@imports("Tile", before=6, static="tiles axis")
+def _tile(x: Symbol, tiles: Data, axis: Data | None = None) -> Tensor:
+    """Exporters wrote the later form, with no axis, in these opsets too."""
+    if axis is None:
+        return _in_opset_7("Tile", x, tiles)
+    repeats = np.ones(x.ndim, np.int64)
+    repeats[axis_of(x.shape, int(axis.item()))] = tiles.item()
+    return _in_opset_7("Tile", x, repeats)
+
+
+@imports("Affine")
+def _affine(x: Symbol, *, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return x * alpha + beta
+
+
+@imports("ImageScaler")
+def _image_scaler(x: Symbol, *, bias: list[float] | None = None, scale: float = 1.0) -> Tensor:
+    return x * scale + holding(np.reshape(bias, along(1, x.ndim)), x.dtype) if bias else x * scale
+
+
+@imports("Crop")
+def _crop(x: Symbol, *, border: list[int], scale: Ints = None) -> Tensor:
+    """`scale` is the result's height and width, which then replace the bottom and right borders."""
+    if len(border) != 4 or len(scale or (0, 0)) != 2 or x.ndim != 4:
+        raise ParameterError(f"border={border} and scale={scale} do not suit shape {x.shape}")
+    left, top, right, bottom = sizes_of("border", border)
+    rest = x.shape[2] - top - bottom, x.shape[3] - left - right
+    height, width = sizes_of("scale", scale) or rest
+    ends = top + height, left + width
+    if any(violated(n < 0) for n in (*rest, x.shape[2] - ends[0], x.shape[3] - ends[1])):
+        raise ShapeError(f"border={border} and scale={scale} do not fit in shape {x.shape}")
+    return x[:, :, top : ends[0], left : ends[1]]

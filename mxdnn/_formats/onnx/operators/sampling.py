@@ -1,0 +1,97 @@
+"""GridSample, and the deformable convolution that builds on it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...._ir import dtypes
+from ...._ir.dispatch import apply
+from ...._ir.guards import violated
+from ...._ir.op import Tensor
+from ...._ir.symbol import Symbol, spec_of
+from ...._native.errors import ShapeError
+from ...._ops.arguments import integer, require_shape
+from ...._ops.concat import concat
+from ...._ops.convolution import convolution
+from ...._ops.grid_sample import GridSample
+from ...._ops.masks import positions
+from ...._ops.window import Window
+from ..arguments import one_of, sliced
+from ..builder import GraphBuilder, ValueInfo, exports
+from ..importers import imports
+from .windows import Ints, pad_pairs
+
+_OLD_NAMES = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
+"""What the modes are called before opset 20."""
+
+
+@imports("GridSample")
+def _grid_sample(
+    x: Symbol,
+    grid: Symbol,
+    *,
+    align_corners: int = 0,
+    mode: str = "linear",
+    padding_mode: str = "zeros",
+) -> Tensor:
+    mode = mode.removeprefix("bi")
+    one_of("mode", mode, *_OLD_NAMES)
+    one_of("padding_mode", padding_mode, "zeros", "border", "reflection")
+    if grid.ndim != x.ndim or x.ndim > 6:  # each axis multiplies the cells that a point reads
+        raise ShapeError(
+            f"x has shape {x.shape} and grid {grid.shape}, expected as many axes, and at most 6"
+        )
+    op = GridSample(mode, padding_mode, "align_corners" if align_corners else "half_pixel")
+    dtype = x.dtype if dtypes.is_floating(x.dtype) else np.dtype(np.float64)
+    return apply(op, x.astype(dtype), grid).astype(x.dtype)
+
+
+@exports(GridSample)
+def _write_grid_sample(graph: GraphBuilder, op: GridSample, x: ValueInfo, grid: ValueInfo) -> Any:
+    if not x.ndim == grid.ndim == 4 or op.coordinates == "cells":
+        return NotImplemented
+    options = {"mode": _OLD_NAMES[op.mode], "padding_mode": op.padding}
+    aligns = op.coordinates == "align_corners"
+    return graph.add("GridSample", x, grid, align_corners=int(aligns), **options)
+
+
+@imports("DeformConv", weights=(1, 3))
+def _deform_conv(
+    x: Symbol,
+    weight: Symbol,
+    offset: Symbol,
+    bias: Symbol | None = None,
+    mask: Symbol | None = None,
+    *,
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    offset_group: int = 1,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    """Samples what each cell of the kernel meets. On that, it is a convolution of one cell."""
+    window = Window.parse(kernel_shape, strides or 1, dilations or 1, pad_pairs(pads, x.shape))
+    axes, groups = window.over(x.shape, weight.shape), integer("offset_group", offset_group, 1)
+    (batch, channels), sizes, kernel = x.shape[:2], x.shape[2:], weight.shape[2:]
+    counts = tuple(axis.positions(size) for axis, size in zip(axes, sizes))
+    rank, cells, reason = len(axes), math.prod(kernel), f"for x of shape {x.shape}"
+    if violated(channels % groups):
+        raise ShapeError(f"offset_group={groups} does not divide the channels of shape {x.shape}")
+    require_shape("offset", spec_of(offset), (batch, groups * cells * rank, *counts), reason)
+
+    offset = offset.reshape(batch * groups, *kernel, rank, *counts)
+    coordinates = []
+    for n, axis in enumerate(axes):
+        within = positions(axis.kernel, n, 2 * rank) * axis.dilate
+        regular = within + positions(counts[n], n, rank) * axis.stride - axis.before
+        coordinates.append((sliced(offset, {1 + rank: n}) + regular.astype(x.dtype))[..., None])
+    images = x.reshape(batch * groups, channels // groups, *sizes)
+    samples = apply(GridSample(coordinates="cells"), images, concat(coordinates[::-1], -1))
+    if mask is not None:
+        require_shape("mask", spec_of(mask), (batch, groups * cells, *counts), reason)
+        samples = samples * mask.reshape(batch * groups, 1, *kernel, *counts)
+    filters = weight.reshape(weight.shape[0], weight.shape[1] * cells, *(1 for _ in axes))
+    columns = samples.reshape(batch, channels * cells, *counts)
+    return convolution(columns, filters, bias, groups=group)
