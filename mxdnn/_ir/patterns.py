@@ -106,7 +106,8 @@ def _symbol(op: Op, *inputs: Symbol) -> Symbol:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """The functions take what the pattern binds, by the names of their parameters.
+    """The functions take what the pattern binds, by the names of their parameters. One that only
+    some alternatives bind has a default.
 
     A rule does not fire where its replacement is None, or has another shape or type.
     """
@@ -223,7 +224,7 @@ def _is_among(pattern: Node, kinds: tuple[_Kind, ...]) -> bool:
 # Numbers
 
 
-def _number_in(x: Symbol) -> float | None:
+def number_in(x: Symbol) -> float | None:
     node = x._node
     if node.is_literal and x.size == 1 and x.dtype.kind != "c":
         return float(as_array(node.data).to_numpy().item())
@@ -238,7 +239,7 @@ def _is_close(value: float, meant: float, dtype: DType) -> bool:
 def _amount_to(literals: Sequence[_Operand], meant: float, group: _Group, dtype: DType) -> bool:
     total = group.identity
     for x, sign in literals:
-        if (value := _number_in(x)) is None:
+        if (value := number_in(x)) is None:
             return False
         total = group.combine(total, value, sign)
     if _is_close(total, meant, dtype):
@@ -274,7 +275,7 @@ class _Match(NamedTuple):
         return _Match(self.bound, self.nodes.union(nodes))
 
     def call(self, function: Callable[..., Any]) -> Any:
-        return function(*(self.bound[name] for name in _parameters(function)))
+        return function(**{n: self.bound[n] for n in _parameters(function) if n in self.bound})
 
 
 @functools.cache
@@ -340,7 +341,7 @@ class _Matcher:
         meant, parts, node = pattern._node.op, pattern._node.inputs, y._node
         assert meant is not None
         if isinstance(meant, _Wildcard):
-            value = _number_in(y) if meant.is_number else y
+            value = number_in(y) if meant.is_number else y
             is_wanted = meant.is_constant is None or meant.is_constant == (y in self.constants)
             if value is not None and is_wanted:
                 yield from match.binding(meant.label, value)

@@ -1,19 +1,23 @@
 """Operators that exporters, and people, spell out in arithmetic."""
 
 from functools import partial
-from math import sqrt
+from math import inf, pi, sqrt
 
 import numpy as np
 
+from .._ir.dim import is_static
 from .._ir.dispatch import apply
 from .._ir.node import Node
 from .._ir.op import Tensor
 from .._ir.patterns import Rule, Rules, constant, either, number, operator, wildcard
 from .._ir.symbol import Symbol
 from .._ops.activation import activation, sigmoid, tanh
+from .._ops.broadcast import Broadcast
 from .._ops.elementwise import elementwise
-from .._ops.layer_norm import LayerNorm
+from .._ops.instance_norm import InstanceNorm
+from .._ops.layer_norm import GroupNorm, LayerNorm, RmsNorm, RowNorm
 from .._ops.reduce import Reduce
+from .._ops.views import Reshape
 
 x, y = wildcard("x"), wildcard("y")
 erf, softplus = partial(elementwise, "erf"), partial(elementwise, "softrelu")
@@ -24,12 +28,21 @@ def relu6(x: Symbol) -> Symbol:
     return either(activation(x, "relu6"), activation(x, "clip", alpha=0, beta=6))
 
 
+cubic = either(x + x**3.0 * 0.044715, x + x * x * x * 0.044715, x + x**2 * x * 0.044715)
+gelu_gate = tanh(either(cubic * sqrt(2 / pi), x * (x * x * 0.044715 + 1) * sqrt(2 / pi)))
+
 ACTIVATIONS = (
     Rule(x * (erf(x / sqrt(2)) + 1) * 0.5, lambda x: activation(x, "gelu")),
+    Rule(x * (gelu_gate + 1) * 0.5, lambda x: activation(x, "gelu_tanh")),
     Rule(x * relu6(x + 3) / 6, lambda x: activation(x, "hard_swish")),
     Rule(relu6(x + 3) / 6, lambda x: hard_sigmoid(x)),
     Rule(x * hard_sigmoid(x), lambda x: activation(x, "hard_swish")),
     Rule(x * sigmoid(x), lambda x: activation(x, "swish")),
+    Rule(
+        x * sigmoid(x * number("alpha")),
+        lambda x, alpha: activation(x, "swish", alpha=alpha),
+        when=lambda alpha: 0 < alpha < inf,
+    ),
     Rule(x * tanh(softplus(x)), lambda x: activation(x, "mish")),
 )
 
@@ -64,24 +77,57 @@ def _scaled_layer_norm(x: Symbol, mean: Node, eps: float, vector: Symbol) -> Ten
     return _extended(_layer_norm(x, mean, eps)._node, vector)
 
 
+def _rms_norm(x: Symbol, variance: Node, eps: float, vector: Symbol | None = None) -> Tensor:
+    if (axis := _first_axis(variance)) is None or not eps >= 0:
+        return None
+    y = apply(RmsNorm(axis, eps), x)
+    return y if vector is None else _extended(y._node, vector)
+
+
 def _extended(norm: Node, vector: Symbol) -> Tensor:
-    """The layer norm with one more input."""
-    assert isinstance(norm.op, LayerNorm)
+    """The norm with one more input."""
+    assert isinstance(norm.op, RowNorm)
     fits = _spans(vector, norm.inputs[0], norm.op.axis)
     return apply(norm.op, *norm.inputs, vector) if fits else None
 
 
-centred = x - _mean("mean", x)
-squared = either(np.square(centred), centred * centred, centred**2.0)
-deviation = np.sqrt(_mean("variance", squared) + number("eps"))
-vector = constant("vector")
+def _group_norm(x: Symbol, norm: Node, back: Node, gamma: Symbol, beta: Symbol) -> Tensor:
+    """PyTorch writes it as an instance norm of one row for each group, with ones and zeros."""
+    assert isinstance(norm.op, InstanceNorm)
+    rows, ones, zeros = norm.inputs
+    is_by_group = x.ndim > 1 and rows.shape[0] == x.shape[0] and Symbol(back).shape == x.shape
+    if not (is_by_group and is_static((*x.shape[1:2], *rows.shape[1:2]))):
+        return None
+    groups, channels = rows.shape[1], (x.shape[1], *[1] * (x.ndim - 2))
+    if x.shape[1] % groups or not {gamma.shape, beta.shape} <= {channels, (1, *channels)}:
+        return None
+
+    def by_channel(vector: Symbol) -> Tensor:
+        return apply(Broadcast((groups, x.shape[1] // groups)), vector[:, None]).reshape(-1)
+
+    gamma, beta = gamma.reshape(-1), beta.reshape(-1)
+    vectors = by_channel(ones) * gamma, by_channel(zeros) * gamma + beta
+    return apply(GroupNorm(groups, norm.op.eps), x, *vectors)
+
+
+def _deviation(x: Tensor) -> Tensor:
+    return np.sqrt(_mean("variance", either(np.square(x), x * x, x**2.0)) + number("eps"))
+
+
+centred, vector = x - _mean("mean", x), constant("vector")
+by_group = operator(
+    "norm", InstanceNorm, operator("rows", Reshape, x), constant("ones"), constant("zeros")
+)
 
 LAYER_NORM = (
     # With the 1, they match a product with the deviation's reciprocal too.
-    Rule(centred * (1 / deviation), _layer_norm, when=_is_layer_norm),
-    Rule(centred * (1 / deviation) * vector, _scaled_layer_norm, when=_is_layer_norm),
-    Rule(operator("norm", LayerNorm, x) * vector, _extended),
+    Rule(centred * (1 / _deviation(centred)), _layer_norm, when=_is_layer_norm),
+    Rule(centred * (1 / _deviation(centred)) * vector, _scaled_layer_norm, when=_is_layer_norm),
+    Rule(x * (1 / _deviation(x)), _rms_norm),
+    Rule(x * (1 / _deviation(x)) * vector, _rms_norm),
+    Rule(operator("norm", RowNorm, x) * vector, _extended),
     Rule(operator("norm", LayerNorm, x, y) + vector, _extended),
+    Rule(operator("back", Reshape, by_group) * constant("gamma") + constant("beta"), _group_norm),
 )
 
 fuse_idioms = Rules(*ACTIVATIONS, *LAYER_NORM)

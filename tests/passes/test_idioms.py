@@ -35,7 +35,26 @@ def with_reciprocal(x):
     return BETA + GAMMA * centred * (1 / np.sqrt(1e-3 + (centred**2).mean(-1, keepdims=True)))
 
 
+def gelu(x, inner):
+    return 0.5 * x * (1 + np.tanh(inner))
+
+
+def by_group(x, back=(3, 4, 5)):
+    rows = mxdnn.instance_norm(x.reshape(3, 2, -1), GAMMA[:2], BETA[:2])
+    return rows.reshape(back) * GAMMA[:4, None] + BETA[:4, None]
+
+
 IDIOMS = {
+    "gelu_tanh": [
+        lambda x: gelu(x, 0.7978846 * (x + 0.044715 * x**3.0)),
+        lambda x: gelu(x, 0.7978846 * (x + 0.044715 * x * x * x)),
+        lambda x: gelu(x, x * 0.7978846 * (1 + 0.044715 * x * x)),
+    ],
+    "rms_norm": [
+        lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-3),
+        lambda x: GAMMA * (x * (1 / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-3))),
+        lambda x: GAMMA * x / np.sqrt((x**2).mean(2, keepdims=True) + 1e-3),
+    ],
     "hard_swish": [
         lambda x: x * clip(x + 3) / 6,
         lambda x: relu6(3 + x) / 6 * x,
@@ -43,7 +62,7 @@ IDIOMS = {
         lambda x: x * mxdnn.activation(x, "hard_sigmoid", alpha=0.1666667),
     ],
     "hard_sigmoid": [lambda x: relu6(x + 3) / 6],
-    "swish": [lambda x: mxdnn.sigmoid(x) * x],
+    "swish": [lambda x: mxdnn.sigmoid(x) * x, lambda x: x * mxdnn.sigmoid(1.702 * x)],
     "mish": [lambda x: x * np.tanh(mxdnn.activation(x, "softrelu"))],
     "layer_norm": [
         norm,
@@ -62,7 +81,9 @@ LOOKALIKES = [
     lambda x: x * relu6(x + 3) / mxdnn.array(np.float32(6)),
     lambda x: x * (gate := mxdnn.sigmoid(x)) + gate,
     lambda x: norm(x, 1),
-    lambda x: norm(x, 2, (1, 2)),
+    lambda x: gelu(x, 0.8 * (x + 0.044715 * x**3.0)),
+    lambda x: x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-3),
+    lambda x: by_group(x, (5, 4, 3)),
     lambda x: norm(x, square=np.abs),
 ]
 
@@ -91,6 +112,17 @@ def test_an_idiom_is_one_node(name, function, normal):
 def test_a_lookalike_is_left_alone(function, normal):
     assert simplified(function) == operators(function(X))
     assert_right(function, 3 * normal(3, 4, 5))
+
+
+def test_a_variance_over_other_axes_makes_no_layer_norm(normal):
+    assert simplified(lambda x: norm(x, 2, (1, 2))) == ["mean", "subtract", "rms_norm"]
+    assert_right(lambda x: norm(x, 2, (1, 2)), normal(3, 4, 5))
+
+
+def test_an_instance_norm_of_groups_is_a_group_norm(normal):
+    (y,) = simplify([by_group(X)])
+    assert (y._node.op.name, y._node.inputs[0]) == ("group_norm", X)
+    assert_right(by_group, normal(3, 4, 5))
 
 
 def test_only_vectors_over_the_same_axes_join_a_layer_norm():
