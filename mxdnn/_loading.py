@@ -1,8 +1,9 @@
 """Models and parameters from files. Each format's reader is imported when a file needs it."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from ._ir.op import Data
 from ._model import Model
@@ -12,13 +13,20 @@ from ._ops.custom import CustomOp, CustomOps
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from onnx import ModelProto
+
+    from ._formats.files import InMemory, Source
     from ._formats.survey import Survey
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Weights: TypeAlias = "Path | Mapping[str, Any] | None"
+
+_PATH_AS_BYTES = re.compile(rb"[^\0-\x1f]{1,4096}")
+"""An ONNX file starts with a control character, and few paths have one."""
 
 
 def load(
-    path: PathLike,
+    path: "PathLike | bytes | BinaryIO | ModelProto",
     params: PathLike | Mapping[str, Any] | None = None,
     *,
     outputs: str | Iterable[str] | None = None,
@@ -27,19 +35,23 @@ def load(
 ) -> Model:
     """A Model from an ONNX file or an MXNet checkpoint: its symbol, its `.params` or its prefix.
 
+    In place of its path, an ONNX model may be its bytes, a binary file or an `onnx.ModelProto`.
     `params` is a path or a dict of arrays; left out, it is the last epoch beside the symbol.
     `outputs` names inner values to return instead, and cuts off what follows them. `custom_ops`
     maps an operator's name to a function from its attributes to a `CustomOp`.
     """
     names, custom_ops = _output_names(outputs), _factories(custom_ops)
-    file, source, is_onnx = _locate(path, params)
-    if is_onnx:
-        from ._formats.onnx.reader import read as read_onnx
+    weights = _weights(params)
+    file: Source | None = _in_memory(path)
+    if file is None:
+        file, weights, is_onnx = _locate(path, weights)
+        if not is_onnx:
+            from ._formats.mxnet.reader import read
 
-        return Model(read_onnx(file, _loaded(source), names, custom_ops), precision)
-    from ._formats.mxnet.reader import read
+            return Model(read(file, weights, names, custom_ops), precision)
+    from ._formats.onnx.reader import read as read_onnx
 
-    return Model(read(file, source, names, custom_ops), precision)
+    return Model(read_onnx(file, _loaded(weights), names, custom_ops), precision)
 
 
 def load_params(path: PathLike) -> dict[str, Data] | list[Data]:
@@ -53,35 +65,60 @@ def load_params(path: PathLike) -> dict[str, Data] | list[Data]:
 
 
 def survey(path: PathLike, params: PathLike | None, outputs: list[str] | None) -> "Survey":
-    file, source, is_onnx = _locate(path, params)
+    file, weights, is_onnx = _locate(path, _weights(params))
     if is_onnx:
         from ._formats.onnx.reader import survey as survey_onnx
 
         return survey_onnx(file, outputs)
     from ._formats.mxnet.reader import survey as survey_mxnet
 
-    return survey_mxnet(file, source, outputs)
+    return survey_mxnet(file, weights, outputs)
 
 
-def _locate(path: object, params: object) -> "tuple[Path, Path | Mapping[str, Any] | None, bool]":
+def _in_memory(source: Any) -> "InMemory | None":
+    """The ONNX file that `source` holds, or None if it can only be a path."""
+    from ._formats.files import InMemory, require_onnx_file
+
+    if isinstance(source, bytes) and _PATH_AS_BYTES.fullmatch(source):
+        return None
+    if isinstance(source, bytes | bytearray | memoryview):
+        contents = bytes(source)
+    elif hasattr(source, "SerializeToString"):
+        contents = source.SerializeToString()
+    elif isinstance(source, os.PathLike) or not hasattr(source, "read"):
+        return None
+    elif isinstance(source.read(0), bytes):
+        contents = source.read()
+    else:
+        raise ParameterError(f"path={source!r:.60} is open as text; open it in mode 'rb'")
+    require_onnx_file(file := InMemory(contents))
+    return file
+
+
+def _weights(params: object) -> Weights:
+    weights = (
+        params if params is None or isinstance(params, Mapping) else _as_path("params", params)
+    )
+    if isinstance(weights, Mapping) and not all(isinstance(name, str) for name in weights):
+        raise ParameterError("params has a key that is not a string, expected names of arrays")
+    return weights
+
+
+def _locate(path: object, weights: Weights) -> "tuple[Path, Weights, bool]":
     """The file that holds the graph, its parameters if they are known, and whether it is ONNX."""
     from ._formats.files import Kind, kind_of
     from ._formats.mxnet import checkpoint
     from ._formats.mxnet.params import contents
 
-    file = _as_path("path", path)
-    source = params if params is None or isinstance(params, Mapping) else _as_path("params", params)
-    if isinstance(source, Mapping) and not all(isinstance(name, str) for name in source):
-        raise ParameterError("params has a key that is not a string, expected names of arrays")
-    file = checkpoint.file_meant_by(file)
+    file = checkpoint.file_meant_by(_as_path("path", path))
     if (kind := kind_of(file)) in (Kind.PARAMS, Kind.ARCHIVE):
         with contents(file):  # its own faults say more than a missing symbol would
             pass
-        return checkpoint.symbol_beside(file), file if source is None else source, False
-    return file, source, kind is Kind.ONNX
+        return checkpoint.symbol_beside(file), file if weights is None else weights, False
+    return file, weights, kind is Kind.ONNX
 
 
-def _loaded(params: "Path | Mapping[str, Any] | None") -> Mapping[str, Any] | None:
+def _loaded(params: Weights) -> Mapping[str, Any] | None:
     from ._formats.mxnet.params import named_contents
 
     if params is None or isinstance(params, Mapping):

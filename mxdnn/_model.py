@@ -99,7 +99,12 @@ class Model:
         return None if rows is None else Report(LayerReport(*row) for row in rows)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        """One LayoutArray, or a tuple of them. Inputs are cast to the model's types."""
+        """One LayoutArray, or a tuple of them. Inputs are cast to the model's types.
+
+        They are given by position, by name, or as one dict by name.
+        """
+        if len(inputs) == 1 and not named and isinstance(inputs[0], Mapping):
+            named, inputs = dict(inputs[0]), ()
         if any(isinstance(item, Traced) for item in (*inputs, *named.values())):
             results = self._network.inline(arguments := self._network.arrange(inputs, named))
         else:

@@ -106,7 +106,7 @@ def test_the_interface_is_the_pinned_one():
 def test_everything_else_is_private():
     modules = [module.name for module in pkgutil.iter_modules(mxdnn.__path__)]
     visible = {name for name in (*dir(mxdnn), *modules) if not name.startswith("_")}
-    assert visible == set(mxdnn.__all__) - {"__version__"}
+    assert visible == set(mxdnn.__all__) - {"__version__"} | {"ort"}
 
 
 def test_what_an_operators_module_lists_is_public():

@@ -11,7 +11,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "mxdnn"
 LAYERS = [
     ["__main__"],
-    ["_cli"],
+    ["_cli", "ort"],
     ["__init__"],
     ["_api"],
     ["_loading", "_model", "_control"],

@@ -46,7 +46,7 @@ def note_fault(job: Job, runtime: str, what: str) -> None:
 
 
 class Judge:
-    """Compares outputs with those of ONNX Runtime in float32."""
+    """Compares outputs with those of unoptimised ONNX Runtime."""
 
     def __init__(self, job: Job):
         self._job, self._expected = job, run_afresh(partial(runtimes.reference, job))

@@ -60,19 +60,22 @@ def load_mxdnn_on_onednn(job: Job, threads: int) -> Callable:
     return mxdnn.options(own_kernels=False)(load_mxdnn(job, threads))
 
 
-def load_onnxruntime(job: Job, threads: int) -> Callable:
+def load_onnxruntime(job: Job, threads: int, *, optimised: bool = True) -> Callable:
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
+    if not optimised:
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     settings.add_free_dimension_override_by_name("batch", len(job.first_input))
     session = onnxruntime.InferenceSession(job.onnx, settings, ["CPUExecutionProvider"])
     return partial(session.run, None, job.feed)
 
 
 def reference(job: Job) -> list[np.ndarray]:
-    """ONNX Runtime's outputs in float32."""
-    return load_onnxruntime(job._replace(onnx=job.source) if job.calibration else job, 1)()
+    """ONNX Runtime's outputs for the graph as it stands, before any quantising of ours."""
+    original = job._replace(onnx=job.source) if job.calibration else job
+    return load_onnxruntime(original, 1, optimised=False)()
 
 
 def load_openvino(job: Job, threads: int) -> Callable:

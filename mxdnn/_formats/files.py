@@ -86,3 +86,8 @@ def kind_of(path: Source) -> Kind:
             else f"it is neither an MXNet nor an ONNX file, or it is cut short; "
             f"it starts with {head[:16]!r}"
         )
+
+
+def require_onnx_file(path: Source) -> None:
+    if (kind := kind_of(path)) is not Kind.ONNX:
+        raise ModelError(f"{path}: it is {kind.value}, which only `load` reads, from its path")

@@ -26,6 +26,10 @@ cdef int openmp_threads = cpus.openmp_default(os.environ) or visible_cpus
 cdef bint is_serial = csrc.mx_openmp_is_llvm() and cpus.llvm_may_withhold_threads(os.environ)
 cdef int chosen_threads
 
+cdef extern from *:
+    "static _Thread_local int local_threads;"
+    int local_threads  # where it is not 0, it stands in for chosen_threads
+
 
 cpdef int thread_count() noexcept:
     # A primitive divides its work when it is made, and leaves undone the share of any thread that
@@ -35,7 +39,8 @@ cpdef int thread_count() noexcept:
     # OpenMP's own setting is per thread, so ours is kept apart. Where someone has lowered it on
     # this thread, as threadpoolctl does, it is a limit.
     cdef int limit = csrc.omp_get_max_threads()
-    return min(limit, chosen_threads) if limit < openmp_threads else chosen_threads
+    cdef int count = local_threads or chosen_threads
+    return min(limit, count) if limit < openmp_threads else count
 
 
 def conditions():
@@ -43,9 +48,24 @@ def conditions():
     return thread_count(), context.settings.get()
 
 
+cdef int grantable(int count) noexcept:
+    return min(count, 1 if is_serial else csrc.omp_get_thread_limit())
+
+
 def set_thread_count(int count):
     global chosen_threads
-    chosen_threads = 1 if is_serial else min(count, csrc.omp_get_thread_limit())
+    chosen_threads = grantable(count)
+
+
+def call_with_threads(count, function, *arguments):
+    """Gives the call at most one thread for each CPU, or with 0 the process's count."""
+    global local_threads
+    cdef int before = local_threads
+    local_threads = grantable(min(count, visible_cpus))
+    try:
+        return function(*arguments)
+    finally:
+        local_threads = before
 
 
 set_thread_count(cpus.default_threads(os.environ, visible_cpus))
