@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from .._ir.graph import Graph, Pass
 from .._ir.patterns import Rules
 from .affine import fold_affine
+from .attention import fuse_attention
 from .fusion import SUM_OF_TWO, fuse_epilogues
 from .idioms import ACTIVATIONS, LAYER_NORM
 from .padding import PADDING
+from .projections import merge_projections
 from .qdq import canonicalize_qdq
 from .tiling import tile_depthwise
 from .value_ids import identify_values
@@ -17,7 +19,13 @@ simplify = Rules(*ACTIVATIONS, *LAYER_NORM, *PADDING, SUM_OF_TWO)
 
 FOLDING: tuple[Pass, ...] = (simplify, fold_affine)
 """These leave standard operators, so their result can be calibrated and saved."""
-FUSION: tuple[Pass, ...] = (canonicalize_qdq, fuse_epilogues, tile_depthwise)
+FUSION: tuple[Pass, ...] = (
+    canonicalize_qdq,
+    fuse_attention,
+    merge_projections,
+    fuse_epilogues,
+    tile_depthwise,
+)
 
 
 def fold(graph: Graph) -> Graph:
