@@ -113,12 +113,6 @@ def outcome(case, folder, saves=True):
 
 def _check_saved(case, model, path):
     inputs, outputs = arrays_of(case)
-    # A model whose inputs decide shapes by their values cannot be saved, so those become constants.
-    if static := [port.name for port in model._network.inputs if port.is_static]:
-        frozen = onnx.load(path)
-        frozen.graph.initializer.extend(onnx.numpy_helper.from_array(inputs[n], n) for n in static)
-        onnx.save(frozen, path)
-        model = mxdnn.load(path)
     model.save(path, shapes={name: inputs[name].shape for name in model.inputs})
     if (results := _results_in_runtime(path, inputs)) is not None:
         with suppress(AssertionError):
@@ -139,4 +133,8 @@ def _results_in_runtime(path, inputs):
     try:
         return session(path).run(None, feed)
     except runtime_errors.NotImplemented:
+        return None
+    except runtime_errors.RuntimeException as error:
+        if "not defined for empty set with bool" not in str(error):
+            raise
         return None

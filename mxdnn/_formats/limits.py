@@ -38,7 +38,10 @@ class Allowance:
         self._elements += _ELEMENTS_FOR_EACH_OF_A_LEAF * sum(_extent(x.shape) for x in leaves)
         self._spent, self._most_spent = 0, _LARGEST_VALUES_IN_ALL * estimate(self._elements)
 
-    def require_room(self, *shapes: Shape) -> None:
+    def require_room(self, *shapes: Shape, anew: bool = False) -> None:
+        """With `anew`, what it assumes of free sizes is recorded even if it has been before."""
+        if anew:
+            self._assumed.clear()
         if (ndim := max(map(len, shapes), default=0)) > _MOST_AXES:
             raise UnsupportedError(f"it asks for {ndim} axes, and the limit is {_MOST_AXES}")
         if self._exceeds(sum(map(_extent, shapes)), 1):

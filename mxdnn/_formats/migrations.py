@@ -1,5 +1,6 @@
 """Brings what an earlier release pickled to the current format."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,46 @@ def template(version: int, plain: dict[str, Any]) -> dict[str, Any]:
         steps = [(_from_version_1(what), inputs, name) for what, inputs, name in plain["steps"]]
         plain = plain | {"steps": steps}
     return plain
+
+
+def onnx_graph(graph: dict[str, Any]) -> dict[str, Any]:
+    """The earlier form has `operations`: one list, in which each has the conditions it runs under.
+
+    An If's inputs are then its condition, and the outputs of each branch in turn.
+    """
+    if "operations" not in graph:
+        return graph
+    operations = graph.pop("operations")
+    nodes: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
+    for kind, name, inputs, outputs, attributes, *rest in operations:
+        conditions, opset = rest[0] if rest else (), rest[1] if rest[1:] else 0
+        reads, options = inputs, attributes
+        if kind == "If":
+            reads, half = inputs[:1], len(inputs) // 2
+            options = {
+                key: {
+                    "inputs": [],
+                    "nodes": nodes[*conditions, (inputs[0], truth)].copy(),
+                    "outputs": inputs[first : first + len(outputs)],
+                }
+                for key, truth, first in (
+                    ("then_branch", True, 1),
+                    ("else_branch", False, 1 + half),
+                )
+            }
+        nodes[conditions].append((kind, name, reads, outputs, options, opset or graph["opset"]))
+    for key in ("inputs", "output_ports"):
+        graph[key] = [
+            {
+                "name": name,
+                "dtype": dtype,
+                "shape": shape,
+                "axis_names": rest[1] if rest[1:] else (),
+            }
+            for name, dtype, shape, *rest in graph.get(key, ())
+        ]
+    custom = {operations[position][3]: op for position, op in graph.get("custom", {}).items()}
+    return graph | {"nodes": nodes[()], "custom": custom}
 
 
 @dataclass(frozen=True)

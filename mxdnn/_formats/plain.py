@@ -14,6 +14,7 @@ from .._ir.quantization import QuantParams
 from .._ir.symbol import WeakScalar
 from .._native.errors import UnsupportedError
 from .._ops import modules
+from .._ops.random import RandomStream
 from .._ops.views import Span
 from .._ops.window import Axis, Window
 from .._tracing.sizes import Size
@@ -21,7 +22,10 @@ from .._tracing.template import Literal, Named, Template, TemplateConstant, Temp
 from .migrations import PowerGradient
 
 modules()
-_OTHERS = Axis, Literal, Named, PowerGradient, QuantParams, Size, Span, Spec, WeakScalar, Window
+_OTHERS = (
+    *(Axis, Literal, Named, PowerGradient, QuantParams, RandomStream),
+    *(Size, Span, Spec, WeakScalar, Window),
+)
 CLASSES: dict[str, type] = {
     **{name: op for name, op in OPERATORS.items() if not issubclass(op, Macro | Dynamic)},
     **{cls.__name__: cls for cls in _OTHERS},

@@ -33,7 +33,7 @@ Sizes: TypeAlias = Mapping[str, int]
 """The value of each named size."""
 Bounds: TypeAlias = tuple[int, int]
 
-_LARGEST = 2**62
+LARGEST_SIZE = 2**62
 _MOST_TERMS, _HIGHEST_DEGREE = 256, 64
 _serials = itertools.count()
 _remembered = functools.lru_cache(4096)  # a network does the same sums for layer after layer
@@ -249,11 +249,13 @@ def _term_bounds(monomial: Monomial, factor: int) -> Bounds:
 
 def dim(name: str) -> int:
     """The size of that name."""
-    return opaque(name, within=(0, _LARGEST))
+    return opaque(name, within=(0, LARGEST_SIZE))
 
 
 def opaque(
-    function: Callable[..., int] | str, *operands: int, within: Bounds = (-_LARGEST, _LARGEST)
+    function: Callable[..., int] | str,
+    *operands: int,
+    within: Bounds = (-LARGEST_SIZE, LARGEST_SIZE),
 ) -> int:
     """`function(*operands)`, put off until they are known. The function must be hashable."""
     if within[0] == within[1]:
@@ -334,7 +336,7 @@ def broadcast(a: int, b: int) -> int:
     sizes = [size for size in sizes if not any(_is_capped(size, whole) for whole in sizes)]
     if len(sizes) < 2:
         return stretched(*sizes)
-    return opaque(stretched, *sizes, within=(0, _LARGEST))
+    return opaque(stretched, *sizes, within=(0, LARGEST_SIZE))
 
 
 def _is_capped(size: int, whole: int) -> bool:
@@ -352,13 +354,13 @@ class Scale:
     dtype: type[np.floating[Any]] = np.float64
 
     def __call__(self, size: int) -> int:
-        return math.floor(self.dtype(min(size * self.factor, _LARGEST)))
+        return math.floor(self.dtype(min(size * self.factor, LARGEST_SIZE)))
 
     def of(self, size: int) -> int:
         numerator, denominator = float(self.factor).as_integer_ratio()
         if numerator == 1 or denominator == 1:
             return size * numerator // denominator
-        return opaque(self, size, within=(0, _LARGEST))
+        return opaque(self, size, within=(0, LARGEST_SIZE))
 
 
 def evaluate(size: int, sizes: Sizes, known: dict[Atom, int] | None = None) -> int:

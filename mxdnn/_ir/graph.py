@@ -1,14 +1,14 @@
 """Graphs, and the operators that own graphs or that make sizes known by running."""
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from .dim import Dim, atom_of, dim, names_in
+from .dim import Dim, atom_of, names_in
 from .fields import find
+from .fresh import fresh_size as fresh_size
 from .node import Node
 from .op import Op, Shape, Spec, several
 from .symbol import Symbol, trace
@@ -17,8 +17,6 @@ from .walk import ordered, rewrite
 Pass: TypeAlias = Callable[[Sequence[Symbol]], Sequence[Symbol]]
 """From a graph's outputs to those of another graph on the same inputs."""
 Subprogram: TypeAlias = Callable[[list[Any]], list[Any]]
-
-_size_numbers = itertools.count()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,19 +66,31 @@ class Dynamic(Op):
         return several(self.reference(*map(np.array, inputs)))
 
 
-def fresh_size(stem: str) -> int:
-    """A named size that is no other one."""
-    return dim(f"{stem}#{next(_size_numbers)}")
-
-
-def named_sizes(specs: Iterable[Spec], shapes: Iterable[Shape]) -> dict[str, int]:
-    """The value of each named size that is a whole axis of `specs`, from arrays' `shapes`."""
-    return {
-        atom.function: value
-        for spec, shape in zip(specs, shapes)
-        for size, value in zip(spec.shape, shape)
+def named_axes(specs: Iterable[Spec]) -> list[tuple[str, int, int]]:
+    """Each named size that is a whole axis, with its spec's position and that axis."""
+    return [
+        (atom.function, position, axis)
+        for position, spec in enumerate(specs)
+        for axis, size in enumerate(spec.shape)
         if type(size) is Dim and (atom := atom_of(size)) and isinstance(atom.function, str)
-    }
+    ]
+
+
+def named_sizes(specs: Iterable[Spec], shapes: Sequence[Shape]) -> dict[str, int]:
+    """The value of each named size that is a whole axis of `specs`, from arrays' `shapes`."""
+    return {name: shapes[position][axis] for name, position, axis in named_axes(specs)}
+
+
+def varies(x: Symbol) -> bool:
+    """Whether only running gives its elements, which then follow from more than sizes."""
+    pending, seen = [x._node], {x._node}
+    while pending:
+        if (node := pending.pop()).is_variable or (node.op and not node.op.is_pure):
+            return True
+        fresh = [source._node for source in node.inputs[::-1] if source._node not in seen]
+        pending += fresh
+        seen.update(fresh)
+    return False
 
 
 def sizes_used(op: Op | None) -> frozenset[str]:

@@ -10,11 +10,12 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 from .._native.errors import Error
 from .dim import Atom, Dim, Sizes, UnknownSize, evaluate, oracle, unequal
+from .fresh import revealed_in
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -28,6 +29,8 @@ class Guards:
     """Each is assumed to be 0."""
     equalities: set[tuple[int, int]] = field(default_factory=set)
     """The pairs of sizes behind some of those."""
+    is_conditional: bool = False
+    """Whether they are those of a subgraph, so that nothing checks the assumptions beforehand."""
 
     def choose(self, size: Dim) -> int:
         if unknown := size.names - self.example.keys():
@@ -71,8 +74,20 @@ def guarding(guards: Guards) -> Iterator[Guards]:
 def conditionally() -> Iterator[None]:
     """For a branch that may never run, whose assumptions need not hold."""
     outer = _current.get() or Guards()
-    with guarding(Guards(outer.example, outer.choices)):
+    with guarding(Guards(outer.example, outer.choices, is_conditional=True)):
         yield
+
+
+@contextmanager
+def unchecked_assumptions() -> Iterator[set[Dim]]:
+    """Collects the block's violations that the sizes of a call's inputs cannot settle."""
+    outer, unchecked = _current.get() or Guards(), set[Dim]()
+    with guarding(replace(outer, violations=set())) as inner:
+        try:
+            yield unchecked
+        finally:
+            unchecked.update(filter(awaits_running, inner.violations))
+            outer.violations |= inner.violations - unchecked
 
 
 def cached_while_planning(function: _Function) -> _Function:
@@ -95,8 +110,9 @@ def estimate(size: int) -> int:
 
 
 def awaits_running(size: Dim) -> bool:
-    """Whether it needs a size that no input has, so that no assumption about it can be checked."""
-    return not size.names <= (_current.get() or Guards()).example.keys()
+    """Whether an assumption about it cannot be checked before the graph runs."""
+    guards = _current.get()
+    return bool(guards and guards.is_conditional) or bool(revealed_in([size]))
 
 
 def provably(condition: object) -> bool:

@@ -1,34 +1,60 @@
-"""Control flow, and the operators whose results' sizes depend on values."""
+"""Control flow: the operators that own subgraphs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from .._ir.dim import UnknownSize, names_in
-from .._ir.graph import Dynamic, Graph, Subprogram, fresh_size, sizes_used
-from .._ir.guards import mismatch
-from .._ir.node import Node
-from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
-from .._ir.symbol import Symbol, outputs_of, placeholder, trace
+from .._ir.dim import maximum
+from .._ir.fresh import size_mark
+from .._ir.graph import Dynamic, Graph, Subprogram, varies
+from .._ir.guards import conditionally, mismatch
+from .._ir.node import next_serial
+from .._ir.op import Data, Spec
+from .._ir.symbol import Symbol, lift, placeholder, spec_of, trace
+from .._ir.value_types import (
+    UNRANKED,
+    VARIES,
+    instance_of,
+    is_unranked,
+    joined,
+    sequence_type,
+    without_sizes_since,
+)
 from .._ir.walk import ordered, rewrite
-from .._native.errors import Error, ShapeError
+from .._native.array import as_array
+from .._native.errors import ModelError, ParameterError, ShapeError
+from .revealing import After as After
+from .revealing import revealing
+from .sizes import from_sizes
+
+_INT64 = np.dtype(np.int64)
+_FOR_EVER = 2**63 - 1
 
 
 @dataclass(frozen=True)
-class If(Dynamic):
+class Declared(Dynamic):
+    """A Dynamic operator that is told its results' specs when it is made."""
+
+    results: tuple[Spec, ...]
+
+    @property
+    def output_count(self) -> int:
+        return len(self.results)
+
+    def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
+        return self.results
+
+
+@dataclass(frozen=True)
+class If(Declared):
     """Takes a condition, then the inputs of both its branches."""
 
     name = "if"
 
     branches: tuple[Graph, ...]
     """For true, then for false."""
-    results: tuple[Spec, ...]
-
-    @property
-    def output_count(self) -> int:
-        return len(self.results)
 
     @property
     def subgraphs(self) -> tuple[Graph, ...]:
@@ -37,133 +63,185 @@ class If(Dynamic):
     def with_subgraphs(self, subgraphs: Sequence[Graph]) -> Self:
         return replace(self, branches=tuple(subgraphs))
 
-    def infer(self, condition: Spec, *inputs: Spec) -> tuple[Spec, ...]:
-        if mismatch(condition.size, 1):
-            raise ShapeError(f"the condition has shape {condition.shape}, expected one element")
-        return self.results
-
     def run(self, subprograms: Sequence[Subprogram], *inputs: Any) -> Sequence[Any]:
         condition, *arrays = inputs
-        self.infer(Spec(condition.shape, condition.dtype))
-        return subprograms[0 if condition.item() else 1](arrays)
-
-
-def if_else(
-    condition: Symbol,
-    branches: Sequence[Sequence[Symbol] | Error],
-    is_outside: Callable[[Symbol], bool],
-) -> list[Symbol]:
-    """An If of what leads to each branch's outputs from the values that are outside it.
-
-    A branch that the inputs do not fit is given as its error, which is raised only if it is taken.
-    """
-    sound = [outputs for outputs in branches if not isinstance(outputs, Error)]
-    if not sound:
-        raise next(error for error in branches if isinstance(error, Error))
-    ends = [y for outputs in sound for y in outputs]
-    inner = ordered(ends, until=is_outside)
-    captured = filter(is_outside, (*(x for node in inner for x in node.inputs), *ends))
-    inputs = {x: placeholder(x._known_spec, x._node.name) for x in dict.fromkeys(captured)}
-    local = frozenset().union(*map(_sizes_defined, inner))
-    results = tuple(_either(a, b, local) for a, b in zip(sound[0], sound[-1], strict=True))
-
-    def subgraph(outputs: Sequence[Symbol] | Error) -> Graph:
-        if isinstance(outputs, Error):
-            empty = tuple(Spec((0,) * spec.ndim, spec.dtype) for spec in results)
-            outputs = trace(Fail(str(outputs), empty), [])
-        return Graph(tuple(inputs.values()), tuple(rewrite(outputs, replaced=inputs)))
-
-    return trace(If(tuple(map(subgraph, branches)), results), [condition, *inputs])
-
-
-def _either(a: Symbol, b: Symbol, local: frozenset[str]) -> Spec:
-    if (a.ndim, a.dtype) != (b.ndim, b.dtype):
-        raise UnknownSize(
-            f"its branches give {a.dtype}{list(a.shape)} and {b.dtype}{list(b.shape)}. With "
-            "another type or number of axes, the condition must follow from the inputs' sizes"
-        )
-    pairs = zip(a.shape, b.shape)
-    sizes = (m if m == n and not names_in([m]) & local else fresh_size("if") for m, n in pairs)
-    return Spec(tuple(sizes), a.dtype)
+        return subprograms[0 if only_element(condition, "the condition") else 1](arrays)
 
 
 @dataclass(frozen=True)
-class Fail(Op):
+class Loop(Declared):
+    """Takes a trip count, a condition, the carried values, then what its body captures.
+
+    The body takes the iteration's number in place of the first two. It gives the next condition if
+    it `may_break`, the carried values, then the scan outputs, which are stacked.
+    """
+
+    name = "loop"
+
+    body: Graph
+    carried_count: int
+    may_break: bool
+
+    @property
+    def subgraphs(self) -> tuple[Graph, ...]:
+        return (self.body,)
+
+    def with_subgraphs(self, subgraphs: Sequence[Graph]) -> Self:
+        return replace(self, body=subgraphs[0])
+
+    def run(self, subprograms: Sequence[Subprogram], *inputs: Any) -> Sequence[Any]:
+        (body,), count, may_break = subprograms, self.carried_count, self.may_break
+        trips, goes_on = map(only_element, inputs[:2], ("the trip count", "the condition"))
+        carried, captured, scanned = inputs[2 : 2 + count], inputs[2 + count :], []
+        for iteration in range(trips if goes_on else 0):
+            results = body([as_array(np.array(iteration, _INT64)), *carried, *captured])
+            carried = tuple(results[may_break : may_break + count])
+            if len(self.results) > count:
+                scanned.append(results[may_break + count :])
+            if may_break and not only_element(results[0], "the condition"):
+                break
+        stacks = enumerate(self.results[count:])
+        return [*carried, *(_stacked([each[n] for each in scanned], spec) for n, spec in stacks)]
+
+
+def only_element(array: Any, role: str) -> Any:
+    if array.size != 1:
+        raise ShapeError(f"{role} has shape {array.shape}, expected one element")
+    return np.asarray(array).item()
+
+
+def _stacked(arrays: list[Any], spec: Spec) -> Data:
+    if not arrays:
+        return np.empty((0,) * max(spec.ndim, 1), None if is_unranked(spec.dtype) else spec.dtype)
+    if len(shapes := {array.shape for array in arrays}) > 1:
+        raise ShapeError(f"a scan output has the shapes {sorted(shapes)[:2]} in two iterations")
+    return np.array(list(map(np.asarray, arrays)))
+
+
+@dataclass(frozen=True)
+class Fail(Declared):
     """Raises a ShapeError when it runs."""
 
     name = "branch"
-    promotes = False
-    is_pure = False
 
     message: str
-    results: tuple[Spec, ...]
 
-    @property
-    def output_count(self) -> int:
-        return len(self.results)
-
-    def infer(self) -> tuple[Spec, ...]:
-        return self.results
-
-    def reference(self) -> NoReturn:
+    def run(self, subprograms: Sequence[Subprogram], *inputs: Any) -> NoReturn:
         raise ShapeError(self.message)
 
 
-@dataclass(frozen=True)
-class NonZero(Dynamic):
-    """A row for each axis, with the positions of the elements that are not zero."""
-
-    name = "nonzero"
-
-    count: int
-
-    def infer(self, x: Spec) -> Spec:
-        return Spec((max(x.ndim, 1), self.count), np.dtype(np.int64))
-
-    def reference(self, x: Data) -> Data:
-        return np.array(np.atleast_1d(x).nonzero(), np.int64)
-
-
-def nonzero(x: Symbol) -> Symbol:
-    return trace(NonZero(fresh_size("nonzero")), [x])[0]
-
-
-@dataclass(frozen=True)
-class After(Op):
-    """Its first input. The others are there so that they run, as it needs the sizes they reveal."""
-
-    name = "identity"
-    promotes = False
-    is_plumbing = True
-
-    def infer(self, x: Spec, *others: Spec) -> Spec:
-        return x
-
-    def reference(self, x: Data, *others: Data) -> Data:
-        return x
-
-    def gradient(self, call: Call, dy: Tensor) -> Gradients:
-        return [dy, *(None for _ in call.inputs[1:])]
+def if_else(condition: Symbol, *branches: Callable[[], Sequence[Symbol]]) -> list[Symbol]:
+    """A branch that does not fit the inputs raises its error only if it is taken."""
+    _require_one(condition, "the condition")
+    start, mark = next_serial(), size_mark()
+    graphs: dict[int, Graph] = {}
+    errors: dict[int, Exception] = {}
+    for position, branch in enumerate(branches):
+        try:
+            graphs[position] = _traced(branch, [])
+        except (ShapeError, ParameterError) as error:
+            errors[position] = error
+    if not graphs:
+        raise errors[0]
+    pairs = zip(graphs[min(graphs)].outputs, graphs[max(graphs)].outputs, strict=True)
+    specs = [without_sizes_since(mark, joined(spec_of(a), spec_of(b))) for a, b in pairs]
+    results = tuple(instance_of(spec, "if") for spec in specs)
+    for position, cause in errors.items():
+        graphs[position] = Graph((), tuple(trace(Fail(results, str(cause)), [])))
+    closed, captured = _closed([graphs[0], graphs[1]], start)
+    return trace(If(results, closed), [condition, *captured])
 
 
-def keeping_size_sources(outputs: Sequence[Symbol], sources: Sequence[Node]) -> list[Symbol]:
-    """An operator may use a size without reading the result of the Dynamic node that reveals it."""
-    if not sources:
-        return list(outputs)
-    nodes = ordered([*outputs, *map(Symbol, sources)])
-    used = frozenset().union(*(sizes_used(node.op) - _sizes_defined(node) for node in nodes))
-    needed = [node for node in sources if _sizes_defined(node) & used]
-    results = []
-    for y in outputs:
-        reached = set(ordered([y]))
-        missing = [outputs_of(node)[0] for node in needed if node not in reached]
-        results += trace(After(), [y, *missing]) if missing else [y]
+class Iteration(NamedTuple):
+    carried: Sequence[Symbol]
+    scanned: Sequence[Symbol]
+    condition: Symbol | None = None
+    """Whether to go on. With None the loop ends by its trip count alone."""
+
+
+def loop(
+    step: Callable[..., Iteration],
+    initial: Sequence[Symbol],
+    trips: Symbol | int | None,
+    condition: Symbol | None = None,
+) -> list[Symbol]:
+    """The last carried values, then the scan outputs, of `step(iteration, *carried)`.
+
+    The body is traced until it gives the specs that it takes, so a size stays known unless an
+    iteration changes it.
+    """
+    count, may_break = len(initial), False
+
+    def flattened(*inputs: Symbol) -> list[Symbol]:
+        nonlocal may_break
+        carried, scanned, goes_on = step(*inputs)
+        may_break = goes_on is not None
+        return [*([] if goes_on is None else [goes_on]), *carried, *scanned]
+
+    limit = trips if isinstance(trips, Symbol) else _scalar(_FOR_EVER if trips is None else trips)
+    first = lift(np.array(True)) if condition is None else condition
+    _require_one(limit, "the trip count")
+    _require_one(first, "the condition")
+    start, mark, specs = next_serial(), size_mark(), list(map(spec_of, initial))
+    while True:
+        body = _traced(flattened, [Spec((), _INT64), *(instance_of(s, "carried") for s in specs)])
+        ends = [without_sizes_since(mark, spec_of(y)) for y in body.outputs[may_break:]]
+        if specs == (widened := list(map(joined, specs, ends))):
+            break
+        specs = widened
+
+    if any(sequence_type(spec.dtype) for spec in ends[count:]):
+        raise ModelError("a scan output is a sequence, expected a tensor")
+    stacks = [
+        UNRANKED if is_unranked(spec.dtype) else Spec((VARIES,) * (spec.ndim + 1), spec.dtype)
+        for spec in ends[count:]
+    ]
+    (body,), captured = _closed([body], start)
+    op = Loop(tuple(instance_of(s, "loop") for s in (*specs, *stacks)), body, count, may_break)
+    results = trace(op, [limit, first, *initial, *captured])
+    is_counted = not (may_break or condition is not None or isinstance(trips, Symbol | None))
+    length = maximum(trips, 0) if is_counted else VARIES  # type: ignore[arg-type]
+    # After no iteration a stack has no sizes to tell, so it is given those that are known.
+    for position, spec in enumerate(ends[count:], count):
+        if (y := results[position]).ndim:
+            sizes = zip((length, *spec.shape), y.shape)
+            results[position] = y.reshape([own if n == VARIES else n for n, own in sizes])
     return results
 
 
-def _sizes_defined(node: Node) -> frozenset[str]:
-    """Those of a Dynamic node's results that its inputs do not have."""
-    if not isinstance(node.op, Dynamic):
-        return frozenset()
-    known = names_in(size for x in node.inputs for size in x.shape)
-    return names_in(size for y in outputs_of(node) for size in y.shape) - known
+def _scalar(size: int) -> Symbol:
+    return from_sizes([size], (), _INT64)
+
+
+def _require_one(x: Symbol, role: str) -> None:
+    if x.dtype.kind not in "biu":
+        raise ModelError(f"{role} has type {x.dtype}")
+    if mismatch(x.size, 1):
+        raise ShapeError(f"{role} has shape {x.shape}, expected one element")
+
+
+def _traced(build: Callable[..., Sequence[Symbol]], specs: Sequence[Spec]) -> Graph:
+    """A subgraph that still reads the values around it directly."""
+    inputs = tuple(map(placeholder, specs))
+    with conditionally(), revealing() as scope:
+        return Graph(inputs, tuple(scope.with_sources(build(*inputs))))
+
+
+def _closed(graphs: Sequence[Graph], start: int) -> tuple[tuple[Graph, ...], list[Symbol]]:
+    """The subgraphs with further inputs for what they read from before `start`, and those values.
+
+    What depends on no input stays within, where it is still a constant.
+    """
+
+    def is_outside(x: Symbol) -> bool:
+        return x._node.serial < start and varies(x)
+
+    ends = [y for graph in graphs for y in graph.outputs]
+    reads = [x for node in ordered(ends, until=is_outside) for x in node.inputs]
+    captured = filter(is_outside, dict.fromkeys([*reads, *ends]))
+    inputs = {x: placeholder(spec_of(x), x._node.name) for x in captured}
+    closed = (
+        Graph((*graph.inputs, *inputs.values()), tuple(rewrite(graph.outputs, replaced=inputs)))
+        for graph in graphs
+    )
+    return tuple(closed), list(inputs)

@@ -1,6 +1,7 @@
 """Turns the small arrays that a model computes from shapes into expressions in sizes."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,19 +12,20 @@ import numpy as np
 from .._ir import dim, dtypes
 from .._ir.dim import Dim, is_static
 from .._ir.evaluation import compute, value_of
-from .._ir.graph import sizes_used
+from .._ir.graph import sizes_used, varies
 from .._ir.node import Node
 from .._ir.op import Data, DType, Op
 from .._ir.symbol import Symbol
-from .._ir.walk import ordered
+from .._ir.walk import ordered, rewrite
 from .._ops.broadcast import Broadcast
 from .._ops.concat import Concat, Split
 from .._ops.copy import Cast
 from .._ops.elementwise import Elementwise
 from .._ops.rearrange import Remap, Tile
 from .._ops.reduce import Product
-from .._ops.sizes import FromSizes
-from .._ops.views import View
+from .._ops.revealing import current_scope
+from .._ops.sizes import FromSizes, from_sizes
+from .._ops.views import Reshape, View
 
 MOST_SIZES = 256
 """Longer arrays are data, not shapes."""
@@ -97,6 +99,40 @@ def as_sizes(symbol: Symbol) -> Data | None:
     elements = (Element(symbol, position, names) for position in range(symbol.size))
     sizes = [dim.opaque(element, *map(dim.dim, names), within=within) for element in elements]
     return np.array(sizes, object).reshape(symbol.shape)
+
+
+def sizes_in(x: Symbol) -> Data | None:
+    """Like `as_sizes`, but integers from the data become named sizes, which running reveals.
+
+    It looks through the joining of a shape's entries, so that the known ones stay known.
+    """
+    if not varies(x):
+        return as_sizes(x)
+    if x.dtype.kind not in "biu":
+        return None
+    shape = tuple(map(int, x.shape))
+    if math.prod(shape) > MOST_SIZES:
+        return None
+    x = x if shape == x.shape else x.reshape(shape)
+
+    def is_source(y: Symbol) -> bool:
+        return not _assembles(y._node)
+
+    reads = [x, *(y for node in ordered([x], until=is_source) for y in node.inputs)]
+    revealed = {
+        y: from_sizes(list(current_scope().reveal(y).flat), y.shape, y.dtype)
+        for y in dict.fromkeys(reads)
+        if is_source(y) and varies(y)
+    }
+    return as_sizes(rewrite([x], replaced=revealed)[0])
+
+
+def _assembles(node: Node) -> bool:
+    op, values = node.op, [*node.inputs, Symbol(node)]
+    chooses = isinstance(op, Elementwise) and op.kind in ("where", "equal")
+    widens = isinstance(op, Cast) and op.dtype == np.int64
+    is_simple = chooses or widens or isinstance(op, Concat | Reshape)
+    return is_simple and all(_is_small(x) and x.dtype.kind in "bi" for x in values)
 
 
 def _is_small(x: Symbol) -> bool:

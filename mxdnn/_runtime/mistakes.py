@@ -22,7 +22,7 @@ def mistake_in(inputs: Mapping[Port, Symbol], network: Network) -> str | None:
     A function's ports have no type. It is left alone, since tracing it again may have effects.
     """
     for port, x in inputs.items():
-        if port.dtype is None or port.is_static or _fits(x.shape, port):
+        if port.dtype is None or _fits(x.shape, port):
             continue
         repairs = {
             s: text for s, text in _repairs(x.shape).items() if len(s) in _ranks(port, network)

@@ -93,10 +93,11 @@ class Program:
     def bind(self, descs: Sequence[Desc]) -> Executable:
         """For inputs with these descriptors, whose shapes give the named sizes their values."""
         descs = [*descs, *(array._operand_desc() for array in self._state)]
-        sizes = named_sizes(self._specs, [desc.shape for desc in descs])
-        body = self._body
         run: Executable
-        run = body.bind(descs, sizes) if isinstance(body, Stage) else partial(body.run, sizes)
+        if isinstance(body := self._body, Stage):
+            run = body.bind(descs, named_sizes(self._specs, [desc.shape for desc in descs]))
+        else:
+            run = body
         return partial(_updating, run, self._state, self._changed) if self._changed else run
 
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from .._ir.dim import Sizes
 from .._ir.graph import Graph, Pass, named_sizes
 from .._ir.guards import Guards, guarding
 from .._ir.op import Spec
-from .._ir.symbol import Symbol, lift, placeholder, spec_of
+from .._ir.symbol import Symbol, placeholder, spec_of
 from .._native import context
 from .._native.buffer import Footprint, Reads
 from .._native.errors import Error, ShapeError, UnsupportedError
@@ -57,30 +56,24 @@ class Runner:
         return arrays
 
     def run(self, arrays: dict[Port, Any]) -> list[Any]:
-        key = (
-            conditions(),
-            *[
-                (port.name, array._operand_desc(), port.is_static and array.to_numpy().tobytes())
-                for port, array in arrays.items()
-            ],
-        )
+        key = conditions(), *[(port.name, array._operand_desc()) for port, array in arrays.items()]
         known: _Entry | None = self._plans.get(key)
         if known is None or known.reads.changed():
             known = self._plans.put(key, self._bind(arrays))
             self._note(tuple((port, spec_of(array)) for port, array in arrays.items()))
-        return known.run([array for port, array in arrays.items() if not port.is_static])
+        return known.run(list(arrays.values()))
 
     def _bind(self, arrays: dict[Port, Any]) -> _Entry:
         """Sizes that the general program does not take are traced as they are."""
-        descs = [array._operand_desc() for port, array in arrays.items() if not port.is_static]
+        descs = [array._operand_desc() for array in arrays.values()]
         if self.network.takes_free_sizes:
             specs = {port: port.freed(spec_of(array)) for port, array in arrays.items()}
             sizes = named_sizes(specs.values(), [array.shape for array in arrays.values()])
-            guards, program, reads = self._variant(arrays, specs, sizes)
+            guards, program, reads = self._variant(specs, sizes)
             if program is not None and guards.assumptions_hold(sizes):
                 with suppress(Error):  # which the trace below will put better
                     return _Entry(program.bind(descs), reads)
-        symbols = _symbols(arrays, {port: spec_of(array) for port, array in arrays.items()})
+        symbols = _symbols({port: spec_of(array) for port, array in arrays.items()})
         with Reads() as reads:
             graph = self._traced(symbols)
             return _Entry(self._program(graph).bind(descs), reads, self._footprint(graph))
@@ -92,9 +85,8 @@ class Runner:
         specs = [Symbol(leaf)._known_spec for leaf in leaves if id(leaf.data) not in shared]
         return Footprint(sum(spec.size * spec.dtype.itemsize for spec in specs))
 
-    def _variant(self, arrays: dict[Port, Any], specs: dict[Port, Spec], sizes: Sizes) -> _Variant:
-        values = [array.to_numpy().tobytes() for port, array in arrays.items() if port.is_static]
-        key = context.settings.get(), *specs.items(), *values
+    def _variant(self, specs: dict[Port, Spec], sizes: Sizes) -> _Variant:
+        key = context.settings.get(), *specs.items()
         variants: list[_Variant] = self._variants.get(key) or []
         variants = [variant for variant in variants if not variant.reads.changed()]
         for variant in variants:
@@ -102,10 +94,17 @@ class Runner:
                 return variant
         program = None
         with Reads() as reads, guarding(Guards(sizes)) as guards, suppress(Error):
-            program = self._program(self.network.graph(_symbols(arrays, specs)))
+            program = self._program(self._graph(_symbols(specs)))
         variant = _Variant(guards, program, reads)
         self._variants.put(key, [variant, *variants][:_PROGRAM_LIMIT])
         return variant
+
+    def _graph(self, symbols: dict[Port, Symbol]) -> Graph:
+        token = running.set(self if self.network.takes_free_sizes else None)
+        try:
+            return self.network.graph(symbols)
+        finally:
+            running.reset(token)
 
     def _program(self, graph: Graph) -> Program:
         return Program(graph, changes=updates(graph.outputs), lower_precision=self.lower_precision)
@@ -113,7 +112,7 @@ class Runner:
     def _traced(self, symbols: dict[Port, Symbol]) -> Graph:
         """A wrong input fails at some node, whose own complaint seldom names the mistake."""
         try:
-            return self.network.graph(symbols)
+            return self._graph(symbols)
         except UnsupportedError:
             raise
         except Error as error:
@@ -126,10 +125,9 @@ class Runner:
         self.signatures = dict.fromkeys([*earlier, signature][-_REMEMBERED_CALLS:])
 
 
-def _symbols(arrays: Mapping[Port, Any], specs: Mapping[Port, Spec]) -> dict[Port, Symbol]:
-    return {
-        port: lift(np.array(array), port.name)
-        if port.is_static
-        else placeholder(specs[port], port.name)
-        for port, array in arrays.items()
-    }
+running: ContextVar[Runner | None] = ContextVar("mxdnn.running", default=None)
+"""Set while a file's graph is built to be run as it is, so that a part of it may be deferred."""
+
+
+def _symbols(specs: Mapping[Port, Spec]) -> dict[Port, Symbol]:
+    return {port: placeholder(spec, port.name) for port, spec in specs.items()}

@@ -1,20 +1,23 @@
 """Runs a graph that has Dynamic nodes, as a sequence of plans with those nodes between them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any
 
 from .._ir.dim import Sizes
-from .._ir.graph import Dynamic, Graph, named_sizes
+from .._ir.graph import Dynamic, Graph, named_axes
 from .._ir.node import Node, blame_node
-from .._ir.symbol import Symbol, outputs_of
+from .._ir.symbol import Symbol, outputs_of, spec_of
+from .._ir.value_types import Items
 from .._ir.walk import ordered
 from .._native import context
 from .._native.array import as_array
 from .._native.errors import Error
 from .._native.plan import Cache
 from .._native.runtime import conditions
+from .._ops.revealing import Reveal
 from .stages import Bound, Stage
 
 _PLAN_LIMIT = 1024
@@ -22,21 +25,49 @@ _PLAN_LIMIT = 1024
 
 class Schedule:
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._parts = [
-            _Planned(part) if isinstance(part, Stage) else _Cut(part) for part in _parts(graph)
+        parts = [_Planned(p) if isinstance(p, Stage) else _Cut(p) for p in _parts(graph)]
+        values = dict.fromkeys([*graph.inputs, *(y for part in parts for y in part.outputs)])
+        slots = {x: slot for slot, x in enumerate(values)}
+        last_use = {x: part for part in parts for x in (*part.inputs, *part.outputs)}
+        done = defaultdict(list)
+        for x in last_use.keys() - graph.outputs:
+            done[last_use[x]].append(slots[x])
+        self._steps = [
+            (
+                part.run,
+                [slots[x] for x in part.inputs],
+                [slots[y] for y in part.outputs],
+                done[part],
+            )
+            for part in parts
         ]
-        self._last_reader = {x: part for part in self._parts for x in part.inputs}
+        self._blanks = [None] * (len(slots) - len(graph.inputs))
+        self._outputs = [slots[y] for y in graph.outputs]
+        self._named_axes = named_axes(map(spec_of, graph.inputs))
+        planned = {y for part in parts if isinstance(part, _Planned) for y in part.outputs}
+        planned -= {x for part in parts if isinstance(part, _Cut) for x in part.inputs}
+        self._shared = [
+            n for n, y in enumerate(graph.outputs) if y not in planned or y in graph.outputs[:n]
+        ]
 
     def run(self, sizes: Sizes, arrays: list[Any]) -> list[Any]:
-        """`sizes` are those that the graph's inputs, or the graph around it, have revealed."""
-        values, sizes = dict(zip(self._graph.inputs, arrays)), dict(sizes)
-        for part in self._parts:
-            results = part.run(sizes, [values[x] for x in part.inputs])
-            values.update(zip(part.outputs, results))
-            for x in (*part.inputs, *part.outputs):
-                if self._last_reader.get(x, part) is part:
-                    values.pop(x, None)
+        """`sizes` are those that the graph around it has revealed. A result may be an input."""
+        values, sizes = arrays + self._blanks, dict(sizes)
+        for name, position, axis in self._named_axes:
+            sizes[name] = arrays[position].shape[axis]
+        for run, reads, writes, done in self._steps:
+            for slot, result in zip(writes, run(sizes, [values[slot] for slot in reads])):
+                values[slot] = result
+            for slot in done:
+                values[slot] = None
+        return [values[slot] for slot in self._outputs]
+
+    def __call__(self, arrays: list[Any]) -> list[Any]:
+        """For a whole program, each of whose results has its memory to itself."""
+        results = self.run({}, arrays)
+        for position in self._shared:
+            if not isinstance(results[position], Items):
+                results[position] = results[position].copy()
         return results
 
 
@@ -62,48 +93,61 @@ class _Cut:
         self.inputs, self.outputs = node.inputs, outputs_of(node)
         self._op, self._name = node.op, node.name
         self._subgraphs = list(map(Schedule, node.op.subgraphs))
+        self._named_axes = named_axes(map(spec_of, self.outputs))
+        self._is_profiled = not (node.op.is_plumbing or self._subgraphs)  # whose own steps are
 
     def run(self, sizes: dict[str, int], arrays: list[Any]) -> list[Any]:
-        subprograms, start = [partial(each.run, sizes) for each in self._subgraphs], perf_counter()
+        op, start = self._op, perf_counter()
         try:
-            results = list(map(as_array, self._op.run(subprograms, *arrays)))
+            made = op.run([partial(each.run, sizes) for each in self._subgraphs], *arrays)
         except Error as error:
-            blame_node(error, self._op, self._name)
+            if not op.names_its_errors:
+                blame_node(error, op, self._name)
             raise
-        if not self._subgraphs:  # whose own steps are in the profile
-            reason = "its result's size depends on values"
-            step = context.ProfileStep(
-                self._op.name, "numpy", reason, perf_counter() - start, self._name
-            )
-            for steps in context.recorders.get():
-                steps.append(step)
-        sizes |= named_sizes([y._known_spec for y in self.outputs], [y.shape for y in results])
+        results = [y if type(y) is Items else as_array(y) for y in made]
+        for steps in context.recorders.get() if self._is_profiled else ():
+            reason, seconds = "its result's size depends on values", perf_counter() - start
+            steps.append(context.ProfileStep(op.name, "numpy", reason, seconds, self._name))
+        for name, position, axis in self._named_axes:
+            sizes[name] = results[position].shape[axis]
+        if type(op) is Reveal:
+            sizes |= op.sizes_from(*results)
         return results
 
 
 def _parts(graph: Graph) -> list[Stage | Node]:
-    """Each Dynamic node after a stage for what comes before it, then a stage for the outputs.
+    """Each Dynamic node after a stage for what comes before it, then a stage for the rest.
 
     What depends on no variable is left to each stage that reads it, for which it stays a constant.
     """
-    nodes, homes, cuts = graph.nodes, dict.fromkeys((x._node for x in graph.inputs), -1), []
-    for node in nodes:
+    homes, cuts = dict.fromkeys((x._node for x in graph.inputs), -1), []
+    for node in graph.nodes:
         if isinstance(node.op, Dynamic):
             cuts.append(node)
             homes[node] = -1
         elif node.op and (not node.op.is_pure or any(x._node in homes for x in node.inputs)):
             homes[node] = len(cuts)
 
+    parts: list[Stage | Node] = []
+    wanted: dict[int, dict[Symbol, None]] = defaultdict(dict)
+
+    def want(symbols: Sequence[Symbol], reader: int) -> None:
+        for x in symbols:
+            wanted[homes.get(x._node, reader)][x] = None
+
     def stage(number: int, outputs: Sequence[Symbol]) -> Stage:
         def is_input(x: Symbol) -> bool:
             return homes.get(x._node, number) != number
 
         reads = [x for node in ordered(outputs, until=is_input) for x in node.inputs]
-        return Stage(list(dict.fromkeys(filter(is_input, [*reads, *outputs]))), outputs)
+        return Stage(list(dict.fromkeys(filter(is_input, reads))), outputs)
 
-    parts: list[Stage | Node] = [stage(len(cuts), graph.outputs)]
-    for number, cut in reversed(list(enumerate(cuts))):
-        wanted = [x for x in cut.inputs if x._node not in homes]
-        wanted += [x for part in (cut, *parts) for x in part.inputs if homes.get(x._node) == number]
-        parts[:0] = [stage(number, list(dict.fromkeys(wanted))), cut] if wanted else [cut]
-    return parts
+    want(graph.outputs, len(cuts))
+    for number in reversed(range(len(cuts) + 1)):
+        if number < len(cuts):
+            parts.append(cuts[number])
+            want(cuts[number].inputs, number)
+        if wanted[number]:
+            parts.append(planned := stage(number, list(wanted[number])))
+            want(planned.inputs, number)
+    return parts[::-1]

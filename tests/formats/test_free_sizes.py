@@ -13,6 +13,7 @@ from saving import assert_saves
 import mxdnn
 from mxdnn._formats.onnx.importers import IMPORTERS
 from mxdnn._ir.dim import evaluate
+from mxdnn._ir.fresh import revealed_in
 from mxdnn._ir.graph import named_sizes
 from mxdnn._ir.guards import Guards, guarding
 from mxdnn._ir.symbol import lift, placeholder, spec_of
@@ -21,14 +22,20 @@ pytestmark = pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning")
 
 
 def predicted_shapes(model, arrays):
-    """The outputs' shapes, from a graph with every axis free. None is one that needs running."""
+    """The outputs' shapes, from a graph with every axis free. None is one that needs running.
+
+    The short inputs after the first, which may decide shapes, are constants.
+    """
     ports = model._network.inputs = [port._replace(shape=None) for port in model._network.inputs]
     specs = [port.freed(spec_of(x)) for port, x in zip(ports, arrays)]
     sizes = named_sizes(specs, [x.shape for x in arrays])
-    symbols = [lift(x) if p.is_static else placeholder(s) for p, s, x in zip(ports, specs, arrays)]
+    symbols = [
+        lift(x) if x.size < 9 and position else placeholder(spec)
+        for position, (spec, x) in enumerate(zip(specs, arrays))
+    ]
     with guarding(Guards(sizes)) as guards:
         outputs = model._network.graph(dict(zip(ports, symbols))).outputs
-    if not guards.assumptions_hold(sizes):
+    if revealed_in(size for y in outputs for size in y.shape) or not guards.assumptions_hold(sizes):
         return None
     return [tuple(evaluate(size, sizes) for size in y.shape) for y in outputs]
 
@@ -39,9 +46,11 @@ def test_every_node_case_has_its_shape_as_an_expression(tmp_path):
     checked = assumed = 0
     for case in cases:
         kinds = {node.op_type for node in case.model.graph.node} if case.model else {"If"}
-        if not kinds <= {*IMPORTERS, "Constant"} - {"If", "NonZero"}:
+        if not kinds <= {*IMPORTERS, "Constant"} - {"If", "NonZero", "Compress", "Unique"}:
             continue
         ((inputs, outputs),) = case.data_sets
+        if any(x is None or isinstance(x, list) for x in (*inputs, *outputs)):
+            continue
         arrays = [
             onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x)
             for x in (*inputs, *outputs)

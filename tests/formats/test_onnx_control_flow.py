@@ -107,15 +107,14 @@ def test_a_branch_that_does_not_fit_is_an_error_only_if_taken(tmp_path, normal):
         run_saved(saved, np.ones(4, np.float32))
 
 
-def test_branches_with_other_numbers_of_axes(tmp_path):
+def test_branches_with_other_numbers_of_axes(tmp_path, normal):
     choice = branches("out = Unsqueeze(x, axes)", "out = Identity(x)")
     graph = f"(float[n, 2] x, bool flag) => (float[n, 2] y) {{ y = If<{choice}>(flag) }}"
     model, x = mxdnn.load(write_model(tmp_path, graph, axes=[0])), np.ones((3, 2))
     assert (model(x, True).shape, model(x, False).shape) == ((1, 3, 2), (3, 2))
 
     graph = f"(float[n, 2] x) => (float[n, 2] y) {{ {POSITIVE}  y = If<{choice}>(positive) }}"
-    with pytest.raises(mxdnn.UnsupportedError, match="another type or number of axes"):
-        mxdnn.load(write_model(tmp_path, graph, axes=[0]))(x)
+    assert_matches_runtime(write_model(tmp_path, graph, axes=[0]), *signed(normal, (3, 2), (1, 2)))
 
 
 @pytest.mark.parametrize("shape", [(7,), (4, 5), (2, 3, 4), (300, 301), (0, 3)])

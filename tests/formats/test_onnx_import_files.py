@@ -239,11 +239,6 @@ def test_broken_graph(body, cause, tmp_path):
         mxdnn.load(write(tmp_path, f"(float[n] x) => (float[] y) {{ {body} }}"))
 
 
-def test_old_opset(tmp_path):
-    with pytest.raises(mxdnn.UnsupportedError, match=r"opset 6.*version_converter"):
-        mxdnn.load(write(tmp_path, "(float[n] x) => (float[] y) { y = Relu(x) }", 6))
-
-
 def test_cut_short_anywhere(net, path):
     del net.opset_import[1:]
     whole = net.SerializeToString()

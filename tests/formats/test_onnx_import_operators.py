@@ -167,12 +167,6 @@ def test_input_that_decides_a_shape(normal, tmp_path):
         np.testing.assert_array_equal(model(x, shape), x.reshape(shape))
 
 
-def test_shape_that_depends_on_an_image_is_refused(tmp_path):
-    body = "a = ReduceMax<axes = [1, 2, 3], keepdims = 0>(x) b = Cast<to = 7>(a) y = Reshape(x, b)"
-    with pytest.raises(mxdnn.UnsupportedError, match=r"node 'y' .* values in input 'x'"):
-        mxdnn.load(write(tmp_path, over_image(body)))
-
-
 def test_float16_computes_in_float32(normal, tmp_path):
     x, w = normal(1, 8, 5, 5).astype(np.float16), normal(4, 8, 1, 1).astype(np.float16)
     graph = "(float16[n, 8, h, w] x) => (float16[] y) { y = Conv(x, w) }"

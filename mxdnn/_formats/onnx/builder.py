@@ -66,6 +66,8 @@ class OnnxNode(NamedTuple):
 class OnnxGraph(NamedTuple):
     nodes: list[OnnxNode]
     outputs: list[ValueInfo]
+    inputs: Sequence[ValueInfo] = ()
+    """Those of a subgraph."""
 
 
 class GraphBuilder:
@@ -94,7 +96,7 @@ class GraphBuilder:
         inputs = [ValueInfo(str(x._node.name), x.shape, x.dtype) for x in graph.inputs]
         self._values.update(zip(graph.inputs, inputs))
         for x in inputs:
-            self._sizes.note(x.name, x.shape)
+            self._sizes.note(x)
         # An output that is an input may share its name. Other names are taken before any layer's.
         names = [
             name if y in graph.inputs and y._node.name == name else self.fresh(name)
@@ -110,12 +112,22 @@ class GraphBuilder:
                 self.nodes.append(OnnxNode("Identity", [y.name], [name], {}))
         return OnnxGraph(self.nodes, [y._replace(name=name) for name, y in zip(names, results)])
 
-    def branch(self, graph: Graph, condition: str, inputs: Sequence[ValueInfo]) -> OnnxGraph:
-        """A subgraph, which reads `inputs` from the graph around it."""
+    def subgraph(
+        self,
+        graph: Graph,
+        inputs: Sequence[ValueInfo],
+        condition: str = "",
+        finish: Callable[[list[ValueInfo]], list[ValueInfo]] = list,
+    ) -> OnnxGraph:
+        """`inputs` are its own, or values of the graph around it. `finish` adapts its outputs."""
         with self._scope(condition):
             self._values.update(zip(graph.inputs, inputs))
-            results = [y._replace(name=self.add("Identity", y)) for y in self.write(graph.outputs)]
-            return OnnxGraph(self.nodes, results)
+            for x in inputs:
+                self._sizes.note(x)
+            results = finish(self.write(graph.outputs))
+            return OnnxGraph(
+                self.nodes, [y._replace(name=self.add("Identity", y)) for y in results]
+            )
 
     @contextmanager
     def _scope(self, condition: str) -> Iterator[None]:
@@ -137,7 +149,7 @@ class GraphBuilder:
             self.result = ValueInfo(node.name or "constant", outputs[0].shape, outputs[0].dtype)
             for name, y in zip(self._node(node), outputs):
                 self._values[y] = ValueInfo(name, y.shape, y.dtype)
-                self._sizes.note(name, y.shape)
+                self._sizes.note(self._values[y])
         self.result = result
         return [self._values[x] for x in symbols]
 
@@ -228,6 +240,11 @@ class GraphBuilder:
         if isinstance(x, ValueInfo) and x.dtype == dtype:
             return x.name
         return self.add("Cast", x, to=dtype)
+
+    def define_sizes(self, sizes: Sequence[int], vector: str) -> None:
+        """Says that these named sizes are the elements of that vector."""
+        for position, size in enumerate(sizes):
+            self._sizes.define(size, self.add("Gather", vector, self.integers([position]), axis=0))
 
     def integers(self, values: Iterable[int]) -> str:
         values = list(values)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._native.errors import ModelError, UnsupportedError
+from ..._native.errors import Error, ModelError, UnsupportedError, blame
 from ..._runtime.network import Port
 from ..files import Source
 from .arguments import FLOAT, FLOAT16, INT64, element_type
 from .functions import Functions
-from .graph import Condition, Operation
+from .graph import Operation, Subgraph
 from .package import messages
 from .stored import StoredTensor, text
 from .wire import without_weights
@@ -28,16 +28,16 @@ if TYPE_CHECKING:
 
 _OWN_DOMAINS = ("", "ai.onnx")
 _NEWEST_OPSET = 2**31
-_BRANCHES = {"then_branch": True, "else_branch": False}
-_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}
+_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings", 13: "tp"}
 
 
 class _Scope(NamedTuple):
-    """Where nodes stand: in the graph itself, in a branch, or in one call of a function."""
+    """Where nodes stand: in the graph itself, in a subgraph, or in one call of a function."""
 
     rename: Callable[[str], str]
     opset: int
-    conditions: tuple[Condition, ...] = ()
+    operations: list[Operation]
+    """Where they go."""
     arguments: Mapping[str, "AttributeProto"] = {}
     """The attributes of the call."""
     suffix: str = ""
@@ -82,13 +82,13 @@ class Document:
             "graph_name": _prose(graph.name),
             "graph_doc_string": _prose(graph.doc_string),
         }
+        self._subgraph_count = 0
         self.operations: list[Operation] = []
-        self._add_graph(graph, _Scope(text, self.opset))
+        self._add_graph(graph, _Scope(text, self.opset, self.operations))
 
     @property
     def internals(self) -> tuple[str, ...]:
-        unconditional = (operation for operation in self.operations if not operation.conditions)
-        return tuple(name for operation in unconditional for name in operation.outputs if name)
+        return tuple(name for operation in self.operations for name in operation.outputs if name)
 
     @property
     def halves(self) -> list[str]:
@@ -127,36 +127,39 @@ class Document:
         if (function := self._functions.called_by(node)) is not None:
             self._add_call(function, inputs, outputs, protos, scope)
             return
-        if kind != "Split":  # which makes a part for each output, named or not
+        graphs = {key: each.g for key, each in protos.items() if each.type == each.GRAPH}
+        if kind != "Split" and not graphs:  # which make a value for each output, named or not
             outputs = _trimmed(outputs)
         name = text(node.name) + scope.suffix if node.name else next(filter(None, outputs), kind)
         if kind == "Constant" and len(outputs) == 1 and (tensor := _literal(protos)) is not None:
             self.tensors[outputs[0]] = StoredTensor(tensor, self._path)
             return
         attributes = {key: self._attribute(each) for key, each in protos.items()}
-        if kind == "If" and len(inputs) == 1 and attributes.keys() == _BRANCHES.keys():
-            attributes = {}
-            for key, truth in _BRANCHES.items():
-                within = scope._replace(conditions=(*scope.conditions, (inputs[0], truth)))
-                prefix = f"{name}#{len(self.operations)}/{key}/"
-                inputs += self._add_branch(protos[key].g, prefix, within)
-        self._add(kind, name, inputs, outputs, attributes, scope=scope)
+        for key, graph in graphs.items():
+            try:
+                attributes[key] = self._subgraph(graph, f"{name}/{key}", scope)
+            except Error as error:
+                blame(error, f"node {name!r} ({kind}): its {key}")
+                raise
+        scope.operations.append(Operation(kind, name, inputs, outputs, attributes, scope.opset))
 
-    def _add(self, *fields: Any, scope: _Scope) -> None:
-        operation = Operation(*fields)._replace(conditions=scope.conditions, opset=scope.opset)
-        self.operations.append(operation)
-
-    def _add_branch(self, graph: "GraphProto", prefix: str, outer: _Scope) -> tuple[str, ...]:
-        """Merges a branch into the one graph, and returns what its outputs are called there."""
+    def _subgraph(self, graph: "GraphProto", place: str, outer: _Scope) -> Subgraph:
+        """Its values get names of their own, and its initializers join the model's."""
         own = {name for node in graph.node for name in node.output if name}
-        own |= {tensor.name for tensor in graph.initializer}
+        own |= {value.name for value in (*graph.input, *graph.initializer)}
+        self._subgraph_count += 1
+        prefix = f"{place}#{self._subgraph_count}/"
 
         def rename(name: str) -> str:
-            return prefix + text(name) + outer.suffix if name in own else outer.rename(name)
+            return prefix + text(name) if name in own else outer.rename(name)
 
-        self.tensors |= {rename(t.name): StoredTensor(t, self._path) for t in graph.initializer}
-        self._add_graph(graph, outer._replace(rename=rename, depth=outer.depth + 1))
-        return tuple(rename(value.name) for value in graph.output)
+        stored = {rename(t.name): StoredTensor(t, self._path) for t in graph.initializer}
+        self.tensors |= stored
+        scope = outer._replace(rename=rename, operations=[], depth=outer.depth + 1)
+        self._add_graph(graph, scope)
+        ports = [_inner_port(rename(value.name), value.type) for value in graph.input]
+        inputs = [port for port in ports if port.name not in stored]
+        return Subgraph.of(inputs, scope.operations, [rename(y.name) for y in graph.output])
 
     def _add_call(
         self,
@@ -174,7 +177,8 @@ class Document:
         names = dict.fromkeys(["", *function.input], "") | dict(zip(function.input, inputs))
         for formal, actual in zip(function.output, outputs):
             if actual and names.setdefault(formal, actual) != actual:
-                self._add("Identity", actual, (names[formal],), (actual,), {}, scope=outer)
+                copy = Operation("Identity", actual, (names[formal],), (actual,), {}, outer.opset)
+                outer.operations.append(copy)
 
         def rename(name: str) -> str:
             if name not in names:
@@ -183,12 +187,12 @@ class Document:
 
         opset = _opset(function.opset_import, outer.opset)
         arguments = {**{each.name: each for each in function.attribute_proto}, **attributes}
-        scope = _Scope(rename, opset, outer.conditions, arguments, suffix, outer.depth + 1)
+        scope = _Scope(rename, opset, outer.operations, arguments, suffix, outer.depth + 1)
         for node in function.node:
             self._add_node(node, scope)
 
     def _attribute(self, attribute: "AttributeProto") -> Any:
-        """A number, a string, a list of those, or an array. Graphs and the like give None."""
+        """A number, a string, a list of those, an array, or a type's dtype. Others give None."""
         if attribute.type == attribute.UNDEFINED or attribute.ref_attr_name:
             raise ModelError(f"attribute {attribute.name!r} has no value")
         match _ATTRIBUTE_FIELDS.get(attribute.type):
@@ -202,6 +206,10 @@ class Document:
                 return [string.decode(errors="replace") for string in attribute.strings]
             case "t":
                 return StoredTensor(attribute.t, self._path).to_numpy()
+            case "tp":
+                inner = attribute.tp.sequence_type.elem_type
+                code = attribute.tp.tensor_type.elem_type or inner.tensor_type.elem_type
+                return element_type(code, f"attribute {attribute.name!r}")
         return None
 
 
@@ -212,6 +220,12 @@ def _port(name: str, declared: "TypeProto", owner: str) -> Port:
         return Port(name, dtype)
     shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in axes)
     return Port(name, dtype, shape, axis_names=tuple(_prose(a.dim_param) or None for a in axes))
+
+
+def _inner_port(name: str, declared: "TypeProto") -> Port:
+    """A subgraph need not declare an input's type, and that may be a sequence."""
+    is_tensor = bool(declared.tensor_type.elem_type)
+    return _port(name, declared, f"input {name!r}") if is_tensor else Port(name, None)
 
 
 def _prose(value: str | bytes) -> str:

@@ -1,11 +1,12 @@
 """An ONNX graph as plain data."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
+from ..._ir.symbol import Symbol
 from ..._native.errors import ModelError
-
-Condition = tuple[str, bool]
+from ..._runtime.network import Port
 
 
 class Operation(NamedTuple):
@@ -17,14 +18,61 @@ class Operation(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
-    conditions: tuple[Condition, ...] = ()
-    """In a branch of an If: the values that must be true or false for it to run."""
     opset: int = 0
     """That of the file, or of the function that the node is in."""
 
     @property
+    def subgraphs(self) -> list["Subgraph"]:
+        return [value for value in self.attributes.values() if isinstance(value, Subgraph)]
+
+    @property
     def reads(self) -> tuple[str, ...]:
-        return (*self.inputs, *(name for name, _ in self.conditions))
+        return (*self.inputs, *(name for graph in self.subgraphs for name in graph.captures))
+
+
+class Subgraph(NamedTuple):
+    """A graph attribute. No name in it stands for another value anywhere else in the file."""
+
+    inputs: tuple[Port, ...]
+    operations: list[Operation]
+    outputs: tuple[str, ...]
+    captures: tuple[str, ...]
+    """What it reads from the graphs around it, among which are its own initializers."""
+
+    @classmethod
+    def of(
+        cls, inputs: Sequence[Port], operations: Sequence[Operation], outputs: Sequence[str]
+    ) -> Self:
+        if "" in outputs:
+            raise ModelError("one of its outputs has no name")
+        made = {name for operation in operations for name in operation.outputs}
+        given = {port.name for port in inputs}
+
+        def captures(operations: Sequence[Operation]) -> tuple[str, ...]:
+            reads = [*(name for operation in operations for name in operation.reads), *outputs]
+            return tuple(n for n in dict.fromkeys(reads) if n and n not in made and n not in given)
+
+        operations = needed(operations, {*given, *captures(operations)}, outputs)
+        return cls(tuple(inputs), operations, tuple(outputs), captures(operations))
+
+
+@dataclass(frozen=True)
+class Body:
+    """A graph attribute as its importer gets it. A call adds its nodes to the graph being built."""
+
+    graph: Subgraph
+    trace: Callable[[Sequence[Symbol]], list[Symbol]]
+
+    def __call__(self, *inputs: Symbol) -> list[Symbol]:
+        return self.trace(inputs)
+
+
+def flattened(operations: Iterable[Operation]) -> Iterator[Operation]:
+    """Each operation, after those of its subgraphs."""
+    for operation in operations:
+        for graph in operation.subgraphs:
+            yield from flattened(graph.operations)
+        yield operation
 
 
 def needed(

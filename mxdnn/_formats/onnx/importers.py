@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..._native.errors import ModelError
 from .graph import Operation
 
-OLDEST_OPSET, NEWEST_OPSET = 1, 29
+NEWEST_OPSET = 29
 _NO_END = 2**63
 _OBSOLETE = "consumed_inputs", "is_test", "output_sequence"
 """Attributes from before opset 7, which change no result of inference."""

@@ -1,98 +1,142 @@
 """Goes through an ONNX file's nodes once, and builds their graph from mxdnn's operators."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Any
 
 from ..._ir.dim import UnknownSize, is_static
 from ..._ir.evaluation import value_of
-from ..._ir.graph import Dynamic
-from ..._ir.guards import conditionally
-from ..._ir.node import Node, named
+from ..._ir.fresh import revealed_in, size_mark
+from ..._ir.graph import sizes_used, varies
+from ..._ir.guards import unchecked_assumptions
+from ..._ir.node import named, next_serial
 from ..._ir.op import Data, several
 from ..._ir.symbol import Symbol
+from ..._ir.value_types import is_unranked, sequence_type
 from ..._ir.walk import ordered
-from ..._native.errors import Error, ModelError, ShapeError, UnsupportedError, blame
-from ..._ops.control import if_else, keeping_size_sources
+from ..._native.errors import Error, ModelError, UnsupportedError, blame
 from ..._ops.custom import CustomOp
-from ..._passes.size_folding import as_sizes
+from ..._ops.revealing import current_scope, revealing
+from ..._ops.sizes import FromSizes
+from ..._passes.size_folding import as_sizes, sizes_in
 from ..._passes.value_ids import name_values
+from ..._runtime.deferred import defer
+from ..._runtime.runner import running
 from ..limits import Allowance
 from .arguments import FLOAT, FLOAT16, ConstantSymbol, holding
-from .graph import Condition, Operation
+from .checks import with_checks
+from .graph import Body, Operation, Subgraph
 from .importers import importer_of
+from .operators.sequences import TAKE_SEQUENCES
 from .operators.shapes import MEASURES
 
 _LARGEST_FOLDED = 4096
 """Larger constants are left to the planner, which shares them between plans."""
 _LARGEST_COMPUTED_ATTRIBUTE = 1 << 16
-
-Branch = tuple[Condition, ...]
-"""What a node runs under. The graph itself is the empty one."""
+_MOST_TRACES = 1024
+"""Of one subgraph. Each loop around it may multiply them."""
 
 
 class Interpreter:
-    """An If whose condition is known by now leaves only its chosen branch in the graph."""
+    """A node that needs more than sizes from the data is deferred, with all that depends on it."""
 
-    def __init__(self, leaves: Mapping[str, Symbol], halves: Collection[str]) -> None:
-        self._values, self._halves = dict(leaves), halves
+    def __init__(
+        self,
+        leaves: Mapping[str, Symbol],
+        halves: Collection[str],
+        custom: Mapping[tuple[str, ...], CustomOp] | None = None,
+    ) -> None:
+        """`custom` has the operators that stand in for nodes, by those nodes' outputs."""
+        self._values, self._halves, self._custom = dict(leaves), halves, custom or {}
         self._stored, self._leaves = set(leaves), set(leaves.values())
         self._allowance = Allowance(leaves.values())
-        self._fixed: set[Symbol] = {x for x in leaves.values() if isinstance(x, ConstantSymbol)}
+        self._sized = {x for x in self._leaves if isinstance(x._node.op, FromSizes)}
+        """The values that depend on a free size, and on nothing but sizes and constants."""
+        self._fixed = self._sized | {x for x in self._leaves if isinstance(x, ConstantSymbol)}
         """The values that depend on neither an input's elements nor a parameter."""
-        self._sized: set[Symbol] = set()
-        """Those among them that depend on a free size."""
-        self._truths: dict[str, bool | None] = {}
-        self._depths = dict.fromkeys(leaves.values(), 0)
-        """Within how many subgraphs each value is made."""
-        self._size_sources: dict[Branch, list[Node]] = defaultdict(list)
-        self._failures: dict[Branch, Error] = {}
+        self._traces = Counter[int]()
 
-    def run(self, operation: Operation, custom: CustomOp | None) -> None:
-        if any(self._truth(name) == (not truth) for name, truth in operation.conditions):
-            return
-        branch = tuple(each for each in operation.conditions if self._truth(each[0]) is None)
-        if any(branch[:depth] in self._failures for depth in range(1, len(branch) + 1)):
-            return
+    def run_whole(self, operations: Sequence[Operation], outputs: Sequence[str]) -> list[Symbol]:
+        """Like `run`, for a graph that is part of no other."""
+        with revealing() as scope:
+            results = self.run(operations, outputs)
+            self._allowance.require_room(*(y.shape for y in results))
+            return scope.with_sources(results)
+
+    def run(self, operations: Sequence[Operation], outputs: Sequence[str]) -> list[Symbol]:
+        deferred: list[Operation] = []
+        awaited, deciding = set[str](), list[str]()
+        for operation in operations:
+            try:
+                if not any(n in awaited or self._is_unranked(n) for n in operation.reads):
+                    self._import(operation)
+                    continue
+            except UnknownSize:
+                if (needed := self._needed_by(operation)) is None:
+                    raise
+                deciding += needed
+            deferred.append(operation)
+            awaited.update(filter(None, operation.outputs))
+        if late := [name for name in dict.fromkeys(outputs) if name in awaited]:
+            self._values.update(zip(late, self._defer(deferred, late, awaited, deciding)))
+        return [self._values[name] for name in outputs]
+
+    def _is_unranked(self, name: str) -> bool:
+        return bool(name) and is_unranked(self._values[name].dtype)
+
+    def _needed_by(self, operation: Operation) -> list[str] | None:
+        """The values to defer a node on, or None if it would then fail in the same way."""
+        if running.get() is None:
+            return None
+        shapes = (self._values[name].shape for name in operation.reads if name)
+        attributes, sizes = (
+            [name for name in names if not _is_constant(self._values[name])]
+            for names in _static_inputs(operation)
+        )
+        return attributes if attributes or any(map(revealed_in, shapes)) else sizes or None
+
+    def _defer(
+        self, operations: list[Operation], outputs: list[str], made: set[str], deciding: list[str]
+    ) -> list[Symbol]:
+        reads = (name for operation in operations for name in operation.reads)
+        given = {name: self._values[name] for name in reads if name and name not in made}
+        constants = {name: x for name, x in given.items() if _is_constant(x)}
+        attributes = {*deciding, *(n for op in operations for n in _static_inputs(op)[0])}
+        inputs = {n: x for n, x in given.items() if n not in constants and n not in attributes}
+        decisive = {n: x for n, x in given.items() if n not in constants and n in attributes}
+        halves, custom = self._halves, self._custom
+
+        def build(symbols: dict[str, Symbol], values: dict[str, Data]) -> list[Symbol]:
+            leaves = constants | symbols | {n: ConstantSymbol(x, n) for n, x in values.items()}
+            return Interpreter(leaves, halves, custom).run_whole(operations, outputs)
+
+        return defer(build, inputs, decisive, len(outputs))
+
+    def _import(self, operation: Operation) -> None:
+        inputs = [self._values[name] if name else None for name in operation.inputs]
+        start, mark = next_serial(), size_mark()
         try:
-            with named(operation.name), conditionally() if branch else nullcontext():
-                results = self._results(operation, custom, branch)
+            with named(operation.name), unchecked_assumptions() as assumed:
+                results = self._results(operation, inputs)
+            nodes = ordered(results, until=lambda x: x._node.serial < start)
+            current_scope().note(nodes, mark)
+            name_values(results, operation.outputs, self._leaves)
+            with named(operation.name):
+                results = with_checks(results, nodes, inputs, assumed, self._allowance)
+            if running.get() is None and any(is_unranked(y.dtype) for y in results):
+                raise UnknownSize("only running tells how many axes its result has")
         except Error as error:
             blame(error, f"node {operation.name!r} ({operation.kind})")
-            if not branch or not isinstance(error, ShapeError):
-                raise
-            self._failures[branch] = error
-            return
+            raise
         self._values.update(zip(operation.outputs, results))
         name_values(results, operation.outputs, self._leaves)
-        for y in results:
-            if y not in self._depths and isinstance(y._node.op, Dynamic) and not y._output:
-                self._size_sources[branch].append(y._node)
-            self._depths.setdefault(y, len(branch))
 
-    def outputs(self, names: Sequence[str], branch: Branch = ()) -> list[Symbol]:
-        results = [self._values[name] for name in names]
-        self._allowance.require_room(*(y.shape for y in results))
-        return keeping_size_sources(results, self._size_sources[branch])
-
-    def _truth(self, name: str) -> bool | None:
-        """None for a condition that only running decides. One on sizes becomes a guard."""
-        if name not in self._truths:
-            self._truths[name], condition = None, self._values.get(name)
-            if condition is not None and not _depends_on_inputs(condition):
-                if condition.size != 1:
-                    raise ShapeError(f"condition {name!r} has shape {condition.shape}")
-                with suppress(UnknownSize):
-                    self._truths[name] = bool(self._argument(name, as_dims=True).item())
-        return self._truths[name]
-
-    def _results(
-        self, operation: Operation, custom: CustomOp | None, branch: Branch
-    ) -> Sequence[Symbol]:
-        if custom is None and operation.kind == "If":
-            return self._if(operation, branch)
-        inputs = [self._values[name] if name else None for name in operation.inputs]
-        if custom is None:
+    def _results(self, operation: Operation, inputs: list[Symbol | None]) -> Sequence[Symbol]:
+        has_sequences = any(x is not None and sequence_type(x.dtype) for x in inputs)
+        if has_sequences and operation.kind not in TAKE_SEQUENCES:
+            raise ModelError("an input is a sequence or an optional, expected a tensor")
+        if (custom := self._custom.get(operation.outputs)) is None:
             return self._translated(operation, inputs)
         results = several(custom(*inputs))
         if len(results) < len(operation.outputs):
@@ -101,29 +145,6 @@ class Interpreter:
                 f"but {type(custom).__name__}.infer() gives {len(results)}"
             )
         return results
-
-    def _if(self, operation: Operation, outer: Branch) -> Sequence[Symbol]:
-        """Its inputs are the condition, then the outputs of each branch in turn."""
-        condition, *names = operation.inputs
-        half, count = len(names) // 2, len(operation.outputs)
-        if half < count or len(names) % 2 or "" in names:
-            raise ModelError(f"its branch does not give {count} outputs")
-        ends = {True: names[:count], False: names[half : half + count]}
-        if (truth := self._truth(condition)) is not None:
-            return [self._values[name] for name in ends[truth]]
-
-        def is_outside(x: Symbol) -> bool:
-            """What depends on no input stays within, where it is still a constant."""
-            return self._depths.get(x, len(outer) + 1) <= len(outer) and _depends_on_inputs(x)
-
-        branches = [(*outer, (condition, truth)) for truth in ends]
-        results = [
-            self._failures.get(branch) or self.outputs(names, branch)
-            for branch, names in zip(branches, ends.values())
-        ]
-        for branch in branches:  # another If may have the same condition
-            self._size_sources.pop(branch, None)
-        return if_else(self._values[condition], results, is_outside)
 
     def _translated(self, operation: Operation, inputs: list[Symbol | None]) -> list[Symbol]:
         is_half = any(name in self._halves for name in operation.outputs[:1])
@@ -139,11 +160,13 @@ class Interpreter:
             else x
             for position, (name, x) in enumerate(zip(operation.inputs, inputs))
         ]
+        keywords = {k: self._attribute(v) for k, v in importer.keywords(operation, inputs).items()}
         try:
-            returned = importer.function(*arguments, **importer.keywords(operation, inputs))
+            returned = importer.function(*arguments, **keywords)
             results = returned if isinstance(returned, list) else [returned]
-            self._allowance.check(results)
-            operands = [x for x in inputs if x is not None]
+            with unchecked_assumptions():
+                self._allowance.check(results)
+            operands = [self._values[name] for name in operation.reads if name]
             if operation.kind in MEASURES or self._fixed.issuperset(operands):
                 return [self._folded(y, operands, is_half) for y in results]
         except Error:
@@ -152,9 +175,21 @@ class Interpreter:
             raise ModelError(f"its inputs or attributes are not valid: {error}") from error
         return results
 
+    def _attribute(self, value: Any) -> Any:
+        is_graph = isinstance(value, Subgraph)
+        return Body(value, partial(self._run_subgraph, value)) if is_graph else value
+
+    def _run_subgraph(self, subgraph: Subgraph, inputs: Sequence[Symbol]) -> list[Symbol]:
+        self._traces[id(subgraph)] += 1
+        if self._traces[id(subgraph)] > _MOST_TRACES:
+            raise UnsupportedError("it lies within too many loops whose shapes change")
+        self._values.update(zip((port.name for port in subgraph.inputs), inputs, strict=True))
+        self._fixed.update(x for x in inputs if isinstance(x, ConstantSymbol))
+        return self.run(subgraph.operations, subgraph.outputs)
+
     def _folded(self, y: Symbol, inputs: list[Symbol], is_half: bool) -> Symbol:
         """A result that depends on no data, as a constant or as sizes if it is small enough."""
-        if _depends_on_inputs(y):
+        if varies(y):
             return y
         is_sized = any(x in self._sized or x not in self._fixed for x in inputs)
         if is_sized and (sizes := as_sizes(y)) is not None:
@@ -178,9 +213,20 @@ class Interpreter:
                 f"{name!r} is a shape or an attribute of {x.size:,} numbers, and the limit for a "
                 f"computed one is {_LARGEST_COMPUTED_ATTRIBUTE:,}"
             )
-        sizes = as_sizes(x) if as_dims and x in self._sized else None
-        return value_of(x) if sizes is None else sizes
+        if as_dims and (sizes := sizes_in(x)) is not None:
+            return sizes
+        if varies(x):
+            raise UnknownSize(f"it needs the values of {name!r}, which only running gives")
+        return value_of(x)
 
 
-def _depends_on_inputs(x: Symbol) -> bool:
-    return any(node.is_variable or (node.op and not node.op.is_pure) for node in ordered([x]))
+def _static_inputs(operation: Operation) -> tuple[list[str], list[str]]:
+    """Those that its importer needs as numbers, and those that it takes as sizes."""
+    importer = importer_of(operation.kind, operation.opset)
+    static, sizes = (importer.static, importer.sizes) if importer else (frozenset(), frozenset())
+    named = [(position, name) for position, name in enumerate(operation.inputs) if name]
+    return [n for at, n in named if at in static - sizes], [n for at, n in named if at in sizes]
+
+
+def _is_constant(x: Symbol) -> bool:
+    return not varies(x) and not any(sizes_used(node.op) for node in ordered([x]))

@@ -1,22 +1,22 @@
 """An ONNX file as a Network."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..._array.layout_array import LayoutArray
-from ..._ir.evaluation import value_of
 from ..._ir.op import Data, DType
 from ..._ir.symbol import Symbol
+from ..._ir.value_types import sequence_type
+from ..._native.errors import UnsupportedError
 from ..._ops.custom import CustomOp
 from ..._runtime.network import Network, Port
+from .. import migrations
 from .arguments import ConstantSymbol
-from .graph import Operation
-from .importers import importer_of
+from .graph import Operation, Subgraph
 from .interpreter import Interpreter
-from .operators.shapes import MEASURES
 
 
 @dataclass(eq=False)
@@ -30,8 +30,8 @@ class OnnxNetwork(Network):
     internals: tuple[str, ...] = ()
     output_types: dict[str, DType] = field(default_factory=dict)
     """Of the outputs that are computed in a wider type than the file declares."""
-    custom: dict[int, CustomOp] = field(default_factory=dict)
-    """By position among the operations."""
+    custom: dict[tuple[str, ...], CustomOp] = field(default_factory=dict)
+    """By the outputs of the node that each stands in for."""
     halves: frozenset[str] = frozenset()
     """The values that are float16 in the file."""
     output_ports: tuple[Port, ...] = ()
@@ -54,46 +54,63 @@ class OnnxNetwork(Network):
         return self.output_ports or super().declared_outputs
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
-        leaves = {**self._leaves, **values}
-        for port in self.inputs:
-            if port.is_static and not leaves[port.name]._node.is_variable:
-                leaves[port.name] = ConstantSymbol(value_of(leaves[port.name]), port.name)
-        interpreter = Interpreter(leaves, self.halves)
-        for position, operation in enumerate(self.operations):
-            interpreter.run(operation, self.custom.get(position))
-        results = zip(self.outputs, interpreter.outputs(self.outputs))
-        return [y.astype(self.output_types.get(name, y.dtype)) for name, y in results]
+        interpreter = Interpreter({**self._leaves, **values}, self.halves, self.custom)
+        results = interpreter.run_whole(self.operations, self.outputs)
+        for position, name in enumerate(self.outputs):
+            if sequence_type(results[position].dtype):
+                raise UnsupportedError(f"output {name!r} is not a tensor")
+            if name in self.output_types:
+                results[position] = results[position].astype(self.output_types[name])
+        return results
 
     def state(self) -> dict[str, Any]:
         """All but the parameters, in types that a later version of mxdnn can unpickle."""
         return {
             "opset": self.opset,
-            "operations": list(map(tuple, self.operations)),
+            "nodes": list(map(_plain_node, self.operations)),
             "constants": self.constants,
-            "inputs": list(map(tuple, self.inputs)),
+            "inputs": list(map(_plain_port, self.inputs)),
             "outputs": self.outputs,
             "internals": self.internals,
             "output_types": self.output_types,
             "custom": self.custom,
             "halves": self.halves,
-            "output_ports": list(map(tuple, self.output_ports)),
+            "output_ports": list(map(_plain_port, self.output_ports)),
             "metadata": self.metadata,
             "properties": self.properties,
         }
 
 
-def static_values(operations: Iterable[Operation], *, conditions: bool) -> dict[str, str]:
-    """The values that decide shapes, attributes or `conditions`, each with a node that they do."""
-    static: dict[str, str] = {}
-    for operation in reversed(list(operations)):
-        user = next((static[name] for name in operation.outputs if name in static), None)
-        if user is not None and operation.kind not in MEASURES:
-            read = operation.inputs[: 1 if operation.kind == "CastLike" else None]
-            static |= dict.fromkeys(read, user)
-        if importer := importer_of(operation.kind, operation.opset):
-            chosen = (n for at, n in enumerate(operation.inputs) if at in importer.static)
-            static |= dict.fromkeys(chosen, operation.name)
-        if conditions and operation.kind == "If":
-            static |= dict.fromkeys(operation.inputs[:1], operation.name)
-        static.pop("", None)
-    return static
+def restore(state: Mapping[str, Any], params: dict[str, LayoutArray]) -> Network:
+    """The network whose `state()` that was."""
+    fields = migrations.onnx_graph(dict(state))
+    fields["operations"] = list(map(_restored_node, fields.pop("nodes")))
+    for key in ("inputs", "output_ports"):
+        fields[key] = tuple(Port(**port) for port in fields[key])
+    return OnnxNetwork(**fields, params=params)
+
+
+def _plain_port(port: Port) -> dict[str, Any]:
+    return {key: getattr(port, key) for key in ("name", "dtype", "shape", "axis_names")}
+
+
+def _plain_node(operation: Operation) -> tuple[Any, ...]:
+    def plain(value: Any) -> Any:
+        if not isinstance(value, Subgraph):
+            return value
+        inputs, nodes = map(_plain_port, value.inputs), map(_plain_node, value.operations)
+        return {"inputs": list(inputs), "nodes": list(nodes), "outputs": value.outputs}
+
+    attributes = {key: plain(value) for key, value in operation.attributes.items()}
+    return tuple(operation._replace(attributes=attributes))
+
+
+def _restored_node(fields: tuple[Any, ...]) -> Operation:
+    def restored(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        inputs = [Port(**port) for port in value["inputs"]]
+        return Subgraph.of(inputs, list(map(_restored_node, value["nodes"])), value["outputs"])
+
+    operation = Operation(*fields)
+    return operation._replace(attributes={k: restored(v) for k, v in operation.attributes.items()})

@@ -19,7 +19,9 @@ _SMALLEST_EXTERNAL = 1024  # shape inference must be able to read the small ones
 _ALIGNMENT = 4096
 
 
-def write(model: ModelProto, arrays: Mapping[str, Data], path: Path) -> None:
+def write(
+    model: ModelProto, arrays: Mapping[str, Data], path: Path, *, checks: bool = True
+) -> None:
     """Adds `arrays` to the model as its initializers."""
     is_large = model.ByteSize() + sum(a.nbytes for a in arrays.values()) > LARGEST_MESSAGE
     external = {n: a for n, a in arrays.items() if is_large and a.nbytes >= _SMALLEST_EXTERNAL}
@@ -37,7 +39,8 @@ def write(model: ModelProto, arrays: Mapping[str, Data], path: Path) -> None:
                     )
             with _created(draft, undo) as file:
                 file.write(model.SerializeToString())
-            _check(draft if external else model)
+            if checks:
+                _check(draft if external else model)
             if target.is_file():
                 draft.chmod(target.stat().st_mode)
             draft.replace(target)

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from ..._ir.op import Data
+from ..._ir.value_types import sequence_type
 from ..._runtime.specs import TensorSpec
 from ..._version import __version__
 from .builder import GraphBuilder, OnnxGraph, OnnxNode
@@ -32,10 +33,11 @@ def model_proto(
         if isinstance(value, np.dtype):
             return helper.np_dtype_to_tensor_dtype(value)
         if isinstance(value, OnnxGraph):
-            results = [
-                _value_info(renamed(y.name), y.dtype, [None] * y.ndim) for y in value.outputs
-            ]
-            return graph_proto(value, name, [], results)
+            takes, gives = (
+                [value_info(renamed(x.name), x.dtype, [None] * x.ndim) for x in values]
+                for values in (value.inputs, value.outputs)
+            )
+            return graph_proto(value, name, takes, gives)
         return value
 
     def node_proto(node: OnnxNode) -> NodeProto:
@@ -55,22 +57,37 @@ def model_proto(
 
     main = graph_proto(
         graph,
-        properties.get("graph_name") or "model",
-        [_value_info(name, *spec) for name, spec in inputs.items()],
-        [_value_info(y.name, *spec) for y, spec in zip(graph.outputs, outputs)],
+        "model",
+        [value_info(name, *spec) for name, spec in inputs.items()],
+        [value_info(y.name, *spec) for y, spec in zip(graph.outputs, outputs)],
     )
-    main.doc_string = properties.get("graph_doc_string", "")
+    arrays = {name: values() for name, values in builder.initializers.items() if name in used}
+    return model_of(main, metadata, properties), arrays
+
+
+def model_of(
+    graph: GraphProto,
+    metadata: Mapping[str, str],
+    properties: Mapping[str, Any],
+    opset: int = OPSET,
+    ir_version: int = IR_VERSION,
+) -> ModelProto:
+    graph.name = properties.get("graph_name") or graph.name
+    graph.doc_string = properties.get("graph_doc_string", "")
     model = helper.make_model(
-        main,
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        graph,
+        ir_version=ir_version,
+        opset_imports=[helper.make_opsetid("", opset)],
         producer_name="mxdnn",
         producer_version=__version__,
         **{key: value for key, value in properties.items() if not key.startswith("graph_")},
     )
     helper.set_model_props(model, dict(metadata))
-    return model, {name: values() for name, values in builder.initializers.items() if name in used}
+    return model
 
 
-def _value_info(name: str, dtype: Any, shape: Any) -> ValueInfoProto:
+def value_info(name: str, dtype: Any, shape: Any) -> ValueInfoProto:
+    if kind := sequence_type(dtype):
+        code = helper.np_dtype_to_tensor_dtype(kind.element.dtype)
+        return helper.make_tensor_sequence_value_info(name, code, None)
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)

@@ -10,16 +10,19 @@ from ..._array.creation import array
 from ..._array.layout_array import LayoutArray
 from ..._ir import dtypes
 from ..._ir.op import FLOAT32
-from ..._native.errors import Error, ModelError, ParameterError, ShapeError, UnsupportedError
+from ..._native.errors import ModelError, ParameterError, ShapeError
 from ..._ops.custom import CustomOp, CustomOps
 from ..._runtime.network import Network, Port
 from ..files import Source, reading
 from ..survey import Survey, require_no_refusals
 from .document import Document
-from .graph import Operation, needed
+from .graph import Operation, flattened, needed
 from .halves import halves_among
-from .importers import OLDEST_OPSET, importer_of
-from .network import OnnxNetwork, static_values
+from .importers import importer_of, warn_if_newer
+from .network import OnnxNetwork
+from .network import restore as restore
+from .operators.control import check_subgraphs
+from .operators.shapes import MEASURES
 
 _HALF = np.dtype(np.float16)
 
@@ -41,28 +44,19 @@ def network_of(
     outputs: Sequence[str] | None = None,
     custom_ops: CustomOps | None = None,
 ) -> Network:
-    if document.opset < OLDEST_OPSET:
-        raise UnsupportedError(
-            f"it uses opset {document.opset}, and the oldest supported is {OLDEST_OPSET}. "
-            "onnx.version_converter can update it"
-        )
+    warn_if_newer(document.opset)
     outputs = _chosen(document, outputs)
     operations = _leading_to(document, outputs)
     custom = _custom(operations, custom_ops or {})
-    standard = [op for position, op in enumerate(operations) if position not in custom]
+    standard = [op for op in flattened(operations) if op.outputs not in custom]
     _require_supported(standard)
 
     used = _used(operations, outputs)
-    static = static_values(standard, conditions=False)
-    inputs = _inputs(document, outputs, used)
-    ports = tuple(_port(document, name, static.get(name)) for name in inputs)
+    ports = tuple(_port(document, name) for name in _inputs(document, outputs, used))
     tensors = _tensors(document, used, params or {})
-    deciding = static_values(standard, conditions=True)
-    if any(port.name in deciding and len(port.shape or ()) > 1 for port in ports):
-        deciding = static
-    weights = _weights(standard, tensors).difference(deciding)
+    weights = _weights(standard, tensors) - _static_values(standard, tensors)
     results = tuple(map(document.output_port, outputs))
-    network = OnnxNetwork(
+    return OnnxNetwork(
         document.opset,
         operations,
         {name: value.to_numpy() for name, value in tensors.items() if name not in weights},
@@ -77,18 +71,6 @@ def network_of(
         document.metadata,
         document.properties,
     )
-    _fix_conditions(network, deciding)
-    return network
-
-
-def _fix_conditions(network: Network, deciding: Collection[str]) -> None:
-    """Where no graph can hold both branches, each value of the inputs that choose gets one."""
-    ports = tuple(port._replace(is_static=port.name in deciding) for port in network.inputs)
-    if ports != network.inputs:
-        try:
-            network.declared_graph()
-        except Error:
-            network.inputs = ports
 
 
 def survey(path: Source, outputs: Sequence[str] | None = None) -> Survey:
@@ -98,23 +80,12 @@ def survey(path: Source, outputs: Sequence[str] | None = None) -> Survey:
         operations = _leading_to(document, outputs)
         inputs = _inputs(document, outputs, _used(operations, outputs))
         return Survey(
-            tuple(_port(document, name, None) for name in inputs),
+            tuple(_port(document, name) for name in inputs),
             tuple(map(document.output_port, outputs)),
-            Counter(operation.kind for operation in operations),
-            tuple(sorted({op.kind for op in operations if _objection(op)})),
+            Counter(operation.kind for operation in flattened(operations)),
+            tuple(sorted({op.kind for op in flattened(operations) if _objection(op)})),
             document.internals,
         )
-
-
-def restore(state: Mapping[str, Any], params: dict[str, LayoutArray]) -> Network:
-    """The network whose `state()` that was."""
-    operations = (Operation(*fields) for fields in state["operations"])
-    typed = {
-        "operations": [op._replace(opset=op.opset or state["opset"]) for op in operations],
-        "inputs": tuple(Port(*fields) for fields in state["inputs"]),
-        "output_ports": tuple(Port(*fields) for fields in state.get("output_ports", ())),
-    }
-    return OnnxNetwork(**{**state, **typed}, params=params)
 
 
 def _chosen(document: Document, outputs: Sequence[str] | None) -> tuple[str, ...]:
@@ -129,11 +100,11 @@ def _chosen(document: Document, outputs: Sequence[str] | None) -> tuple[str, ...
 
 
 def _leading_to(document: Document, outputs: Sequence[str]) -> list[Operation]:
-    """The operations that are needed, without any indices of maxima that nothing uses."""
     if "" in outputs:
         raise ModelError("one of its outputs has no name")
     operations = needed(document.operations, {*document.inputs, *document.tensors}, outputs)
     used = _used(operations, outputs)
+    # A pool that need not give the indices of its maxima has faster kernels.
     return [
         op._replace(outputs=op.outputs[:1])
         if op.kind == "MaxPool" and used.isdisjoint(op.outputs[1:])
@@ -151,13 +122,13 @@ def _inputs(document: Document, outputs: tuple[str, ...], used: set[str]) -> lis
     return [name for name in document.inputs if name in used or outputs == document.outputs]
 
 
-def _custom(operations: list[Operation], custom_ops: CustomOps) -> dict[int, CustomOp]:
+def _custom(operations: list[Operation], custom_ops: CustomOps) -> dict[tuple[str, ...], CustomOp]:
     """An operator of another domain is found with or without the domain's name."""
     custom = {}
-    for position, operation in enumerate(operations):
+    for operation in flattened(operations):
         kind = operation.kind
         if make := custom_ops.get(kind) or custom_ops.get(kind.rpartition(".")[2]):
-            custom[position] = op = make(dict(operation.attributes))
+            custom[operation.outputs] = op = make(dict(operation.attributes))
             if not isinstance(op, CustomOp):
                 raise ParameterError(f"custom_ops gave {op!r:.60} for {kind}, expected a CustomOp")
     return custom
@@ -177,18 +148,33 @@ def _require_supported(operations: list[Operation]) -> None:
     for operation in operations:
         if importer := importer_of(operation.kind, operation.opset):
             importer.check(operation)
+        check_subgraphs(operation)
 
 
-def _port(document: Document, name: str, static_for: str | None) -> Port:
+def _port(document: Document, name: str) -> Port:
     port = document.input_port(name)
-    if static_for is not None and len(port.shape or ()) > 1:
-        raise UnsupportedError(
-            f"node {static_for!r} has a shape or an attribute that depends on the values in "
-            f"input {name!r}, which is not supported. Stop before it with outputs=[...]"
-        )
-    return port._replace(
-        dtype=dtypes.working(port.accepts(FLOAT32)), is_static=static_for is not None
-    )
+    return port._replace(dtype=dtypes.working(port.accepts(FLOAT32)))
+
+
+def _static_values(operations: list[Operation], tensors: Collection[str]) -> set[str]:
+    """The values that decide shapes or attributes with no help from an input's elements."""
+    fixed = {"", *tensors}
+    for operation in operations:
+        if operation.kind in MEASURES or fixed.issuperset(_elements_read(operation)):
+            fixed.update(operation.outputs)
+    static: set[str] = set()
+    for operation in reversed(operations):
+        if not static.isdisjoint(operation.outputs) and operation.kind not in MEASURES:
+            static.update(_elements_read(operation))
+        if importer := importer_of(operation.kind, operation.opset):
+            chosen = (n for at, n in enumerate(operation.inputs) if at in importer.static)
+            static |= fixed.intersection(chosen)
+        static.discard("")
+    return static
+
+
+def _elements_read(operation: Operation) -> tuple[str, ...]:
+    return operation.reads[: 1 if operation.kind == "CastLike" else None]
 
 
 def _tensors(

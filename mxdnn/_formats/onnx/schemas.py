@@ -68,10 +68,7 @@ def _expand(
         importer = importer_of(operation.kind, operation.opset)
         if objection := operation.kind if importer is None else importer.objection(operation):
             raise UnsupportedError(f"ONNX defines it by {objection}, which is not supported")
-    interpreter = Interpreter(leaves, ())
-    for operation in operations:
-        interpreter.run(operation, None)
-    return interpreter.outputs(outputs)
+    return Interpreter(leaves, ()).run(operations, outputs)
 
 
 def _named(formals: Sequence[Any], actuals: Sequence[Any]) -> list[tuple[str, Any]]:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ..._ir.dim import Atom, Dim, Scale, UnknownSize, atom_of, bounds, stretched
-from ..._ir.op import DType, Shape
+from ..._ir.op import DType
+from ..._ir.value_types import sequence_type
 from ..._passes.size_folding import Element
 
 if TYPE_CHECKING:
-    from .builder import GraphBuilder
+    from .builder import GraphBuilder, ValueInfo
 
 INT64: DType = np.dtype(np.int64)
 _FLOAT64: DType = np.dtype(np.float64)
@@ -23,8 +24,8 @@ class SizeArithmetic:
 
     def __init__(self, builder: "GraphBuilder") -> None:
         self._builder = builder
-        self._axes: dict[Dim, tuple[str, int]] = {}
-        self._vectors: dict[Dim, str] = {}
+        self._axes: dict[Dim, tuple[ValueInfo, int]] = {}
+        self._vectors: dict[int, str] = {}
 
     def copy(self) -> Self:
         """For a subgraph, whose values the graph around it cannot read."""
@@ -32,15 +33,18 @@ class SizeArithmetic:
         inner._axes, inner._vectors = dict(self._axes), dict(self._vectors)
         return inner
 
-    def note(self, name: str, shape: Shape) -> None:
+    def note(self, value: "ValueInfo") -> None:
         """A named size is read where it arises, and any other from the latest value that has it.
 
         An earlier one may lie within a run of nodes that a runtime would fuse.
         """
-        for axis, size in enumerate(shape):
+        for axis, size in enumerate(value.shape):
             is_named = (atom := atom_of(size)) is not None and isinstance(atom.function, str)
             if isinstance(size, Dim) and not (is_named and size in self._axes):
-                self._axes[size] = name, axis
+                self._axes[size] = value, axis
+
+    def define(self, size: int, vector: str) -> None:
+        self._vectors[size] = vector
 
     def vector(self, size: int) -> str:
         if not isinstance(size, Dim):
@@ -51,8 +55,10 @@ class SizeArithmetic:
 
     def _computed(self, size: Dim) -> str:
         if size in self._axes:
-            name, axis = self._axes[size]
-            return self._builder.add("Shape", name, start=axis, end=axis + 1)
+            value, axis = self._axes[size]
+            if sequence_type(value.dtype):
+                return self._builder.reshape(self._builder.add("SequenceLength", value), [1])
+            return self._builder.add("Shape", value, start=axis, end=axis + 1)
         if atom := atom_of(size):
             return self._atom(atom)
         terms = []

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..._ir.dim import Dim, is_static
+from ..._ir.dim import Dim, UnknownSize, is_static
 from ..._ir.graph import Graph, fresh_size
 from ..._ir.node import Node
 from ..._ir.op import Spec
 from ..._ir.symbol import Symbol, placeholder, spec_of, trace
 from ..._ir.walk import Constants, rewrite
-from ..._native.errors import Error, ParameterError, UnsupportedError, blame
+from ..._native.errors import Error, ParameterError, blame
 from ..._ops.arguments import integer, is_sequence
 from ..._ops.quantize import Dequantize
 from ..._passes.pipeline import fold
@@ -22,6 +22,7 @@ from ..._runtime.specs import TensorSpec, named_axes
 from . import operators  # noqa: F401 (they register themselves)
 from .builder import GraphBuilder, OnnxGraph
 from .free_axes import written_with_free_axes
+from .network import OnnxNetwork
 from .package import require_onnx
 
 if TYPE_CHECKING:
@@ -42,12 +43,18 @@ def save(model: "Model", path: str | os.PathLike[str], shapes: object) -> None:
 def _save(model: "Model", path: Path, shapes: object) -> None:
     from .output_file import write
     from .protos import model_proto
+    from .source_copy import can_copy, save_copy
 
     network, is_quantized = model._network, model._precision == "int8"
     if not all(isinstance(text, str) for entry in network.metadata.items() for text in entry):
         raise ParameterError(f"metadata={network.metadata!r:.200}, expected a dict of strings")
     history = [dict(signature) for signature in model._runner.signatures]
     patterns = _patterns(model, shapes, history[-1] if history else {})
+    if isinstance(network, OnnxNetwork) and not is_quantized and can_copy(network):
+        inputs_told = _told(network, patterns, history[-1] if history else {})
+        if _needs_running(network, inputs_told):
+            save_copy(network, inputs_told, path)
+            return
 
     def finish(graph: Graph) -> Graph:
         if not is_quantized or (lower_precision := model._runner.lower_precision) is None:
@@ -63,6 +70,28 @@ def _save(model: "Model", path: Path, shapes: object) -> None:
     takes, gives = _declarations(graph, list(patterns), network.declared_outputs)
     inputs = {port.name: spec for port, spec in zip(patterns, takes)}
     write(*model_proto(builder, nodes, inputs, gives, network.metadata, network.properties), path)
+
+
+def _told(
+    network: OnnxNetwork, patterns: Mapping[Port, Pattern | None], latest: Mapping[Port, Spec]
+) -> list[Port]:
+    """The inputs with the caller's shapes, or the file's, or else the latest call's ranks."""
+
+    def told(port: Port, declared: Port) -> Port:
+        called = [None] * latest[port].ndim if port in latest else None
+        shape = next((s for s in (patterns[port], port.shape, called) if s is not None), None)
+        return declared._replace(shape=None if shape is None else tuple(shape))
+
+    return list(map(told, network.inputs, network.declared_inputs))
+
+
+def _needs_running(network: OnnxNetwork, inputs: Sequence[Port]) -> bool:
+    """Whether the graph depends on more of these inputs than their sizes as expressions."""
+    try:
+        network.declared_graph([p._replace(dtype=q.dtype) for p, q in zip(inputs, network.inputs)])
+    except Error as error:
+        return isinstance(error, UnknownSize) and all(port.shape is not None for port in inputs)
+    return False
 
 
 def _with_weights_as_planned(outputs: Sequence[Symbol]) -> list[Symbol]:
@@ -99,9 +128,6 @@ def _patterns(model: "Model", shapes: object, latest: Mapping[Port, Spec]) -> di
             raise ParameterError(f"shapes names {unknown}, but the inputs are {names}") from None
     else:
         ports = list(latest or model._network.inputs)
-    for port in ports:
-        if port.is_static:
-            raise UnsupportedError(f"the values of input {port.name!r} decide the graph's shapes")
     return {p: _pattern(p.name, shapes[p.name]) if p.name in shapes else None for p in ports}
 
 

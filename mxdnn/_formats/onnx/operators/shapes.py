@@ -1,21 +1,23 @@
 """Operators that measure an array, make one from sizes, or give one another shape."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ...._ir.dim import Dim, is_static, maximum, unequal, where
+from ...._ir.dim import Dim, atoms_in, bounds, is_static, maximum, unequal, where
 from ...._ir.dispatch import apply
 from ...._ir.guards import awaits_running, mismatch, violated
-from ...._ir.op import Data, DType, Tensor
+from ...._ir.op import Data, Tensor
 from ...._ir.symbol import Symbol, trace
 from ...._native import indexing
 from ...._native.errors import ShapeError, UnsupportedError
 from ...._ops.arguments import axis_of
 from ...._ops.broadcast import Broadcast
+from ...._ops.elementwise import elementwise
 from ...._ops.sizes import Arange, FromSizes
 from ...._ops.views import Reshape, Transpose
+from ...._passes.size_folding import sizes_in
 from ..arguments import (
     ConstantSymbol,
     axes_of,
@@ -29,7 +31,7 @@ from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
 from ..size_arithmetic import INT64
 
-MEASURES = ("Shape", "Size")
+MEASURES = ("Shape", "Size", "SequenceLength", "OptionalHasElement")
 """Their results are known whatever their inputs hold."""
 
 
@@ -57,21 +59,25 @@ def _write_from_sizes(graph: GraphBuilder, op: FromSizes) -> str:
     return graph.reshape(ValueInfo(vector, count, op.dtype), op.shape)
 
 
-@imports("Range", sizes="start limit delta")
-def _range(
-    start: Data, limit: Data, delta: Data, *, input_dtype: DType, stash_type: int = 1
-) -> Tensor:
-    bounds, dtype = (start.item(), limit.item(), delta.item()), input_dtype
-    if not is_static(bounds) and all(isinstance(n, Dim) or n == int(n) for n in bounds):
-        first, last, step = (n if isinstance(n, Dim) else int(n) for n in bounds)
-        (y,) = trace(Arange(maximum(-((first - last) // step), 0), dtype), [])
-        y = y if step == 1 else y * holding(step, dtype)
-        return y if first == 0 else y + holding(first, dtype)
-    first, last, step = (int(n) if isinstance(n, Dim) else n for n in bounds)
-    count = max(math.ceil((last - first) / step), 0)
-    if count > _LONGEST_RANGE:
-        raise UnsupportedError(f"a range of {count} numbers is too long")
-    return ConstantSymbol((first + np.arange(count) * step).astype(dtype))
+@imports("Range")
+def _range(start: Symbol, limit: Symbol, delta: Symbol, *, stash_type: int = 1) -> Tensor:
+    dtype, known = start.dtype, [sizes_in(x) for x in (start, limit, delta)]
+    numbers = [None if values is None else values.item() for values in known]
+    if None not in numbers and is_static(numbers):
+        first, last, step = cast(list[Any], numbers)
+        count = max(math.ceil((last - first) / step), 0)
+        if count > _LONGEST_RANGE:
+            raise UnsupportedError(f"a range of {count} numbers is too long")
+        return ConstantSymbol((first + np.arange(count) * step).astype(dtype))
+    if all(isinstance(n, Dim) or (n is not None and n == int(n)) for n in numbers):
+        first, last, step = (n if isinstance(n, Dim) else int(n) for n in cast(list[Any], numbers))
+        count = -((first - last) // step)
+    else:
+        steps = (limit - start).astype(np.float64) / delta.astype(np.float64)
+        count = cast(Data, sizes_in(elementwise("ceil", steps).astype(INT64))).item()
+    (y,) = trace(Arange(maximum(count, 0), dtype), [])
+    y = y if numbers[2] == 1 else y * delta.reshape(())
+    return y if numbers[0] == 0 else y + start.reshape(())
 
 
 @exports(Arange)
@@ -88,7 +94,12 @@ def _constant_of_shape(shape: Data, *, value: Data | None = None) -> Tensor:
 
 @imports("Expand", sizes="shape")
 def _expand(x: Symbol, shape: Data) -> Tensor:
-    return apply(Broadcast(shape_of("shape", shape)), x)
+    sizes = (maximum(n, 0) if _is_signed_data(n) else n for n in shape_of("shape", shape))
+    return apply(Broadcast(tuple(sizes)), x)
+
+
+def _is_signed_data(size: int) -> bool:
+    return any(isinstance(a.function, str) and a.bounds[0] < 0 for a in atoms_in(size, {}))
 
 
 @exports(Broadcast)
@@ -98,18 +109,35 @@ def _write_broadcast(graph: GraphBuilder, op: Broadcast, x: ValueInfo) -> str:
 
 @imports("Reshape", sizes="shape")
 def _reshape(x: Symbol, shape: Data, *, allowzero: int = 0) -> Tensor:
-    def resolved(axis: int, size: int) -> int:
-        """0 stands for the input's size, and -1 for the rest."""
+    """0 stands for the input's size, and -1 for the rest."""
+
+    def copying(axis: int, size: int) -> int:
         if not isinstance(size, Dim):
             return x.shape[axis] if size == 0 and not allowzero else size
         if x.shape[axis : axis + 1] == (size,):
             return size
-        if not allowzero and axis < x.ndim and awaits_running(size):
-            return where(unequal(size, 0), size, x.shape[axis])
-        violated(size < (0 if allowzero else 1))
+        if not awaits_running(size):
+            violated(size < (0 if allowzero else 1))
+        # If a factor of the input's size is 0, the result is empty either way.
+        elif not allowzero and axis < x.ndim and x.size % size != 0:
+            return _unless_zero(size, x.shape[axis])
         return size
 
-    return x.reshape([resolved(*each) for each in enumerate(per_axis("shape", shape))])
+    sizes = [copying(*each) for each in enumerate(per_axis("shape", shape))]
+    unsure = [n for n in sizes if _may_be_negative(n) and x.size % n != 0]
+    if unsure:
+        rest = 0 if -1 in sizes else x.size // maximum(math.prod(map(abs, sizes)), 1)
+        sizes = [maximum(where(unequal(n, -1), n, rest), 0) if n in unsure else n for n in sizes]
+    return x.reshape(sizes)
+
+
+def _may_be_negative(size: int) -> bool:
+    return isinstance(size, Dim) and size.bounds[0] < 0 and awaits_running(size)
+
+
+def _unless_zero(size: int, otherwise: int) -> int:
+    replacement = otherwise * (1 - unequal(size, 0))
+    return maximum(size, replacement) if bounds(size)[0] >= 0 else size + replacement
 
 
 @imports("Flatten")

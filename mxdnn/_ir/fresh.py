@@ -1,0 +1,24 @@
+"""Names for the sizes that no input has, and that only running reveals."""
+
+import itertools
+from collections.abc import Iterable
+
+from .dim import LARGEST_SIZE, Bounds, names_in, opaque
+
+_size_numbers = itertools.count()
+
+
+def fresh_size(stem: str, within: Bounds = (0, LARGEST_SIZE)) -> int:
+    """A named size that is no other one."""
+    return opaque(f"{stem}#{next(_size_numbers)}", within=within)
+
+
+def size_mark() -> int:
+    """It lies between the fresh sizes made so far and those to come."""
+    return next(_size_numbers)
+
+
+def revealed_in(sizes: Iterable[int], mark: int = -1) -> set[str]:
+    """The fresh sizes that they depend on, as far as those were made since that `size_mark`."""
+    numbers = {name: name.rpartition("#")[2] for name in names_in(sizes)}
+    return {name for name, number in numbers.items() if number.isdecimal() and int(number) > mark}

@@ -1,0 +1,202 @@
+"""Sequences of arrays, which pass between plans and never through one.
+
+The functions see through a sequence that was put together from symbols, so that one of fixed length
+usually leaves no trace in the graph.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._ir.graph import Subprogram, fresh_size
+from .._ir.op import FLOAT32, DType, Spec
+from .._ir.symbol import Symbol, spec_of, trace
+from .._ir.value_types import (
+    UNRANKED,
+    VARIES,
+    Items,
+    SequenceType,
+    instance_of,
+    is_unranked,
+    sequence_type,
+)
+from .._native.errors import BoundsError, ModelError, ShapeError
+from .arguments import axis_of
+from .concat import concat, with_size
+from .control import Declared, only_element
+
+
+@dataclass(frozen=True)
+class SequenceOp(Declared):
+    is_plumbing = True
+
+    def run(self, subprograms: Sequence[Subprogram], *inputs: Any) -> Sequence[Any]:
+        return [self.result(*inputs)]
+
+    def result(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class SequenceConstruct(SequenceOp):
+    name = "sequence"
+
+    is_optional: bool
+
+    def result(self, *arrays: Any) -> Items:
+        return Items(arrays, self.is_optional)
+
+
+@dataclass(frozen=True)
+class SequenceInsert(SequenceOp):
+    name = "sequence_insert"
+
+    def result(self, items: Items, x: Any, position: Any = None) -> Items:
+        values = items.values
+        at = len(values) if position is None else _place(position, len(values), may_append=True)
+        return Items((*values[:at], x, *values[at:]))
+
+
+@dataclass(frozen=True)
+class SequenceErase(SequenceOp):
+    name = "sequence_erase"
+
+    def result(self, items: Items, position: Any) -> Items:
+        at = _place(position, len(items.values))
+        return Items(items.values[:at] + items.values[at + 1 :])
+
+
+@dataclass(frozen=True)
+class SequenceAt(SequenceOp):
+    name = "sequence_at"
+
+    def result(self, items: Items, position: Any) -> Any:
+        return items.values[_place(position, len(items.values))]
+
+
+@dataclass(frozen=True)
+class SplitToSequence(SequenceOp):
+    """Parts of as many slices as a second input says, or else of one."""
+
+    name = "split_to_sequence"
+
+    axis: int
+    keepdims: bool
+
+    def result(self, x: Any, chunk: Any = None) -> Items:
+        if (step := 1 if chunk is None else only_element(chunk, "split")) < 1:
+            raise ShapeError(f"split={step}, expected at least 1")
+        before, starts = (slice(None),) * self.axis, range(0, x.shape[self.axis], step)
+        parts = (slice(at, at + step) if self.keepdims else at for at in starts)
+        return Items(tuple(x[(*before, part, ...)] for part in parts))
+
+
+@dataclass(frozen=True)
+class ConcatFromSequence(SequenceOp):
+    name = "concat_from_sequence"
+    is_plumbing = False
+
+    axis: int
+    new_axis: bool
+
+    def result(self, items: Items) -> Any:
+        arrays = list(map(np.asarray, items.values))
+        try:
+            return (np.stack if self.new_axis else np.concatenate)(arrays, self.axis)
+        except ValueError as error:
+            raise ShapeError(str(error)) from None
+
+
+def _place(position: Any, length: int, *, may_append: bool = False) -> int:
+    at: int = only_element(position, "the position")
+    if not -length <= at < length + may_append:
+        raise BoundsError(f"position {at} is out of bounds for a sequence of length {length}")
+    return at + length * (at < 0)
+
+
+def type_of(sequence: Symbol) -> SequenceType:
+    if (kind := sequence_type(sequence.dtype)) is None:
+        raise ModelError(f"an input is a tensor of {sequence.dtype}, expected a sequence")
+    return kind
+
+
+def construct(
+    values: Sequence[Symbol], dtype: DType = FLOAT32, *, is_optional: bool = False
+) -> Symbol:
+    """`dtype` is for one with no values."""
+    kind = SequenceType(Spec((), dtype), is_vacant=True, is_optional=is_optional)
+    for x in values:
+        kind = kind.holding(spec_of(x))
+    return trace(SequenceConstruct((kind.of_length(len(values)),), is_optional), values)[0]
+
+
+def _known(sequence: Symbol, position: Symbol | None = None) -> list[Symbol] | None:
+    """Its values, if both they and the position are known by now."""
+    is_literal = position is None or position._node.is_literal
+    is_known = is_literal and isinstance(sequence._node.op, SequenceConstruct)
+    return list(sequence._node.inputs) if is_known else None
+
+
+def insert(sequence: Symbol, x: Symbol, position: Symbol | None = None) -> Symbol:
+    if (values := _known(sequence, position)) is not None:
+        at = len(values)
+        values.insert(
+            _place(position._node.data, at, may_append=True) if position is not None else at, x
+        )
+        return construct(values)
+    spec = type_of(sequence).holding(spec_of(x)).of_length(sequence.shape[0] + 1)
+    return trace(SequenceInsert((spec,)), [sequence, x, *([] if position is None else [position])])[
+        0
+    ]
+
+
+def erase(sequence: Symbol, position: Symbol) -> Symbol:
+    kind = type_of(sequence)
+    if (values := _known(sequence, position)) is not None:
+        del values[_place(position._node.data, len(values))]
+        return construct(values, kind.element.dtype)
+    return trace(SequenceErase((kind.of_length(fresh_size("length")),)), [sequence, position])[0]
+
+
+def element_at(sequence: Symbol, position: Symbol) -> Symbol:
+    if (values := _known(sequence, position)) is not None:
+        return values[_place(position._node.data, len(values))]
+    return trace(SequenceAt((instance_of(_element(sequence), "element"),)), [sequence, position])[0]
+
+
+def _element(sequence: Symbol) -> Spec:
+    if (kind := type_of(sequence)).is_vacant:
+        raise ShapeError("the sequence is empty")
+    return kind.element
+
+
+def split_to_sequence(x: Symbol, chunk: Symbol | None, axis: int, *, keepdims: bool) -> Symbol:
+    axis = axis_of(x.shape, axis)
+    if chunk is None:
+        shape = (*x.shape[:axis], *[1] * keepdims, *x.shape[axis + 1 :])
+        op = SplitToSequence(
+            (SequenceType(Spec(shape, x.dtype)).of_length(x.shape[axis]),), axis, keepdims
+        )
+        return trace(op, [x])[0]
+    kind = SequenceType(Spec(with_size(x.shape, axis, VARIES), x.dtype))
+    return trace(SplitToSequence((kind.of_length(fresh_size("length")),), axis, True), [x, chunk])[
+        0
+    ]
+
+
+def concat_from_sequence(sequence: Symbol, axis: int, *, new_axis: bool) -> Symbol:
+    spec = _element(sequence)
+    if is_unranked(spec.dtype):
+        return trace(ConcatFromSequence((UNRANKED,), axis, new_axis), [sequence])[0]
+    axis = axis_of(spec.shape + (1,) * new_axis, axis)
+    if (values := _known(sequence)) is not None:
+        index = (*[slice(None)] * axis, None)
+        result: Symbol = concat([x[index] if new_axis else x for x in values], axis)
+        return result
+    each = 1 if new_axis else spec.shape[axis]
+    total = VARIES if each == VARIES else each * sequence.shape[0]
+    shape = (*spec.shape[:axis], total, *spec.shape[axis + (not new_axis) :])
+    op = ConcatFromSequence((instance_of(Spec(shape, spec.dtype), "concat"),), axis, new_axis)
+    return trace(op, [sequence])[0]
