@@ -147,7 +147,7 @@ class Draws:
     def pad(self):
         x = self.tensor(1)
         width = [self.several(2, 0, 0, 0, 1, 3) for _ in x.shape]
-        mode = self.pick("constant", "edge", "reflect")
+        mode = self.pick("constant", "edge", "reflect", "symmetric", "wrap")
         return Call("pad", [x], {"width": width, "mode": mode, "value": 1.5})
 
     def depth_to_space(self):
@@ -188,6 +188,11 @@ class Draws:
         axes = self.pick(None, self._axis(x), [n for n in range(x.ndim) if self.pick(True, False)])
         keywords = {"axis": axes, "keepdims": self.pick(True, False)}
         return Call(self.pick("sum", "mean", "max", "min"), [x], keywords)
+
+    def selection(self):
+        name, shape = self.pick("where", "clip"), self.tensor().shape
+        first, a, b = (self.normal(*self._broadcasting(shape)) for _ in range(3))
+        return Call(name, [first * (first > 0) if name == "where" else first, a, b], {})
 
     def take(self):
         x = self.tensor(1)
@@ -253,7 +258,7 @@ FAMILIES = [
     *("convolution", "deconvolution", "pooling", "matmul", "fully_connected", "activation"),
     *("prelu", "arithmetic", "add_n", "concat", "split", "pad", "depth_to_space", "copy"),
     *("batch_norm", "instance_norm", "lrn", "softmax", "resize", "reduce"),
-    *("take", "cumsum", "argmax", "topk", "attention", "row_norm", "group_norm"),
+    *("take", "cumsum", "argmax", "topk", "attention", "row_norm", "group_norm", "selection"),
 ]
 
 

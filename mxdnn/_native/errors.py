@@ -68,6 +68,10 @@ def blame(error: Error, culprit: str) -> Error:
     return error
 
 
+def step_name(op: str, node: str | None) -> str:
+    return op if node in (None, op) else f"{op} {node!r}"
+
+
 def require_pickle_version(kind: str, version: int, newest: int) -> None:
     if version > newest:
         raise UnsupportedError(

@@ -21,7 +21,11 @@ from weakref import ref
 from . import context
 from .buffer import footprints
 from .cpus import memory_bytes
+from .errors import Error, blame, step_name
 from .temporaries import call_with_pool
+
+cdef extern from "dnnl.h":
+    const dnnl_status_t dnnl_invalid_arguments
 
 cdef extern from *:
     "static _Thread_local int largest_team = 1;"
@@ -307,6 +311,8 @@ cdef class Plan:
                     status = csrc.mx_replay(workspace.handles, workspace.addresses, &position,
                                             SECONDS_BETWEEN_SIGNAL_CHECKS, seconds)
                 PyErr_CheckSignals()
+            if status == dnnl_invalid_arguments:
+                explain_refusal(self, position, slots)
             check(status)
 
         if profiles:
@@ -328,6 +334,18 @@ cdef class Plan:
         ]
         call_with_pool(label.kernel.function, arrays[:count], arrays[count:])
         return 0
+
+
+cdef int explain_refusal(Plan plan, int index, list slots) except -1:
+    """A kernel that may refuse its first operand's values has a method that raises the reason."""
+    cdef Label label = plan.steps[index]
+    cdef int first = plan.program.steps[index].first_operand
+    if explain := getattr(label.kernel, "explain", None):
+        try:
+            explain(as_ndarray(&plan.program.operands[first], plan.descs[first], slots, False))
+        except Error as error:
+            raise blame(error, step_name(label.op, label.node)) from None
+    return 0
 
 
 cdef int make_room_for_team(int team) except -1:

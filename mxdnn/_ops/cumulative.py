@@ -15,10 +15,12 @@ from .masks import filled_where, is_zero
 
 __all__ = ["cumsum"]
 
+UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
+
 
 @dataclass(frozen=True)
 class Cumulative(Op):
-    """The "sum" or "prod" of each element and those before it. Small integers widen as in NumPy."""
+    """The "sum", "prod" or "logsumexp" of each element and those before it."""
 
     kind: str
     axis: int | None
@@ -35,7 +37,8 @@ class Cumulative(Op):
     def infer(self, x: Spec) -> Spec:
         if self.axis is not None:
             axis_of(x.shape, self.axis)
-        dtype = np.zeros(0, x.dtype).sum().dtype if x.dtype.kind in "biu" else x.dtype
+        is_exact = x.dtype.kind in "biu"  # NumPy widens those
+        dtype = UFUNCS[self.kind].accumulate(np.zeros(0, x.dtype)).dtype if is_exact else x.dtype
         return Spec((x.size,) if self.axis is None else x.shape, dtype)
 
     def reference(self, x: Data) -> Data:
@@ -44,7 +47,7 @@ class Cumulative(Op):
         order = slice(None, None, -1 if self.reverse else 1)
         # In float32, a long sum would drift.
         dtype = np.dtype(np.float64) if dtypes.is_floating(x.dtype) and x.itemsize < 8 else x.dtype
-        ufunc = np.add if self.kind == "sum" else np.multiply
+        ufunc = UFUNCS[self.kind]
         totals = np.full((len(lanes) + 1, *lanes.shape[1:]), ufunc.identity, dtype)
         ufunc.accumulate(lanes[order], 0, dtype, totals[1:])
         return np.moveaxis((totals[:-1] if self.exclusive else totals[1:])[order], 0, axis)
@@ -54,6 +57,11 @@ class Cumulative(Op):
         backwards = replace(self, kind="sum", reverse=not self.reverse)
         if self.kind == "sum":
             return [apply(backwards, dy).reshape(x.shape)]
+        if self.kind == "logsumexp":  # in logarithms, so each sign of `dy` goes separately
+            backwards = replace(backwards, kind=self.kind)
+            logs = (elementwise("log", elementwise("relu", part)) - y for part in (dy, -dy))
+            rise, fall = (elementwise("exp", x + apply(backwards, each)) for each in logs)
+            return [rise - fall]
         # Dividing by a factor takes it out of a product, unless it is zero. Only the first zero
         # has a gradient, which the products with 1 in its place give.
         factors = x.reshape(y.shape)

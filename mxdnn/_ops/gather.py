@@ -12,7 +12,8 @@ import numpy as np
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch, violated
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
-from .._ir.symbol import lift
+from .._ir.symbol import implements, lift
+from .._native.array import as_array
 from .._native.errors import ParameterError, ShapeError
 from .._native.indexing import require_in_bounds
 from .arguments import axis_of, integer
@@ -253,10 +254,12 @@ def _parse_take(axis: object) -> Take:
     return Take(None if axis is None else integer("axis", axis))
 
 
+@implements(np.take)
 def take(
     x: Any, indices: Any, axis: int | None = None, *, out: Any = None, req: str = "write"
 ) -> Tensor:
     """`np.take`: the entries of `axis`, or of the flattened array, that `indices` lists."""
-    if isinstance(indices, list | tuple) and not indices:  # which NumPy would make floats of
-        indices = np.zeros(0, INT64)
+    if isinstance(indices, list | tuple | range):
+        listed = np.asarray(as_array(indices))
+        indices = listed if listed.size else listed.astype(INT64)  # NumPy makes floats of nothing
     return call("take", _parse_take, (x, indices), (axis,), out, req)

@@ -198,6 +198,7 @@ def min(
     return call("min", _parse, (x,), ("min", axis, keepdims), out, req)
 
 
+@implements(np.argmax)
 def argmax(
     x: Any, axis: int | None = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
 ) -> Tensor:
@@ -205,6 +206,7 @@ def argmax(
     return call("argmax", _parse_position, (x,), ("max", axis, keepdims), out, req)
 
 
+@implements(np.argmin)
 def argmin(
     x: Any, axis: int | None = None, *, keepdims: bool = False, out: Any = None, req: str = "write"
 ) -> Tensor:

@@ -2,25 +2,25 @@
 
 #include "core/counting.h"
 #include "core/parallel.h"
-#include "core/simd.h"
+#include "rank.h"
 
-enum { COLUMNS = 512, BLOCK = 256 };
+enum { COLUMNS = 512, BLOCK = 256, SHORT = 16 };
 
-/* An integer that is larger for a better element. Both zeros are equal, and every NaN is best. */
-MX_INLINE int32_t merit(const float *element, int32_t flip) {
-    int32_t bits;
-    memcpy(&bits, element, sizeof bits);
-    const int32_t magnitude = bits & INT32_MAX, infinity = 0x7F800000;
-    return magnitude > infinity ? INT32_MAX : (bits ^ flip) < 0 ? -magnitude : magnitude;
+MX_INLINE int64_t along_short_row(const float *row, int32_t length, int32_t negation) {
+    int64_t best = INT64_MIN; /* the rank, and then the position counted down */
+    for (int32_t i = 0; i < length; i++)
+        best = mx_larger(best, mx_rank(row + i, negation) * (int64_t)SHORT + (SHORT - 1 - i));
+    return ~best & (SHORT - 1);
 }
 
 /* A maximum vectorises where its position does not, so only the best block is searched. */
-MX_INLINE int64_t along_row(const float *row, int32_t length, int32_t flip) {
+MX_INLINE int64_t along_row(const float *row, int32_t length, int32_t negation) {
+    if (length <= SHORT) return along_short_row(row, length, negation);
     int32_t best = INT32_MIN, start = 0;
     for (int64_t first = 0; first < length; first += BLOCK) {
         int32_t top = INT32_MIN;
         for (int64_t i = first; i < mx_smaller(first + BLOCK, length); i++) {
-            const int32_t next = merit(row + i, flip);
+            const int32_t next = mx_rank(row + i, negation);
             top = next > top ? next : top;
         }
         if (top > best) best = top, start = (int32_t)first;
@@ -28,19 +28,19 @@ MX_INLINE int64_t along_row(const float *row, int32_t length, int32_t flip) {
     const int32_t end = (int32_t)mx_smaller((int64_t)start + BLOCK, length);
     int32_t found = end - 1;
     for (int32_t i = start; i < end; i++) {
-        const int32_t candidate = i | (-(merit(row + i, flip) != best) & INT32_MAX);
+        const int32_t candidate = i | (-(mx_rank(row + i, negation) != best) & INT32_MAX);
         found = candidate < found ? candidate : found;
     }
     return found;
 }
 
 MX_INLINE void down_columns(const float *source, int32_t length, int64_t step, int64_t width,
-                            int32_t flip, int64_t *target) {
+                            int32_t negation, int64_t *target) {
     int32_t best[COLUMNS], found[COLUMNS];
-    for (int64_t i = 0; i < width; i++) best[i] = merit(source + i, flip), found[i] = 0;
+    for (int64_t i = 0; i < width; i++) best[i] = mx_rank(source + i, negation), found[i] = 0;
     for (int32_t row = 1; row < length; row++)
         for (int64_t i = 0; i < width; i++) {
-            const int32_t next = merit(source + row * step + i, flip), wins = -(next > best[i]);
+            const int32_t next = mx_rank(source + row * step + i, negation), wins = -(next > best[i]);
             found[i] = (row & wins) | (found[i] & ~wins);
             best[i] = next > best[i] ? next : best[i];
         }
@@ -56,15 +56,16 @@ typedef struct {
 MX_VECTORISED static void search(const void *context, int64_t begin, int64_t end) {
     const job *work = context;
     const int64_t inner = work->topk->inner;
-    const int32_t length = (int32_t)work->topk->length, flip = work->topk->largest ? 0 : INT32_MIN;
+    const int32_t length = (int32_t)work->topk->length;
+    const int32_t negation = work->topk->largest ? 0 : -1;
     for (int64_t task = begin; task < end; task++) {
         if (inner == 1) {
-            work->target[task] = along_row(work->source + task * length, length, flip);
+            work->target[task] = along_row(work->source + task * length, length, negation);
             continue;
         }
         const int64_t outer = task / work->strips, column = task % work->strips * COLUMNS;
         down_columns(work->source + outer * length * inner + column, length, inner,
-                     mx_smaller(inner - column, COLUMNS), flip,
+                     mx_smaller(inner - column, COLUMNS), negation,
                      work->target + outer * inner + column);
     }
 }

@@ -5,9 +5,9 @@
 
 #include "core/counting.h"
 #include "core/parallel.h"
-#include "core/simd.h"
+#include "rank.h"
 
-enum { BLOCK = 32, CACHE_LINE = 64 };
+enum { BLOCK = 16, FEW = 64, CACHE_LINE = 64 };
 
 /* The lower key is the better one. */
 typedef struct {
@@ -24,13 +24,10 @@ int64_t mx_topk_scratch_bytes(const mx_topk *topk) {
     return topk->workers * bytes_per_worker(topk);
 }
 
-/* An integer that sorts as the element does, with both zeros equal and every NaN last. */
 MX_INLINE int32_t narrow_rank(mx_topk_type type, const char *element) {
-    int32_t bits;
-    memcpy(&bits, element, sizeof bits);
-    if (type == MX_TOPK_INT32) return bits;
-    const int32_t magnitude = bits & INT32_MAX, infinity = 0x7F800000;
-    return magnitude > infinity ? INT32_MAX : bits < 0 ? -magnitude : magnitude;
+    int32_t value;
+    memcpy(&value, element, sizeof value);
+    return type == MX_TOPK_INT32 ? value : mx_rank(element, 0);
 }
 
 /* `flip` is all ones to put the largest first. */
@@ -77,6 +74,12 @@ static void keep_best(entry *entries, entry *spare, int64_t sorted, int64_t coun
     merge(spare, spare + sorted, spare + sorted, spare + count, entries, k);
 }
 
+/* Quicker than merging, for a few. It overwrites the entry behind the `count` that are sorted. */
+MX_INLINE void insert(entry *sorted, int64_t count, entry next) {
+    for (; count && next.key < sorted[count - 1].key; count--) sorted[count] = sorted[count - 1];
+    sorted[count] = next;
+}
+
 typedef struct {
     const mx_topk *topk;
     char *const *operands;
@@ -99,6 +102,10 @@ MX_INLINE void select_row(mx_topk_type type, const job *work, int64_t row, entry
         if (is_vector && !any_beats(type, source + first * itemsize, flip, bar)) continue;
         for (int64_t i = first; i < end; i++) {
             const int64_t key = key_of(type, source + i * stride, flip);
+            if (k <= FEW) {
+                if (key < bar) insert(best, k - 1, (entry){key, i}), bar = best[k - 1].key;
+                continue;
+            }
             best[count] = (entry){key, i};
             count += key < bar;
             if (count < 2 * k) continue;

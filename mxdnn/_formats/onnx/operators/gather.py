@@ -1,9 +1,12 @@
 """Gathers and scatters, and the operators that select elements by their positions."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ...._ir import dtypes
 from ...._ir.dim import Dim, maximum
 from ...._ir.dispatch import apply
 from ...._ir.guards import mismatch, violated
@@ -17,6 +20,7 @@ from ...._ops.gather import (
     REDUCTIONS,
     GatherElements,
     GatherND,
+    Lookup,
     Scatter,
     ScatterElements,
     ScatterND,
@@ -27,7 +31,7 @@ from ...._ops.gather import (
 from ...._ops.masks import INT64, diagonals, one_hot, positions
 from ...._ops.rearrange import Remap
 from ..arguments import ConstantSymbol, holding, listed, one_of, sliced
-from ..builder import GraphBuilder, ValueInfo, exports
+from ..builder import GraphBuilder, Operand, ValueInfo, exports
 from ..importers import imports
 
 _MOST_LISTED_INDICES = 2**16
@@ -100,16 +104,57 @@ def _scatter_elements(
 @imports("ScatterND")
 def _scatter_nd(x: Symbol, indices: Symbol, updates: Symbol, *, reduction: str = "none") -> Tensor:
     one_of("reduction", reduction, "none", *REDUCTIONS)
+    if indices.shape[-1:] == (0,):  # with no coordinates, each update is to the whole array
+        firsts = apply(Broadcast((*indices.shape[:-1], 1)), holding(0))
+        return apply(ScatterND(reduction), x[None], firsts, updates)[0]
     return apply(ScatterND(reduction), x, indices, updates)
 
 
 @exports(ScatterElements, ScatterND)
 def _write_scatter(
     graph: GraphBuilder, op: Scatter, x: ValueInfo, indices: ValueInfo, updates: ValueInfo
-) -> Any:
-    if op.reduction not in ("none", "add", "mul"):
-        return NotImplemented
-    return graph.add(type(op).__name__, x, graph.cast(indices, INT64), updates, **vars(op))
+) -> str:
+    """The opset that is written has no mean, maximum or minimum, so those are spelled out."""
+    places = graph.cast(indices, INT64)
+
+    def written(op: Lookup | Scatter, array: Operand, *updates: Operand) -> str:
+        return graph.add(type(op).__name__, array, places, *updates, **vars(op))
+
+    if op.reduction in ("max", "min"):
+        numbers = graph.add("Range", *map(graph.scalar, (0, math.prod(x.shape), 1)))
+        targets = written(op.lookup, graph.reshape(numbers, x.shape))
+        return _extreme_updates(graph, op.reduction, x, targets, updates)
+    if op.reduction != "mean":
+        return written(op, x, updates)
+    adding, dtype = replace(op, reduction="add"), INT64 if x.dtype.kind in "iu" else x.dtype
+    one = graph.constant(1, dtype)
+    sums = written(adding, graph.cast(x, dtype), graph.cast(updates, dtype))
+    counts = written(
+        adding, *(graph.add("Expand", one, graph.add("Shape", a)) for a in (x, updates))
+    )
+    if dtype == INT64:  # Div rounds towards zero, and a mean rounds down
+        sums = graph.add("Sub", sums, graph.add("Mod", sums, counts))
+    return graph.cast(ValueInfo(graph.add("Div", sums, counts), x.shape, dtype), x.dtype)
+
+
+def _extreme_updates(
+    graph: GraphBuilder, kind: str, x: ValueInfo, targets: str, updates: ValueInfo
+) -> str:
+    """Once the updates are sorted, only the first for each flat position in `targets` counts."""
+    x, updates = comparable(graph, x), comparable(graph, updates)
+    flat, targets, values = (graph.reshape(each, [-1]) for each in (x, targets, updates))
+    inputs = values, graph.add("Shape", values)
+    values, order = graph.add_several("TopK", inputs, 2, largest=int(kind == "max"))
+    targets, firsts = graph.add_several("Unique", [graph.add("Gather", targets, order)], 2)
+    rivals = graph.add("Gather", flat, targets), graph.add("Gather", values, firsts)
+    y = graph.add("ScatterElements", flat, targets, graph.add(kind.title(), *rivals))
+    return graph.cast(x._replace(name=graph.reshape(y, x.shape)), graph.result.dtype)
+
+
+def comparable(graph: GraphBuilder, x: ValueInfo) -> ValueInfo:
+    """ONNX orders no booleans, and its runtimes few kinds of small integer."""
+    dtype = INT64 if x.dtype.kind in "biu" and dtypes.holds(INT64, x.dtype) else x.dtype
+    return ValueInfo(graph.cast(x, dtype), x.shape, dtype)
 
 
 @imports("TensorScatter")

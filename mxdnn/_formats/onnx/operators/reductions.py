@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ...._ir import dtypes
 from ...._ir.dispatch import apply
 from ...._ir.op import Data, Tensor
 from ...._ir.symbol import Symbol
@@ -20,7 +19,7 @@ from ...._ops.topk import TopK, topk
 from ..arguments import ConstantSymbol, holding, positive_axes
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
-from .gather import only
+from .gather import comparable, only
 
 
 def _reduce(
@@ -75,7 +74,9 @@ def write_reduce(graph: GraphBuilder, op: Reduce, x: ValueInfo) -> str:
         return x.name
     if op.kind == "sum":
         return graph.add("ReduceSum", x, graph.integers(axes), keepdims=int(op.keepdims))
-    return graph.add(f"Reduce{op.kind.title()}", x, axes=axes, keepdims=int(op.keepdims))
+    values = comparable(graph, x) if x.dtype.kind == "b" or x.dtype.itemsize == 2 else x
+    y = graph.add(f"Reduce{op.kind.title()}", values, axes=axes, keepdims=int(op.keepdims))
+    return graph.cast(values._replace(name=y), x.dtype)
 
 
 @exports(Product)
@@ -99,17 +100,11 @@ imports("ArgMin")(partial(_arg_extreme, "min"))
 
 @exports(ArgExtreme)
 def _write_arg_extreme(graph: GraphBuilder, op: ArgExtreme, x: ValueInfo) -> str:
-    op_type, values = f"Arg{op.kind.title()}", _comparable(graph, x)
+    op_type, values = f"Arg{op.kind.title()}", comparable(graph, x)
     if op.axis is not None:
         return graph.add(op_type, values, axis=op.axis, keepdims=int(op.keepdims))
     y = graph.add(op_type, graph.reshape(values, [-1]), axis=0, keepdims=0)
     return graph.reshape(ValueInfo(y, (), INT64), graph.result.shape)
-
-
-def _comparable(graph: GraphBuilder, x: ValueInfo) -> ValueInfo:
-    """ONNX orders no booleans, and its runtimes few kinds of small integer."""
-    dtype = INT64 if x.dtype.kind in "biu" and dtypes.holds(INT64, x.dtype) else x.dtype
-    return ValueInfo(graph.cast(x, dtype), x.shape, dtype)
 
 
 @imports("Hardmax", since=13)
@@ -131,7 +126,7 @@ def _top_k(x: Symbol, k: Any, *, axis: int = -1, largest: int = 1, sorted: int =
 
 @exports(TopK)
 def _write_top_k(graph: GraphBuilder, op: TopK, x: ValueInfo) -> list[str]:
-    ordered = _comparable(graph, x)
+    ordered = comparable(graph, x)
     inputs = ordered, graph.integers([op.k])
     values, indices = graph.add_several("TopK", inputs, 2, axis=op.axis, largest=int(op.largest))
     return [graph.cast(ordered._replace(name=values), x.dtype), indices]
@@ -146,6 +141,11 @@ def _cumulative(
 
 imports("CumSum", static="axis")(partial(_cumulative, "sum"))
 imports("CumProd", static="axis")(partial(_cumulative, "prod"))
+
+
+@imports("LogCumSumExp")
+def _log_cum_sum_exp(x: Symbol, *, axis: int = 0) -> Tensor:
+    return apply(Cumulative("logsumexp", axis), x)
 
 
 @exports(Cumulative)
