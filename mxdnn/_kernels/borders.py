@@ -11,11 +11,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._ir.op import Data, Shape
+from .._native.elementwise import ElementwiseRoutine
 from .._native.layout import packed
-from .._native.routines import ElementwiseRoutine
 from .._ops.elementwise import Elementwise
 from .._ops.pooling import Pooling
 from .._ops.window import Axis
+from .._plan.assembler import single_call
 from .._plan.builder import Builder
 from .._plan.steps import Value
 
@@ -65,10 +66,11 @@ def scaled(plan: Builder, x: Value, factors: Factors | None) -> Value:
     x = plan.dense(plan.unblocked(x))
     y = plan.new(packed(*x.spec, x.desc.order))
     samples = [border.samples() for border in borders]
+    multiply = single_call("multiply", x.dtype, x.dtype)
     for box in itertools.product(*(border.parts() for border in borders)):
         stretches, kept = zip(*box)
         part = plan.literal(table[np.ix_(*map(np.searchsorted, samples, kept))][None, None])
         source, target = (plan.index(v, [*map(range, x.shape[:2]), *stretches]) for v in (x, y))
-        routine = ElementwiseRoutine("multiply", source.desc, part.desc, target.desc)
+        routine = ElementwiseRoutine(multiply, [source.desc, part.desc], target.desc)
         plan.add(routine, [source, part], [target])
     return y

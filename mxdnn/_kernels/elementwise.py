@@ -1,85 +1,125 @@
-"""Our element-wise kernels: arithmetic that broadcasts, prelu, and the clip that keeps NaN."""
+"""Element-wise operators, alone or in chains, as programs for mxdnn's own kernel."""
 
 import functools
+from collections.abc import Sequence
 
-from .._native.errors import Declined
-from .._native.layout import packed
-from .._native.routines import ClipRoutine, ElementwiseRoutine
+import numpy as np
+
+from .._ir import dtypes
+from .._ir.op import FLOAT32, DType, Op, Spec, several
+from .._native.elementwise import ElementwiseProgram, ElementwiseRoutine, can_follow
+from .._native.keys import exact
+from .._native.layout import Desc, packed
+from .._native.routines import LayoutRoutine
 from .._ops.add_n import AddN
 from .._ops.broadcast import broadcast_shape
+from .._ops.chain import Chain
+from .._ops.copy import Cast
 from .._ops.elementwise import Elementwise
 from .._ops.prelu import PRelu, per_channel
+from .._plan.assembler import Assembler, single_call
 from .._plan.builder import Builder
-from .._plan.emitter import dense_desc
+from .._plan.emitter import Task, dense_desc
 from .._plan.steps import Value
-from .epilogue import NO_EPILOGUE, Epilogue
-from .layouts import as_vectors, preferred
-from .onednn.binary import COMMUTATIVE, aligned
-from .onednn.eltwise import limits_of, post_ops_of
+from .layouts import preferred
 from .registry import FALLBACK, PREFERRED, kernel
 
-_ARITHMETIC = ("add", "subtract", "multiply", "divide", "maximum", "minimum", "power")
-_MAY_CLIP = ("relu", "relu6", "clip", "leaky_relu")
+_TYPES = (FLOAT32, *map(np.dtype, np.typecodes["AllInteger"]))
+_WORTH_REORDERING = 4096
+"""A smaller input is read where it lies, in whatever order."""
 
 
-def _only_clips(op: Elementwise, *inputs: Value) -> bool:
-    return op.kind in _MAY_CLIP and limits_of(*post_ops_of(op)) is not None
+def program_of(op: Op, types: tuple[DType, ...]) -> ElementwiseProgram:
+    """For a chain, or an operator that can be a link of one. Raises Declined if there is none."""
+    return _assembled(op, types, exact(op))
 
 
-@kernel(Elementwise, supports=_only_clips, cost=PREFERRED)
-def clip(plan: Builder, op: Elementwise, x: Value) -> Value:
-    """oneDNN's kernel would turn a NaN into a bound."""
-    limits = limits_of(*post_ops_of(op))
-    assert limits is not None
+@functools.lru_cache(1024)
+def _assembled(op: Op, types: tuple[DType, ...], _key: object) -> ElementwiseProgram:
+    assembler = Assembler(types)
 
-    def clipped(vector: Value) -> Value:
-        y = plan.new(vector.desc)
-        plan.add(ClipRoutine(y.size, *limits), [vector], [y]).in_place = (0,)
-        return y
+    def step(link: Op, sources: list[int]) -> int:
+        given = [assembler.dtypes[x] for x in sources]
+        dtype = several(link.infer(*(Spec((), each) for each in given)))[0].dtype
+        if isinstance(link, Cast):
+            return assembler.call(str(dtype), sources, dtype)
+        assert isinstance(link, Elementwise)
+        sources = list(map(assembler.cast, sources, link.operand_types(*given)))
+        return assembler.call(link.kind, sources, dtype, link.parameters)
 
-    return as_vectors(plan, clipped, x)
-
-
-@kernel(Elementwise, supports=lambda op, *_: op.kind in _ARITHMETIC, cost=FALLBACK)
-def broadcasting(
-    plan: Builder, op: Elementwise, a: Value, b: Value, *, epilogue: Epilogue = NO_EPILOGUE
-) -> Value:
-    if epilogue.post_ops:
-        raise Declined("only oneDNN's kernel has post-ops")
-    a, b = aligned(plan, op, a, b)
-    own = functools.partial(binary, plan, op.kind)
-    if op.kind in COMMUTATIVE and a.shape == b.shape:
-        first = preferred([a, b])
-        if first.desc.is_blocked:
-            return as_vectors(plan, own, first, b if first is a else a)
-    if a.desc.is_blocked and b.size == 1:
-        return as_vectors(plan, lambda vector: own(vector, plan.reshape(b, (1,))), a)
-    return own(a, b)
+    inputs = list(range(len(types)))
+    if isinstance(op, Chain):
+        op.through(inputs, step)
+    else:
+        step(op, inputs)
+    return assembler.finish()
 
 
-@kernel(PRelu)
+@kernel(Elementwise, Chain, cost=PREFERRED, dtypes=_TYPES, own=True)
+def in_one_pass(plan: Builder, op: Elementwise | Chain, *inputs: Value) -> Value:
+    inputs = tuple(
+        plan.precision.as_float32(x) if dtypes.is_bfloat16(x.dtype) else x for x in inputs
+    )
+    return run(plan, program_of(op, tuple(x.dtype for x in inputs)), inputs)
+
+
+@kernel(Chain, cost=FALLBACK)
+def link_by_link(plan: Builder, op: Chain, *inputs: Value) -> Value:
+    return op.through(inputs, lambda link, values: plan.apply(link, *values))
+
+
+@kernel(PRelu, cost=PREFERRED, own=True)
 def prelu(plan: Builder, op: PRelu, x: Value, slope: Value) -> Value:
-    x = plan.reshape(x, x.shape or (1,))
     return binary(plan, "prelu", x, plan.reshape(slope, per_channel(slope.size, x.ndim)))
 
 
-@kernel(AddN, supports=lambda op, *arrays: op.scales is None and len(arrays) > 1, cost=PREFERRED)
+@kernel(
+    AddN,
+    supports=lambda op, _, *others: op.scales is None and others,
+    cost=PREFERRED,
+    dtypes=_TYPES,
+    own=True,
+)
 def running_sum(plan: Builder, op: AddN, *arrays: Value) -> Value:
     """Adding in place beats oneDNN's sum."""
-    desc, add = dense_desc(preferred(arrays)), functools.partial(plan.lower, Elementwise("add"))
+    desc, add = dense_desc(preferred(arrays)), functools.partial(binary, plan, "add")
     return functools.reduce(add, (plan.convert(array, desc) for array in arrays))
 
 
-def binary(plan: Builder, kind: str, a: Value, b: Value) -> Value:
-    """Arithmetic, or "prelu", on equally many axes. It reads views and broadcasts in place."""
-    shape = broadcast_shape(a.shape, b.shape)
-    a, b = (plan.unblocked(v if v.desc.is_native else plan.dense(v)) for v in (a, b))
-    largest = max(a.size, b.size)
-    order = preferred([v for v in (a, b) if v.size == largest]).desc.order
-    a, b = (
-        v if v.desc.order == order else plan.convert(v, packed(v.shape, v.dtype, order))
-        for v in (a, b)
-    )
-    y = plan.new(packed(shape, a.dtype, order))
-    plan.add(ElementwiseRoutine(kind, a.desc, b.desc, y.desc), [a, b], [y]).in_place = (0, 1)
+def binary(plan: Builder, function: str, a: Value, b: Value) -> Value:
+    """Arithmetic, or "prelu", on two arrays of one type."""
+    return run(plan, single_call(function, a.dtype, b.dtype), (a, b))
+
+
+def run(plan: Builder, program: ElementwiseProgram, inputs: Sequence[Value]) -> Value:
+    """The result keeps the layout of the largest inputs. Views and broadcasts are read in place."""
+    shape = functools.reduce(broadcast_shape, {x.shape for x in inputs})
+    largest = max(x.size for x in inputs)
+    model = preferred([x for x in inputs if x.size == largest]).desc
+    if model.shape == shape:
+        desc = model.like(dtype=program.dtypes[-1])
+    else:
+        desc = packed(shape, program.dtypes[-1], model.order if model.ndim == len(shape) else None)
+    inputs = [x if x.desc == desc else _in_step_with(plan, x, desc) for x in inputs]
+    y = plan.new(desc)
+    routine = ElementwiseRoutine(program, [x.desc for x in inputs], desc)
+    plan.add(routine, inputs, [y]).in_place = tuple(range(len(inputs)))
+    if desc.has_padding:
+        plan.add(LayoutRoutine("zero_padding", desc), [], [y], Task(""))
     return y
+
+
+def _in_step_with(plan: Builder, x: Value, desc: Desc) -> Value:
+    """`x` in a layout that the kernel reads well while it writes `desc`."""
+    if x.size < _WORTH_REORDERING and can_follow(x.desc, desc):
+        return x
+    x = plan.reshape(x, (1,) * (desc.ndim - x.ndim) + x.shape)
+    own, wanted = ([axis for axis in each.order if x.shape[axis] > 1] for each in (x.desc, desc))
+    spans_blocks = [x.shape[axis] == desc.shape[axis] for axis, _ in desc.blocks]
+    is_alike = own == wanted and (x.desc.is_blocked or not any(spans_blocks) or len(own) == 1)
+    if is_alike and can_follow(x.desc, desc):
+        return x
+    if not any(spans_blocks):
+        return plan.convert(x, packed(x.shape, x.dtype, desc.order))
+    x = x if all(spans_blocks) else plan.broadcast(x, desc.shape)
+    return plan.convert(x, desc.like(x.shape, x.dtype))

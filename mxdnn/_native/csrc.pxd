@@ -155,22 +155,6 @@ cdef extern from "kernels/reduce/reduce.h" nogil:
 
     int mx_reduce_routine(const void *, char **, int)
 
-cdef extern from "kernels/elementwise/elementwise.h" nogil:
-    enum:
-        MX_ELEMENTWISE_COPY
-        MX_ELEMENTWISE_ADD, MX_ELEMENTWISE_SUBTRACT, MX_ELEMENTWISE_MULTIPLY, MX_ELEMENTWISE_DIVIDE
-        MX_ELEMENTWISE_MAXIMUM, MX_ELEMENTWISE_MINIMUM, MX_ELEMENTWISE_POWER, MX_ELEMENTWISE_PRELU
-
-    ctypedef struct mx_elementwise:
-        int kind, ndim
-        int64_t shape[MX_MAX_AXES]
-        int64_t a_strides[MX_MAX_AXES]
-        int64_t b_strides[MX_MAX_AXES]
-        int64_t target_strides[MX_MAX_AXES]
-
-    void mx_elementwise_prepare(mx_elementwise *)
-    int mx_elementwise_routine(const void *, char **, int)
-
 cdef extern from "kernels/copy/interleave.h" nogil:
     ctypedef struct mx_interleave:
         int64_t images, pixels
@@ -184,13 +168,6 @@ cdef extern from "kernels/normalize/normalize.h" nogil:
         mx_epilogue epilogue
 
     int mx_normalize_routine(const void *, char **, int)
-
-cdef extern from "kernels/elementwise/clip.h" nogil:
-    ctypedef struct mx_clip:
-        int64_t count
-        float low, high
-
-    int mx_clip_routine(const void *, char **, int)
 
 cdef extern from "kernels/pooling/max_pool.h" nogil:
     ctypedef struct mx_pool_axis:

@@ -39,9 +39,6 @@ class ReduceRoutine(Kernel):
 class NormalizeRoutine(Kernel):
     def __init__(self, shape: tuple[int, int, int], epilogue: KernelEpilogue) -> None: ...
 
-class ElementwiseRoutine(Kernel):
-    def __init__(self, kind: str, a: Desc, b: Desc, target: Desc) -> None: ...
-
 class _QuantParams(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]: ...
@@ -49,9 +46,6 @@ class _QuantParams(Protocol):
     def scales(self) -> tuple[float, ...]: ...
     @property
     def zero_points(self) -> tuple[int, ...]: ...
-
-class ClipRoutine(Kernel):
-    def __init__(self, count: int, low: float, high: float) -> None: ...
 
 class MaxPoolRoutine(Kernel):
     def __init__(

@@ -11,8 +11,6 @@ from .layout cimport Desc
 
 import math
 
-import numpy as np
-
 from .errors import Declined
 from .index_map import IndexMap, Linear, Rounded
 from .post_ops import RELU, KernelEpilogue
@@ -20,13 +18,6 @@ from .post_ops import RELU, KernelEpilogue
 cdef dict REDUCE_KINDS = {
     "sum": csrc.MX_REDUCE_SUM, "max": csrc.MX_REDUCE_MAX, "min": csrc.MX_REDUCE_MIN,
     "variance": csrc.MX_REDUCE_VARIANCE,
-}
-cdef dict ELEMENTWISE_KINDS = {
-    "copy": csrc.MX_ELEMENTWISE_COPY,
-    "add": csrc.MX_ELEMENTWISE_ADD, "subtract": csrc.MX_ELEMENTWISE_SUBTRACT,
-    "multiply": csrc.MX_ELEMENTWISE_MULTIPLY, "divide": csrc.MX_ELEMENTWISE_DIVIDE,
-    "maximum": csrc.MX_ELEMENTWISE_MAXIMUM, "minimum": csrc.MX_ELEMENTWISE_MINIMUM,
-    "power": csrc.MX_ELEMENTWISE_POWER, "prelu": csrc.MX_ELEMENTWISE_PRELU,
 }
 
 
@@ -167,41 +158,6 @@ cdef class NormalizeRoutine(Kernel):
         self.normalize.epilogue = as_epilogue(epilogue)
         self.routine, self.parameters = <mx_routine>csrc.mx_normalize_routine, &self.normalize
         self.impl, self.key = "mxdnn:normalize", ("normalize", shape, epilogue)
-
-
-cdef class ElementwiseRoutine(Kernel):
-    """Broadcasts two arrays of floats to a third. All have plain strides, and as many axes."""
-
-    cdef csrc.mx_elementwise op
-
-    def __init__(self, str kind, Desc a not None, Desc b not None, Desc target not None):
-        self.op.kind, self.op.ndim = ELEMENTWISE_KINDS[kind], target.ndim
-        for position, axis in enumerate(target.order):
-            self.op.shape[position] = target.shape[axis]
-            self.op.a_strides[position] = broadcast_stride(a, target, axis)
-            self.op.b_strides[position] = broadcast_stride(b, target, axis)
-            self.op.target_strides[position] = broadcast_stride(target, target, axis)
-        csrc.mx_elementwise_prepare(&self.op)
-        self.routine, self.parameters = <mx_routine>csrc.mx_elementwise_routine, &self.op
-        self.impl, self.key = "mxdnn:elementwise", (kind, a, b, target)
-
-
-cdef int64_t broadcast_stride(Desc source, Desc target, int axis) except? -1:
-    is_plain = source.is_native and not source.is_blocked and not source.is_opaque
-    if not is_plain or source.dtype != np.float32 or source.ndim != target.ndim:
-        raise SystemError(f"cannot broadcast {source} to {target}")
-    return 0 if source.shape[axis] == 1 else source.layout.strides[axis] // source.layout.itemsize
-
-
-cdef class ClipRoutine(Kernel):
-    """Clips a run of `count` floats."""
-
-    cdef csrc.mx_clip clip
-
-    def __init__(self, int64_t count, float low, float high):
-        self.clip.count, self.clip.low, self.clip.high = count, low, high
-        self.routine, self.parameters = <mx_routine>csrc.mx_clip_routine, &self.clip
-        self.impl, self.key = "mxdnn:clip", ("clip", count, low, high)
 
 
 cdef class MaxPoolRoutine(Kernel):

@@ -15,7 +15,18 @@ from .functions import FUNCTIONS, Function
 _PIECEWISE_LINEAR = ("relu", "leaky_relu", "relu6", "clip", "hard_sigmoid", "abs")
 _POLYNOMIAL_TERMS = 16
 _SLOPE_FROM_RESULT = ("relu", "relu6", "clip")
-_TAKE_EPILOGUES = ("add", "subtract", "multiply", "divide")
+
+
+@functools.lru_cache(1024)
+def _result_type(kind: str, *types: DType) -> DType:
+    function = FUNCTIONS[kind]
+    if function.dtype is not None:
+        return function.dtype(*(Spec((), dtype) for dtype in types))
+    try:
+        return np.asarray(function.value(*(np.empty(0, dtype) for dtype in types))).dtype
+    except TypeError:
+        names = ", ".join(map(str, types))
+        raise ParameterError(f"it is not defined for inputs of dtype {names}") from None
 
 
 @dataclass(frozen=True)
@@ -41,29 +52,19 @@ class Elementwise(Op):
     def is_approximate(self) -> bool:  # type: ignore[override]
         return self.function.is_activation
 
-    @property
-    def takes_epilogue(self) -> bool:  # type: ignore[override]
-        return self.kind in _TAKE_EPILOGUES
-
     def infer(self, *inputs: Spec) -> Spec:
-        if self.function.dtype is not None:
-            dtype = self.function.dtype(*inputs)
-        else:
-            try:
-                dtype = self.reference(*(np.empty(0, x.dtype) for x in inputs)).dtype
-            except TypeError:
-                types = ", ".join(str(x.dtype) for x in inputs)
-                raise ParameterError(f"it is not defined for inputs of dtype {types}") from None
+        dtype = _result_type(self.kind, *(x.dtype for x in inputs))
         return Spec(functools.reduce(broadcast_shape, (x.shape for x in inputs)), dtype)
 
     def operand_types(self, *types: DType) -> list[DType]:
         """The type that each input is converted to before the function is applied."""
-        specs = [Spec((), dtype) for dtype in types]
-        dtype = self.infer(*specs).dtype
+        dtype = _result_type(self.kind, *types)
         if self.kind == "where":
             return [np.dtype(bool), dtype, dtype]
         compares = dtype.kind == "b" and not self.kind.startswith("logical_")
-        return [dtypes.promoted(*specs) if compares else dtype] * len(types)
+        return [dtypes.promoted(*(Spec((), each) for each in types)) if compares else dtype] * len(
+            types
+        )
 
     def terms(self, *inputs: Spec) -> int:
         if self.kind == "power":

@@ -7,6 +7,7 @@ from .._ir.graph import Graph, Pass
 from .._ir.patterns import Rules
 from .affine import fold_affine
 from .attention import fuse_attention
+from .chains import fuse_chains
 from .fusion import SUM_OF_TWO, fuse_epilogues
 from .idioms import ACTIVATIONS, LAYER_NORM
 from .padding import PADDING
@@ -25,6 +26,7 @@ FUSION: tuple[Pass, ...] = (
     merge_projections,
     fuse_epilogues,
     tile_depthwise,
+    fuse_chains,
 )
 
 

@@ -13,14 +13,16 @@ from .._ir import dtypes
 from .._ir.op import FLOAT32, Data, DType, Shape
 from .._native import primitives
 from .._native.array import Array, phantom
+from .._native.elementwise import ElementwiseRoutine
 from .._native.errors import Declined
 from .._native.index_map import IndexMap, tiled
 from .._native.indexing import Selector, selected_shape
 from .._native.kernel import HostKernel, Kernel, Primitive, Role, create
 from .._native.layout import Desc, channels_last, packed
 from .._native.post_ops import PostOp
-from .._native.routines import ElementwiseRoutine, InterleaveRoutine, LayoutRoutine, RemapRoutine
+from .._native.routines import InterleaveRoutine, LayoutRoutine, RemapRoutine
 from .._native.runtime import thread_count
+from .assembler import conversion
 from .steps import Block, Step, Value
 
 _Arguments = TypeVarTuple("_Arguments")
@@ -193,16 +195,16 @@ class Emitter:
         if _interleaves(source.desc, target.desc):
             self.add(InterleaveRoutine(source.desc), [source], [target], task)
             return
-        if _outruns_onednn(source.desc, target.desc):
-            routine = ElementwiseRoutine("copy", source.desc, source.desc, target.desc)
-            self.add(routine, [source, source], [target], task)
-            return
-        if can_reorder(source.desc, target.desc):
+        if can_reorder(source.desc, target.desc) and not _outruns_onednn(source.desc, target.desc):
             with suppress(Declined):
-                step = self.reorder(source, target, (), task)
-                step.is_copy = source.desc == target.desc
-                step.in_place = (Role.SRC,) if step.is_copy else ()
+                self.reorder(source, target, (), task)
                 return
+        with suppress(Declined):
+            program = conversion(source.dtype, target.dtype)
+            routine = ElementwiseRoutine(program, [source.desc], target.desc)
+            step = self.add(routine, [source], [target], task)
+            step.is_copy, step.in_place = source.desc == target.desc, (0,)
+            return
         if not target.desc.is_default:
             source = self.convert(source, packed(source.shape, target.dtype))
             self.add(LayoutRoutine("from_dense", target.desc), [source], [target], task)
@@ -212,7 +214,7 @@ class Emitter:
             self.add(LayoutRoutine("to_dense", source.desc), [source], [target], task)
         else:
             step = self.add(_ASTYPE, [self.default(source)], [target], task)
-            step.reason = f"oneDNN does not convert {source.dtype} to {target.dtype} as NumPy does"
+            step.reason = f"no kernel converts {source.dtype} to {target.dtype} as NumPy does"
 
     def reorder(
         self, source: Value, target: Value, post_ops: tuple[PostOp, ...], task: Task
@@ -306,13 +308,18 @@ def _interleaves(source: Desc, target: Desc) -> bool:
 
 
 def _outruns_onednn(source: Desc, target: Desc) -> bool:
-    """oneDNN's reorder is half as fast into or out of a slice, and from pixels of few channels."""
-    plain = all(d.is_native and not (d.is_blocked or d.is_opaque) for d in (source, target))
-    if not plain or not source.dtype == target.dtype == FLOAT32:
+    """Within one layout, ours needs no code generated, and is twice as fast on a slice. It is also
+    faster from pixels of few channels.
+    """
+    rounds = source.dtype != target.dtype and any(
+        map(dtypes.is_bfloat16, (source.dtype, target.dtype))
+    )
+    if rounds or source.is_opaque or target.is_opaque or source.blocks != target.blocks:
         return False
     if source.order == target.order:
-        return not (source.is_dense and target.is_dense)
-    return source.order[-1] == 1 and source.shape[1] <= 4 and target.shape[target.order[-1]] >= 32
+        return True
+    has_few_channels = not source.is_blocked and source.order[-1] == 1 and source.shape[1] <= 4
+    return has_few_channels and target.shape[target.order[-1]] >= 32
 
 
 def _view(x: Value, view: Array | None) -> Value | None:

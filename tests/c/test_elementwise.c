@@ -4,140 +4,196 @@
 #include <string.h>
 
 #include "floats.h"
+#include "variants.h"
 
-static float by_definition(mx_elementwise_kind kind, float a, float b) {
-    switch (kind) {
-    case MX_ELEMENTWISE_COPY: return a;
-    case MX_ELEMENTWISE_ADD: return a + b;
-    case MX_ELEMENTWISE_SUBTRACT: return a - b;
-    case MX_ELEMENTWISE_MULTIPLY: return a * b;
-    case MX_ELEMENTWISE_DIVIDE: return a / b;
-    case MX_ELEMENTWISE_MAXIMUM: return larger(a, b);
-    case MX_ELEMENTWISE_MINIMUM: return smaller(a, b);
-    case MX_ELEMENTWISE_PRELU: return a > 0 ? a : a * b;
-    default: return (float)pow(a, b);
-    }
+static mx_instruction instruction(const char *name, mx_instructions variant, int a, int b, int c,
+                                  int target) {
+    mx_function *function = mx_find_function(name, variant);
+    CHECK(function != NULL);
+    return (mx_instruction){function, {a, b, c}, target, 0, 0};
 }
 
-static mx_elementwise row(mx_elementwise_kind kind, int64_t count, int64_t a_step, int64_t b_step) {
-    return (mx_elementwise){kind, 1, {count}, {a_step}, {b_step}, {1}};
-}
-
-static void run(mx_elementwise op, float *a, float *b, float *target) {
+static void run(const mx_elementwise_program *program, const mx_loop *loops, int count,
+                char *const *operands) {
+    mx_loop merged[4];
+    memcpy(merged, loops, (size_t)count * sizeof *loops);
+    mx_elementwise op = {.program = program, .loop_count = count, .loops = merged};
     mx_elementwise_prepare(&op);
-    char *operands[] = {(char *)a, (char *)b, (char *)target};
     mx_elementwise_routine(&op, operands, random_int(1, 3));
 }
 
-/* Within one rounding, and with the same sign where both are zero. */
-static bool close_to(float actual, float expected) {
-    if (expected == 0 || !isfinite(expected))
-        return isnan(expected) ? isnan(actual) : !memcmp(&actual, &expected, sizeof actual);
-    return fabsf(actual - expected) <= FLT_EPSILON * fabsf(expected) + FLT_TRUE_MIN;
+/* The function `name` on dense rows. */
+static void apply(const char *name, mx_instructions variant, int itemsize, int64_t count, void *a,
+                  void *b, void *y) {
+    const mx_elementwise_program program = {variant, 2, 3, 1, {itemsize, itemsize, itemsize},
+                                            {instruction(name, variant, 0, 1, 0, 2)}};
+    run(&program, &(mx_loop){count, {itemsize, itemsize, itemsize}}, 1, (char *[]){a, b, y});
 }
 
-/* Dense, with gaps, or broadcast along each axis. */
-static float *random_operand(const mx_elementwise *op, int64_t *strides) {
-    int64_t span = 1;
-    for (int axis = op->ndim - 1; axis >= 0; axis--) {
-        strides[axis] = (int[]){0, 1, 1, 2}[random_int(0, 3)] * span;
-        span += (op->shape[axis] - 1) * strides[axis];
+static void random_sizes(mx_loop *loops) {
+    static const int sizes[] = {1, 2, 3, 8, 16, 17, 49, 96, 1030, 9000};
+    do
+        for (int i = 0; i < 3; i++) loops[i].size = sizes[random_int(0, 9)];
+    while (loops[0].size * loops[1].size * loops[2].size > 30000);
+}
+
+/* In any order, with gaps, and broadcast if it may be. Returns exactly the bytes that it spans. */
+static int64_t random_strides(mx_loop *loops, int operand, int itemsize, bool may_broadcast) {
+    int order[] = {2, 1, 0};
+    if (!random_int(0, 4)) random_permutation(3, order);
+    int64_t stride = itemsize, span = itemsize;
+    for (int i = 0; i < 3; i++) {
+        mx_loop *loop = &loops[order[i]];
+        loop->strides[operand] = 0;
+        if (may_broadcast && !random_int(0, 2)) continue;
+        if (!random_int(0, 5)) stride += itemsize;
+        loop->strides[operand] = stride;
+        span += (loop->size - 1) * stride, stride *= loop->size;
     }
-    float *values = random_floats(span);
-    if (span > 1) values[random_int(0, (int)span - 1)] = NAN;
-    return values;
+    return span;
 }
 
-TEST(prepare_merges_the_axes_that_adjoin_in_all) {
-    mx_elementwise op = {MX_ELEMENTWISE_ADD, 5, {1, 2, 3, 1, 4}, {0, 12, 4, 0, 1}, {0, 0, 0, 0, 1},
-                          {0, 15, 5, 0, 1}};
-    mx_elementwise_prepare(&op);
-    CHECK_EQUAL(op.ndim, 2);
-    CHECK(op.shape[0] == 6 && op.a_strides[0] == 4 && op.b_strides[0] == 0);
-    CHECK(op.shape[1] == 4 && op.a_strides[1] == 1 && op.b_strides[1] == 1);
+static int64_t offset_of(const mx_loop *loops, int operand, int64_t element) {
+    int64_t offset = 0;
+    for (int i = 2; i >= 0; element /= loops[i--].size)
+        offset += element % loops[i].size * loops[i].strides[operand];
+    return offset;
 }
 
-TEST(every_kind_with_any_strides) {
-    for (int trial = 0; trial < 800; trial++) {
-        mx_elementwise op = {.kind = trial % (MX_ELEMENTWISE_PRELU + 1), .ndim = random_int(1, 4)};
-        int64_t count = 1;
-        for (int axis = 0; axis < op.ndim; axis++)
-            count *= op.shape[axis] = random_int(1, axis == op.ndim - 1 ? 27 : 3);
-        float *a = random_operand(&op, op.a_strides);
-        float *b = random_operand(&op, op.b_strides);
-        int64_t span = random_int(0, 3) ? 1 : 2;
-        for (int axis = op.ndim - 1; axis >= 0; axis--) {
-            op.target_strides[axis] = span;
-            span *= op.shape[axis] + random_int(0, 2) / 2;
+TEST(a_program_reads_and_writes_any_strides) {
+    FOR_EACH_VARIANT(variant) for (int trial = 0; trial < 120; trial++) {
+        /* a - b, or else where(a < b, a - b, a) */
+        mx_elementwise_program program = {variant, 2, 3, 1, {4, 4, 4, 1, 4},
+                                          {instruction("subtract:float32", variant, 0, 1, 0, 2)}};
+        if (trial % 2) {
+            program.register_count = 5, program.instruction_count = 3;
+            program.instructions[0].target = 4;
+            program.instructions[1] = instruction("less:float32", variant, 0, 1, 0, 3);
+            program.instructions[2] = instruction("where:float32", variant, 3, 4, 0, 2);
         }
-        float *target = calloc((size_t)span, sizeof *target);
-        run(op, a, b, target);
+        mx_loop loops[3] = {{0}};
+        random_sizes(loops);
+        float *a = random_floats(random_strides(loops, 0, 4, true) / 4);
+        float *b = random_floats(random_strides(loops, 1, 4, true) / 4);
+        const int64_t span = random_strides(loops, 2, 4, false) / 4;
+        float *y = random_floats(span);
+        for (int64_t i = 0; i < span; i++) y[i] = NAN;
+        run(&program, loops, 3, (char *[]){(char *)a, (char *)b, (char *)y});
 
-        for (int64_t number = 0; number < count; number++) {
-            int64_t in_a = 0, in_b = 0, in_target = 0, rest = number;
-            for (int axis = op.ndim - 1; axis >= 0; rest /= op.shape[axis--]) {
-                in_a += rest % op.shape[axis] * op.a_strides[axis];
-                in_b += rest % op.shape[axis] * op.b_strides[axis];
-                in_target += rest % op.shape[axis] * op.target_strides[axis];
-            }
-            float expected = by_definition(op.kind, a[in_a], b[in_b]);
-            CHECK(op.kind == MX_ELEMENTWISE_POWER ? close_to(target[in_target], expected)
-                                                   : same_float(target[in_target], expected));
-            target[in_target] = 0;
+        int64_t count = loops[0].size * loops[1].size * loops[2].size;
+        for (int64_t i = 0; i < count; i++) {
+            const float p = a[offset_of(loops, 0, i) / 4], q = b[offset_of(loops, 1, i) / 4];
+            CHECK(y[offset_of(loops, 2, i) / 4] == (trial % 2 && p >= q ? p : p - q));
         }
-        for (int64_t i = 0; i < span; i++) CHECK(target[i] == 0); /* the gaps are untouched */
-        free(a), free(b), free(target);
+        for (int64_t i = 0; i < span; i++) count -= !isnan(y[i]);
+        CHECK_EQUAL(count, 0); /* the gaps are untouched */
+        free(a), free(b), free(y);
     }
 }
 
-TEST(the_target_may_be_an_input) {
-    float a[19], b = 2;
-    for (int i = 0; i < 19; i++) a[i] = (float)i;
-    run(row(MX_ELEMENTWISE_SUBTRACT, 19, 0, 1), &b, a, a);
-    for (int i = 0; i < 19; i++) CHECK(a[i] == 2 - i);
-}
-
-TEST(powers_of_special_values) {
-    float values[] = {0, -0.f, 1, -1, 2, -2, 3, -3, .5f, -.5f, 127, -149, 1e-3f, 1e-42f,
-                      0x1p23f + 1, -0x1p31f, FLT_MAX, INFINITY, -INFINITY, NAN};
-    enum { COUNT = sizeof values / sizeof *values };
-    float table[COUNT][COUNT];
-    mx_elementwise op = {MX_ELEMENTWISE_POWER, 2, {COUNT, COUNT}, {0, 1}, {1, 0}, {COUNT, 1}};
-    run(op, values, values, *table);
-    for (int i = 0; i < COUNT; i++)
-        for (int j = 0; j < COUNT; j++) CHECK(close_to(table[i][j], powf(values[j], values[i])));
-}
-
-TEST(powers_over_the_whole_range) {
-    for (int trial = 0; trial < 10000; trial++) {
-        float a = ldexpf((float)random_int(1, 30000) / 15000, trial % 2 * random_int(-130, 126));
-        float b = (float)random_int(-1300, 1300) / 10 / (1e-4f + fabsf(log2f(a))), power;
-        run(row(MX_ELEMENTWISE_POWER, 1, 1, 1), &a, &b, &power);
-        CHECK(close_to(power, (float)pow(a, b)));
+TEST(a_program_with_no_instruction_copies_any_width) {
+    FOR_EACH_VARIANT(variant) for (int trial = 0; trial < 60; trial++) {
+        const int itemsize = 1 << trial % 5;
+        const mx_elementwise_program program = {variant, 1, 2, 0, {itemsize, itemsize}, {{0}}};
+        mx_loop loops[3] = {{0}};
+        random_sizes(loops);
+        const int64_t span = random_strides(loops, 0, itemsize, true);
+        char *x = malloc((size_t)span);
+        char *y = malloc((size_t)random_strides(loops, 1, itemsize, false));
+        for (int64_t i = 0; i < span; i++) x[i] = (char)(i % 251);
+        run(&program, loops, 3, (char *[]){x, y});
+        for (int64_t i = 0; i < loops[0].size * loops[1].size * loops[2].size; i++)
+            CHECK(!memcmp(y + offset_of(loops, 1, i), x + offset_of(loops, 0, i), itemsize));
+        free(x), free(y);
     }
 }
 
-TEST(long_rows_of_powers_in_place) {
-    float *a = random_floats(1000), *b = random_floats(1000), powers[1000];
-    for (int step = 0; step <= 1; step++) {
-        memcpy(powers, a, sizeof powers);
-        run(row(MX_ELEMENTWISE_POWER, 1000, 1, step), powers, b, powers);
-        for (int i = 0; i < 1000; i++) CHECK(close_to(powers[i], (float)pow(a[i], b[i * step])));
-    }
-    free(a), free(b);
-}
-
-TEST(whole_powers_are_exact) {
-    float bases[21], powers[21], expected[21];
-    for (int i = 0; i < 21; i++) bases[i] = (float)(i - 10), expected[i] = 1;
-    for (float exponent = 0; exponent <= 7; exponent++) {
-        run(row(MX_ELEMENTWISE_POWER, 21, 1, 0), bases, &exponent, powers);
-        for (int i = 0; i < 21; expected[i] *= bases[i], i++) CHECK(powers[i] == expected[i]);
+TEST(the_result_may_be_an_input) {
+    FOR_EACH_VARIANT(variant) for (int count = 1; count < 20000; count = 3 * count + 2) {
+        float *a = random_floats(count), *b = random_floats(count), *y = random_floats(count);
+        memcpy(y, a, (size_t)count * sizeof *a);
+        apply("multiply:float32", variant, 4, count, y, b, y);
+        for (int i = 0; i < count; i++) CHECK(y[i] == a[i] * b[i]);
+        free(a), free(b), free(y);
     }
 }
 
-TEST(the_power_of_a_half_is_the_root) {
-    float bases[11] = {0, 1, 4, 9, 16, 25, 36, 49, 64, 81, -1}, half = .5f, roots[11];
-    run(row(MX_ELEMENTWISE_POWER, 11, 1, 0), bases, &half, roots);
-    for (int i = 0; i < 11; i++) CHECK(same_float(roots[i], i < 10 ? (float)i : NAN));
+enum { SAMPLES = 6000 };
+
+/* Special values, then any bits, then ordinary numbers. */
+static float sample(int i) {
+    static const float special[] = {0, -0.f, 1, -1, .5f, 2, -3, 1e-42f,
+                                    FLT_MAX, INFINITY, -INFINITY, NAN};
+    const uint32_t bits = (uint32_t)random_int(0, 0xffff) << 16 | (uint32_t)random_int(0, 0xffff);
+    float any;
+    memcpy(&any, &bits, sizeof any);
+    if (i < 1000) return special[random_int(0, 11)];
+    return i < 3000 ? any : (float)random_int(-9000, 9000) / 400;
+}
+
+static bool is_close(float got, double exact, double relative, double absolute) {
+    return same_float(got, (float)exact) || fabs(got - exact) <= relative * fabs(exact) + absolute;
+}
+
+static double relu(double x) { return x < 0 ? 0 : x; }
+static double softplus(double x) { return relu(x) + log1p(exp(-fabs(x))); }
+
+TEST(functions_of_one_float_agree_with_the_c_library) {
+    const struct {
+        const char *name;
+        double (*exact)(double), relative, absolute;
+    } functions[] = {
+        {"floor:float32", floor, 0, 0},       {"ceil:float32", ceil, 0, 0},
+        {"rint:float32", rint, 0, 0},         {"sqrt:float32", sqrt, 0, 0},
+        {"relu:float32", relu, 0, 0},         {"softrelu:float32", softplus, 6e-7, 1e-38},
+        {"log:float32", log, 3e-7, 0},        {"log1p:float32", log1p, 4e-7, 0},
+        {"sin:float32", sin, 4e-7, 2e-8},     {"cos:float32", cos, 4e-7, 2e-8},
+        {"arctan:float32", atan, 4e-7, 0},
+    };
+    float x[SAMPLES], y[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++) x[i] = sample(i);
+    FOR_EACH_VARIANT(variant) for (size_t f = 0; f < sizeof functions / sizeof *functions; f++) {
+        apply(functions[f].name, variant, 4, SAMPLES, x, x, y);
+        for (int i = 0; i < SAMPLES; i++) {
+            const double exact = functions[f].exact(x[i]);
+            check(is_close(y[i], exact, functions[f].relative, functions[f].absolute),
+                  functions[f].name, __FILE__, __LINE__);
+        }
+    }
+}
+
+TEST(powers_and_extremes_agree_with_the_c_library) {
+    float a[SAMPLES], b[SAMPLES], y[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++)
+        a[i] = sample(i), b[i] = i % 3 ? sample(i) : (float)random_int(-9, 9);
+    FOR_EACH_VARIANT(variant) {
+        apply("power:float32", variant, 4, SAMPLES, a, b, y);
+        for (int i = 0; i < SAMPLES; i++) CHECK(is_close(y[i], pow(a[i], b[i]), 7e-8, 1e-45));
+        apply("maximum:float32", variant, 4, SAMPLES, a, b, y);
+        for (int i = 0; i < SAMPLES; i++)
+            CHECK(same_float(y[i], isnan(a[i]) || isnan(b[i]) ? NAN : fmaxf(a[i], b[i])));
+    }
+}
+
+/* The sanitizer sees any overflow, and the processor any bad division. */
+TEST(integers_at_their_limits) {
+    int64_t a[] = {INT64_MIN, 7, -7, -7, INT64_MAX}, b[] = {-1, 0, 2, 64, INT64_MAX}, y[5];
+    const struct {
+        const char *name;
+        int64_t expected[5];
+    } functions[] = {
+        {"truncated_divide:int64", {INT64_MIN, 0, -3, 0, 1}},
+        {"mod:int64", {0, 0, 1, 57, 0}},
+        {"fmod:int64", {0, 0, -1, -7, 0}},
+        {"add:int64", {INT64_MAX, 7, -5, 57, -2}},
+        {"multiply:int64", {INT64_MIN, 0, -14, -448, 1}},
+        {"abs:int64", {INT64_MIN, 7, 7, 7, INT64_MAX}},
+        {"left_shift:int64", {0, 7, -28, 0, 0}},
+        {"right_shift:int64", {-1, 7, -2, -1, 0}},
+    };
+    for (size_t f = 0; f < sizeof functions / sizeof *functions; f++) {
+        apply(functions[f].name, MX_PORTABLE, 8, 5, a, b, y);
+        check(!memcmp(y, functions[f].expected, sizeof y), functions[f].name, __FILE__, __LINE__);
+    }
+    CHECK(mx_find_function("sin:int64", MX_PORTABLE) == NULL);
 }

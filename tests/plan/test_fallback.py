@@ -66,7 +66,7 @@ def test_an_avoidable_fallback_warns_once_and_says_how():
 FALLBACKS = {
     "lp": lambda: mxdnn.pooling(np.ones((1, 1, 4), "f"), "lp", kernel=2),
     "13": lambda: mxdnn.relu(np.ones((2,) * 13, "f")),
-    "int64": lambda: mxdnn.relu(np.ones(2, "int64")),
+    "int64": lambda: mxdnn.power(np.ones(2, "int64"), 3),
 }
 
 

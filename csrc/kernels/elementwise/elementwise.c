@@ -1,155 +1,235 @@
 #include "elementwise.h"
 
-#include "core/parallel.h"
-#include "core/simd.h"
-#include "power.h"
+#include <stdbool.h>
+#include <string.h>
 
-/* Further kinds, for powers whose one exponent is only known when they run. */
-enum { SQUARE = MX_ELEMENTWISE_PRELU + 1, CUBE, ROOT };
+#include "core/parallel.h"
+
+/* A few registers fill a small part of any L1 cache. The gap spreads them over its sets. */
+enum { REGISTER_BYTES = 4096, GAP_BYTES = 192, WIDEST = 8 };
+enum { TASK_BYTES = 8 * REGISTER_BYTES };
+
+MX_VARIANTS(mx_function_list, mx_float_functions);
+MX_VARIANTS(mx_move, mx_move_tile);
+extern mx_function_list mx_integer_functions, mx_casts;
+
+mx_function *mx_find_function(const char *name, mx_instructions variant) {
+    const mx_named_function *lists[] = {*MX_CHOOSE(mx_float_functions, variant),
+                                        mx_integer_functions, mx_casts};
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+        for (const mx_named_function *each = lists[i]; each->name; each++)
+            if (!strcmp(each->name, name)) return each->function;
+    return NULL;
+}
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t parts(int64_t size, int64_t part) { return (size + part - 1) / part; }
+
+static bool adjoin(const mx_loop *outer, const mx_loop *inner, int operands) {
+    for (int i = 0; i < operands; i++)
+        if (outer->strides[i] != inner->strides[i] * inner->size) return false;
+    return true;
+}
+
+static void merge_loops(mx_elementwise *op) {
+    mx_loop *loops = op->loops;
+    int count = 0;
+    for (int i = 0; i < op->loop_count; i++) {
+        mx_loop loop = loops[i];
+        if (loop.size == 1) continue;
+        if (count && adjoin(&loops[count - 1], &loop, op->program->input_count + 1))
+            loop.size *= loops[--count].size;
+        loops[count++] = loop;
+    }
+    if (count == 0) loops[count++] = (mx_loop){.size = 1};
+    if (count == 1) loops[count++] = loops[0], loops[0] = (mx_loop){.size = 1};
+    op->loop_count = count;
+}
+
+/* How a tile of an operand reaches the functions. One that is repeated has equal chunks. */
+typedef enum { IN_PLACE, REPEATED, BUFFERED } access;
+
+static access access_to(const mx_elementwise *op, int operand) {
+    const int64_t stride = op->loops[op->loop_count - 1].strides[operand];
+    const int64_t row_stride = op->loops[op->loop_count - 2].strides[operand];
+    const bool is_input = operand < op->program->input_count;
+    if (op->tile_rows > 1 && row_stride != stride * op->tile_columns)
+        return is_input && !row_stride && MX_CHUNK % op->tile_columns == 0 ? REPEATED : BUFFERED;
+    if (is_input && !stride) return REPEATED;
+    return stride == op->program->itemsizes[operand] ? IN_PLACE : BUFFERED;
+}
+
+/* Tiles of up to `room` elements, in whole chunks if that can be. */
+static void choose_tiles(mx_elementwise *op, int64_t room) {
+    const int64_t rows = op->loops[op->loop_count - 2].size;
+    op->tile_columns = least(op->loops[op->loop_count - 1].size, room);
+    op->tile_rows = least(rows, room / op->tile_columns);
+    int64_t whole = op->tile_rows;
+    while (whole && whole * op->tile_columns % MX_CHUNK) whole--;
+    if (whole && op->tile_rows < rows) op->tile_rows = whole;
+}
+
+static bool needs_buffers(const mx_elementwise *op) {
+    const mx_elementwise_program *program = op->program;
+    for (int i = 0; i < program->register_count && program->instruction_count; i++)
+        if (i > program->input_count || access_to(op, i) == BUFFERED) return true;
+    return false;
+}
 
 void mx_elementwise_prepare(mx_elementwise *op) {
-    int64_t *shape = op->shape, *a = op->a_strides, *b = op->b_strides;
-    int64_t *target = op->target_strides;
-    int last = 0;
-    for (int axis = 1; axis < op->ndim; axis++) {
-        int64_t size = shape[axis];
-        if (size == 1) continue;
-        bool adjoins = a[last] == a[axis] * size && b[last] == b[axis] * size &&
-                       target[last] == target[axis] * size;
-        if (shape[last] == 1 || adjoins)
-            shape[last] *= size;
-        else
-            shape[++last] = size;
-        a[last] = a[axis], b[last] = b[axis], target[last] = target[axis];
-    }
-    if (target[last] != 1) { /* then each element is a row */
-        shape[++last] = 1;
-        a[last] = b[last] = target[last] = 0;
-    }
-    op->ndim = last + 1;
+    int widest = 1;
+    for (int i = 0; i < op->program->register_count; i++)
+        if (op->program->itemsizes[i] > widest) widest = op->program->itemsizes[i];
+    merge_loops(op);
+    choose_tiles(op, TASK_BYTES / widest);
+    op->tiles_in_task = needs_buffers(op) ? TASK_BYTES / REGISTER_BYTES : 1;
+    choose_tiles(op, TASK_BYTES / widest / op->tiles_in_task);
 }
 
-MX_INLINE mx_floats apply(int kind, mx_floats a, mx_floats b) {
-    switch (kind) {
-    case MX_ELEMENTWISE_COPY: return a;
-    case MX_ELEMENTWISE_ADD: return a + b;
-    case MX_ELEMENTWISE_SUBTRACT: return a - b;
-    case MX_ELEMENTWISE_MULTIPLY: return a * b;
-    case MX_ELEMENTWISE_DIVIDE: return a / b;
-    case MX_ELEMENTWISE_MAXIMUM: return mx_max(a, b);
-    case MX_ELEMENTWISE_MINIMUM: return mx_min(a, b);
-    case MX_ELEMENTWISE_PRELU: return mx_select(a > 0, a, a * b);
-    case SQUARE: return a * a;
-    case CUBE: return a * a * a;
-    case ROOT: return mx_sqrt(a);
-    default: __builtin_unreachable();
+/* What a buffer holds. For a broadcast input that seldom changes from tile to tile. */
+typedef struct {
+    const char *source;
+    int64_t count;
+} contents;
+
+typedef struct {
+    const mx_elementwise_program *program;
+    mx_move *move;
+    access accesses[MX_MOST_OPERANDS];
+    mx_matrix tiles[MX_MOST_OPERANDS];
+    char *buffers[MX_MOST_REGISTERS];
+    contents held[MX_MOST_OPERANDS];
+    int64_t masks[MX_MOST_REGISTERS];
+} machine;
+
+static void execute(const machine *state, char *const *registers, int64_t count) {
+    for (int i = 0; i < state->program->instruction_count; i++) {
+        const mx_instruction *step = &state->program->instructions[i];
+        const int a = step->sources[0], b = step->sources[1], c = step->sources[2];
+        step->function(&(mx_call){count,
+                                  registers[step->target],
+                                  {registers[a], registers[b], registers[c]},
+                                  {state->masks[a], state->masks[b], state->masks[c]},
+                                  step->alpha,
+                                  step->beta});
     }
 }
 
-MX_INLINE void apply_row(int kind, const float *a, int64_t a_step, const float *b, int64_t b_step,
-                         float *target, int64_t count) {
-    const mx_floats a_first = mx_load(a, 0), b_first = mx_load(b, 0);
-    int64_t i = 0;
-#pragma GCC unroll 2
-    for (; i + MX_LANES <= count; i += MX_LANES)
-        mx_store(target + i, apply(kind, a_step ? mx_load(a + i * a_step, a_step) : a_first,
-                                   b_step ? mx_load(b + i * b_step, b_step) : b_first));
-    for (; i < count; i++)
-        target[i] = apply(kind, mx_load(a + i * a_step, 0), mx_load(b + i * b_step, 0))[0];
+/* The `count` elements after the `done` in whole chunks are copied into a chunk of their own. */
+static void execute_rest(const machine *state, char **registers, int64_t done, int64_t count) {
+    const int result = state->program->input_count, *itemsizes = state->program->itemsizes;
+    _Alignas(64) char chunks[MX_MOST_OPERANDS][MX_CHUNK * WIDEST];
+    for (int i = 0; i < result; i++) {
+        if (state->accesses[i] == REPEATED) continue;
+        memset(chunks[i], 0, sizeof chunks[i]);
+        memcpy(chunks[i], registers[i] + done * itemsizes[i], (size_t)(count * itemsizes[i]));
+        registers[i] = chunks[i];
+    }
+    char *target = registers[result] + done * itemsizes[result];
+    registers[result] = chunks[result];
+    execute(state, registers, MX_CHUNK);
+    memcpy(target, chunks[result], (size_t)(count * itemsizes[result]));
 }
 
-MX_INLINE void apply_any_row(int kind, const float *a, int64_t a_step, const float *b,
-                             int64_t b_step, float *target, int64_t count) {
-    if (kind == MX_ELEMENTWISE_POWER)
-        mx_power(a, a_step, b, b_step, target, count);
-    else if (a_step == 1 && b_step == 1)
-        apply_row(kind, a, 1, b, 1, target, count);
-    else if (a_step == 1 && b_step == 0)
-        apply_row(kind, a, 1, b, 0, target, count);
-    else if (a_step == 0 && b_step == 1)
-        apply_row(kind, a, 0, b, 1, target, count);
-    else
-        apply_row(kind, a, a_step, b, b_step, target, count);
+static void buffer_input(machine *state, int input, int64_t rows, int64_t columns) {
+    const int itemsize = state->program->itemsizes[input];
+    const mx_matrix tile = state->tiles[input];
+    if (state->accesses[input] == REPEATED) {
+        columns = tile.stride ? columns : MX_CHUNK;
+        rows = MX_CHUNK / columns;
+    }
+    contents *held = &state->held[input];
+    if (held->source == tile.data && held->count >= rows * columns) return;
+    const mx_matrix buffer = {state->buffers[input], columns * itemsize, itemsize};
+    state->move(buffer, tile, rows, columns, itemsize);
+    *held = (contents){tile.data, rows * columns};
+}
+
+static void run_tile(machine *state, int64_t rows, int64_t columns) {
+    const mx_elementwise_program *program = state->program;
+    const int result = program->input_count, itemsize = program->itemsizes[result];
+    if (!program->instruction_count) {
+        state->move(state->tiles[result], state->tiles[0], rows, columns, itemsize);
+        return;
+    }
+    char *registers[MX_MOST_REGISTERS];
+    for (int i = 0; i < program->register_count; i++) registers[i] = state->buffers[i];
+    for (int i = 0; i <= result; i++) {
+        if (state->accesses[i] == IN_PLACE) registers[i] = state->tiles[i].data;
+        else if (i < result) buffer_input(state, i, rows, columns);
+    }
+    const int64_t count = rows * columns, rest = count % MX_CHUNK;
+    if (count > rest) execute(state, registers, count - rest);
+    if (rest) execute_rest(state, registers, count - rest, rest);
+    if (state->accesses[result] == BUFFERED) {
+        const mx_matrix buffer = {state->buffers[result], columns * itemsize, itemsize};
+        state->move(state->tiles[result], buffer, rows, columns, itemsize);
+    }
 }
 
 typedef struct {
     const mx_elementwise *op;
-    int kind;
-    const float *a, *b;
-    float *target;
+    char *const *operands;
+    int64_t tile_count;
 } job;
 
-MX_INLINE void apply_as(int kind, const job *work, int64_t begin, int64_t end) {
-    const int64_t *shape = work->op->shape;
-    const int64_t *a_strides = work->op->a_strides, *b_strides = work->op->b_strides;
-    const int64_t *target_strides = work->op->target_strides;
-    const int last = work->op->ndim - 1;
-    const int64_t length = shape[last], a_step = a_strides[last], b_step = b_strides[last];
+/* How far a loop advances from one tile to the next. */
+static int64_t step_of(const mx_elementwise *op, int loop) {
+    const int inner_loops = op->loop_count - 1 - loop;
+    return inner_loops == 0 ? op->tile_columns : inner_loops == 1 ? op->tile_rows : 1;
+}
 
-    int64_t index[MX_MAX_AXES], a_row = 0, b_row = 0, target_row = 0;
-    int64_t column = begin % length, rest = begin / length;
-    for (int axis = last - 1; axis >= 0; rest /= shape[axis--]) {
-        index[axis] = rest % shape[axis];
-        a_row += index[axis] * a_strides[axis], b_row += index[axis] * b_strides[axis];
-        target_row += index[axis] * target_strides[axis];
+static void run_tiles(const job *work, machine *state, int64_t begin, int64_t end) {
+    const mx_elementwise *op = work->op;
+    const mx_loop *loops = op->loops;
+    const int last = op->loop_count - 1;
+    int64_t index[MX_MOST_LOOPS], outer = begin;
+    for (int loop = last; loop >= 0; loop--) {
+        const int64_t step = step_of(op, loop), count = parts(loops[loop].size, step);
+        index[loop] = outer % count * step, outer /= count;
     }
-    while (begin < end) {
-        const float *a = work->a + a_row + column * a_step, *b = work->b + b_row + column * b_step;
-        float *target = work->target + target_row + column;
-        int64_t count = length - column < end - begin ? length - column : end - begin, rows = 1;
-        if (last > 0 && count == length) { /* short rows are taken many at a time */
-            rows = shape[last - 1] - index[last - 1];
-            if (rows * length > end - begin) rows = (end - begin) / length;
+    for (; begin < end; begin++) {
+        for (int i = 0; i <= op->program->input_count; i++) {
+            int64_t offset = 0;
+            for (int loop = 0; loop <= last; loop++) offset += index[loop] * loops[loop].strides[i];
+            state->tiles[i].data = work->operands[i] + offset;
         }
-        const int outer = last > 0 ? last - 1 : 0;
-        const int64_t a_down = a_strides[outer], b_down = b_strides[outer];
-        const int64_t target_down = target_strides[outer];
-        for (int64_t row = 0; row < rows; row++)
-            apply_any_row(kind, a + row * a_down, a_step, b + row * b_down, b_step,
-                          target + row * target_down, count);
-        begin += rows * count, column = 0;
-
-        for (int axis = last - 1; axis >= 0; axis--, rows = 1) {
-            a_row += rows * a_strides[axis], b_row += rows * b_strides[axis];
-            target_row += rows * target_strides[axis];
-            if ((index[axis] += rows) < shape[axis]) break;
-            index[axis] = 0;
-            a_row -= shape[axis] * a_strides[axis], b_row -= shape[axis] * b_strides[axis];
-            target_row -= shape[axis] * target_strides[axis];
-        }
+        run_tile(state, least(op->tile_rows, loops[last - 1].size - index[last - 1]),
+                 least(op->tile_columns, loops[last].size - index[last]));
+        for (int loop = last; loop >= 0; index[loop--] = 0)
+            if ((index[loop] += step_of(op, loop)) < loops[loop].size) break;
     }
 }
 
-MX_VECTORISED static void apply_elements(const void *context, int64_t begin, int64_t end) {
+/* With no `tasks`, it runs every tile. */
+static int work_on_tiles(const void *context, mx_tasks *tasks, int worker) {
     const job *work = context;
-    switch (work->kind) {
-    case MX_ELEMENTWISE_COPY: apply_as(MX_ELEMENTWISE_COPY, work, begin, end); break;
-    case MX_ELEMENTWISE_ADD: apply_as(MX_ELEMENTWISE_ADD, work, begin, end); break;
-    case MX_ELEMENTWISE_SUBTRACT: apply_as(MX_ELEMENTWISE_SUBTRACT, work, begin, end); break;
-    case MX_ELEMENTWISE_MULTIPLY: apply_as(MX_ELEMENTWISE_MULTIPLY, work, begin, end); break;
-    case MX_ELEMENTWISE_DIVIDE: apply_as(MX_ELEMENTWISE_DIVIDE, work, begin, end); break;
-    case MX_ELEMENTWISE_MAXIMUM: apply_as(MX_ELEMENTWISE_MAXIMUM, work, begin, end); break;
-    case MX_ELEMENTWISE_MINIMUM: apply_as(MX_ELEMENTWISE_MINIMUM, work, begin, end); break;
-    case MX_ELEMENTWISE_POWER: apply_as(MX_ELEMENTWISE_POWER, work, begin, end); break;
-    case MX_ELEMENTWISE_PRELU: apply_as(MX_ELEMENTWISE_PRELU, work, begin, end); break;
-    case SQUARE: apply_as(SQUARE, work, begin, end); break;
-    case CUBE: apply_as(CUBE, work, begin, end); break;
-    case ROOT: apply_as(ROOT, work, begin, end); break;
+    const mx_elementwise *op = work->op;
+    const mx_elementwise_program *program = op->program;
+    const mx_loop *columns = &op->loops[op->loop_count - 1], *rows = columns - 1;
+    _Alignas(64) char memory[program->register_count][REGISTER_BYTES + GAP_BYTES];
+    machine state;
+    state.program = program, state.move = MX_CHOOSE(mx_move_tile, program->variant);
+    for (int i = 0; i < program->register_count; i++)
+        state.buffers[i] = memory[i], state.masks[i] = -1;
+    for (int i = 0; i <= program->input_count; i++) {
+        state.accesses[i] = access_to(op, i), state.held[i].source = NULL;
+        state.tiles[i] = (mx_matrix){NULL, rows->strides[i], columns->strides[i]};
+        if (state.accesses[i] == REPEATED) state.masks[i] = 0;
     }
+    if (!tasks) run_tiles(work, &state, 0, work->tile_count);
+    for (int64_t task; tasks && (task = mx_next_task(tasks, worker)) >= 0;)
+        run_tiles(work, &state, task * op->tiles_in_task,
+                  least((task + 1) * op->tiles_in_task, work->tile_count));
+    return 0;
 }
 
 int mx_elementwise_routine(const void *parameters, char *const *operands, int threads) {
     const mx_elementwise *op = parameters;
-    job work = {op, op->kind, (const float *)operands[0], (const float *)operands[1],
-                (float *)operands[2]};
-    int64_t count = 1;
-    bool b_varies = false;
-    for (int axis = 0; axis < op->ndim; axis++) {
-        count *= op->shape[axis];
-        b_varies |= op->b_strides[axis] != 0;
-    }
-    if (work.kind == MX_ELEMENTWISE_POWER && !b_varies)
-        work.kind = *work.b == 2 ? SQUARE : *work.b == 3 ? CUBE : *work.b == .5f ? ROOT : work.kind;
-    mx_parallel(threads, count, apply_elements, &work);
-    return 0;
+    job work = {op, operands, 1};
+    for (int loop = 0; loop < op->loop_count; loop++)
+        work.tile_count *= parts(op->loops[loop].size, step_of(op, loop));
+    const int64_t tasks = parts(work.tile_count, op->tiles_in_task);
+    if (threads == 1 || tasks == 1) return work_on_tiles(&work, NULL, 0);
+    return mx_share_tasks(threads, threads, tasks, work_on_tiles, &work);
 }

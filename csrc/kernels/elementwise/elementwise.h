@@ -1,34 +1,49 @@
-/* Arithmetic on two arrays of floats with any strides, and so with any broadcasting.
- * oneDNN is fast for a few patterns only, broadcasts only its second input, and has no power. */
+/* Element-wise programs: a few functions in a row, over arrays with any strides and so with any
+ * broadcasting. A program runs tile by tile, so what lies between its functions stays in the
+ * cache, and it knows no sizes, so a new size needs no code. */
 #ifndef MX_ELEMENTWISE_H
 #define MX_ELEMENTWISE_H
 
-#include "core/layout.h"
+#include "core/cpu.h"
+#include "functions.h"
 
-typedef enum {
-    MX_ELEMENTWISE_COPY, /* a copy of `a` */
-    MX_ELEMENTWISE_ADD,
-    MX_ELEMENTWISE_SUBTRACT,
-    MX_ELEMENTWISE_MULTIPLY,
-    MX_ELEMENTWISE_DIVIDE,
-    MX_ELEMENTWISE_MAXIMUM,
-    MX_ELEMENTWISE_MINIMUM,
-    MX_ELEMENTWISE_POWER,
-    MX_ELEMENTWISE_PRELU,
-} mx_elementwise_kind;
+enum { MX_MOST_OPERANDS = 12, MX_MOST_REGISTERS = 20, MX_MOST_INSTRUCTIONS = 48 };
+enum { MX_MOST_LOOPS = 64 };
 
-/* Strides are in elements, and 0 to broadcast. The target may be the very memory of an input with
- * the same strides. */
 typedef struct {
-    mx_elementwise_kind kind;
-    int ndim; /* from 1 to MX_MAX_AXES - 1 */
-    int64_t shape[MX_MAX_AXES];
-    int64_t a_strides[MX_MAX_AXES], b_strides[MX_MAX_AXES], target_strides[MX_MAX_AXES];
+    mx_function *function;
+    int sources[3], target; /* registers; a source that the function lacks may be any input */
+    float alpha, beta;
+} mx_instruction;
+
+/* The first registers are the operands: the inputs, then the result, which only the last
+ * instruction writes. With no instruction the one input is copied, and may be of any width. */
+typedef struct {
+    mx_instructions variant;
+    int input_count, register_count, instruction_count;
+    int itemsizes[MX_MOST_REGISTERS]; /* the widest that each register holds */
+    mx_instruction instructions[MX_MOST_INSTRUCTIONS];
+} mx_elementwise_program;
+
+typedef struct {
+    int64_t size;
+    int64_t strides[MX_MOST_OPERANDS]; /* in bytes, and 0 to broadcast */
+} mx_loop;
+
+/* The result may be the very memory of an input with the same strides. */
+typedef struct {
+    const mx_elementwise_program *program;
+    int loop_count;
+    mx_loop *loops; /* outermost first, none empty, and with room for two at least */
+    int64_t tile_rows, tile_columns, tiles_in_task;
 } mx_elementwise;
 
-/* Merges the axes that need no loop of their own, once everything is set. */
+/* The function of this name, such as "add:int32" or "float32:uint8" for a cast, or NULL. */
+mx_function *mx_find_function(const char *name, mx_instructions variant);
+
+/* Merges the loops that adjoin, and chooses the tiles. */
 void mx_elementwise_prepare(mx_elementwise *op);
 
-int mx_elementwise_routine(const void *op, char *const *a_b_and_target, int threads);
+int mx_elementwise_routine(const void *op, char *const *inputs_and_result, int threads);
 
 #endif

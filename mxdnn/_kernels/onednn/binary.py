@@ -11,34 +11,29 @@ from ..._ops.prelu import PRelu, per_channel
 from ..._plan.builder import Builder
 from ..._plan.emitter import dense_desc
 from ..._plan.steps import Value
-from ..epilogue import NO_EPILOGUE, Epilogue
 from ..layouts import preferred
-from ..registry import PREFERRED, kernel
+from ..registry import kernel
 
-COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
+_COMMUTATIVE = ("add", "multiply")
 _SOUND = ("add", "subtract", "multiply", "divide")  # its maximum and minimum drop a NaN
 _MOST_SUMMANDS = 16  # beyond it oneDNN has only its reference kernel
 
 
-def aligned(plan: Builder, op: Elementwise, a: Value, b: Value) -> tuple[Value, Value]:
+def _aligned(plan: Builder, op: Elementwise, a: Value, b: Value) -> tuple[Value, Value]:
     """With equally many axes, and the one that is broadcast second if they may change places."""
     shape = broadcast_shape(a.shape, b.shape) or (1,)
     a, b = (plan.reshape(v, (1,) * (len(shape) - v.ndim) + v.shape) for v in (a, b))
-    return (b, a) if op.kind in COMMUTATIVE and a.shape != shape else (a, b)
+    return (b, a) if op.kind in _COMMUTATIVE and a.shape != shape else (a, b)
 
 
 @kernel(Elementwise, supports=lambda op, *_: op.kind in _SOUND)
-def arithmetic(
-    plan: Builder, op: Elementwise, a: Value, b: Value, *, epilogue: Epilogue = NO_EPILOGUE
-) -> Value:
-    a, b = aligned(plan, op, a, b)
+def arithmetic(plan: Builder, op: Elementwise, a: Value, b: Value) -> Value:
+    a, b = _aligned(plan, op, a, b)
     shape = broadcast_shape(a.shape, b.shape)
     if a.shape != shape or not (b.shape == shape or a.desc.is_blocked):
         raise Declined("oneDNN broadcasts its second input only, and fast only into blocks")
     dst = dense_desc(preferred([v for v in (a, b) if v.shape == shape]))
-    primitive = plan.primitive(
-        primitives.binary, op.kind, dst, dst.like(b.shape), dst, epilogue.post_ops
-    )
+    primitive = plan.primitive(primitives.binary, op.kind, dst, dst.like(b.shape), dst, ())
     return plan.emit(primitive, {Role.SRC: a, Role.SRC_1: b}, in_place=(Role.SRC,))
 
 
@@ -58,9 +53,8 @@ def weighted_sum(plan: Builder, op: AddN, *arrays: Value) -> Value:
         pending[:_MOST_SUMMANDS] = [(total, 1.0)]
 
 
-@kernel(PRelu, supports=lambda op, x, slope: x.desc.is_blocked and x.ndim <= 5, cost=PREFERRED)
+@kernel(PRelu, supports=lambda op, x, slope: x.desc.is_blocked and x.ndim <= 5)
 def blocked_prelu(plan: Builder, op: PRelu, x: Value, slope: Value) -> Value:
-    """It is slower than ours, but saves leaving the layout."""
     data, slope = dense_desc(x), plan.reshape(slope, per_channel(slope.size, x.ndim))
     primitive = plan.primitive(primitives.prelu, data, data.like(slope.shape))
     return plan.emit(primitive, {Role.SRC: x, Role.WEIGHTS: slope})

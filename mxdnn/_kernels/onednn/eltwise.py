@@ -45,7 +45,13 @@ def limits_of(op: PostOp) -> tuple[float, float] | None:
     return (0, math.inf) if op == Eltwise("relu") else None
 
 
-@kernel(Elementwise, supports=lambda op, *_: op.function.is_activation)
+def _is_sound(op: Elementwise, *inputs: Value) -> bool:
+    """Where all that it does is to clip, oneDNN's kernel would turn a NaN into a bound."""
+    clips = op.kind in _ALGORITHMS and any(map(limits_of, post_ops_of(op)))
+    return op.function.is_activation and not clips
+
+
+@kernel(Elementwise, supports=_is_sound)
 def forward(plan: Builder, op: Elementwise, x: Value) -> Value:
     if op.kind == "softsign":
         return _padding_and_all(plan, x, lambda y: _divide(plan, y, _one_plus_magnitude(plan, y)))

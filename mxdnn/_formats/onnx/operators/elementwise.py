@@ -17,12 +17,11 @@ from ...._ops.activation import activation
 from ...._ops.add_n import AddN
 from ...._ops.arguments import along, number
 from ...._ops.arithmetic import add, maximum, minimum, where
-from ...._ops.broadcast import Broadcast
 from ...._ops.copy import Cast, Copy
 from ...._ops.elementwise import Elementwise, elementwise
 from ...._ops.functions import FUNCTIONS
 from ...._ops.prelu import PRelu, prelu
-from ..arguments import ConstantSymbol, element_type, one_of, scalar
+from ..arguments import element_type, one_of, scalar
 from ..builder import GraphBuilder, Operand, ValueInfo, exports
 from ..importers import imports
 from . import bits
@@ -116,11 +115,6 @@ def _is_inf(x: Symbol, *, detect_negative: int = 1, detect_positive: int = 1) ->
     if detect_negative and detect_positive:
         return np.isinf(x)
     return x == (math.inf if detect_positive else -math.inf if detect_negative else math.nan)
-
-
-@imports("ThresholdedRelu")
-def _thresholded_relu(x: Symbol, *, alpha: float = 1.0) -> Tensor:
-    return where(x > alpha, x, 0)
 
 
 @imports("Shrink")
@@ -295,12 +289,6 @@ def _prelu(x: Symbol, slope: Symbol) -> Tensor:
 def _write_prelu(graph: GraphBuilder, op: PRelu, x: ValueInfo, slope: ValueInfo) -> str:
     # ONNX lines the slopes up with the last axes.
     return graph.add("PRelu", x, graph.reshape(slope, along(0, x.ndim - 1) if x.ndim > 1 else ()))
-
-
-@imports("Dropout", static="training_mode", outputs=2)
-def _dropout(x: Symbol, ratio: Any = 0.5, training_mode: Any = False, *, seed: int = 0) -> Tensor:
-    one_of("training_mode", bool(training_mode), False)
-    return [x, apply(Broadcast(x.shape), ConstantSymbol(np.array(True)))]
 
 
 # `saturate` and `round_mode` concern only 8-bit floats.
