@@ -7,10 +7,14 @@
 /* What a kernel is compiled for. */
 typedef enum { MX_PORTABLE, MX_AVX2, MX_AVX512 } mx_instructions;
 
-/* MX_VARIANTS declares what a *.simd.c file exports as VARIANT(name), and MX_CHOOSE points to one. */
+/* The floats in a vector. */
+static inline int64_t mx_lanes(mx_instructions instructions) { return 4 << instructions; }
+
+/* MX_VARIANTS declares what a *.simd.c file exports as VARIANT(name), and MX_CHOOSE points to one.
+ */
 #ifdef __x86_64__
 #define MX_VARIANTS(type, name) extern type name##_portable, name##_avx2, name##_avx512
-#define MX_CHOOSE(name, instructions)               \
+#define MX_CHOOSE(name, instructions)             \
     ((instructions) == MX_AVX512 ? &name##_avx512 \
      : (instructions) == MX_AVX2 ? &name##_avx2   \
                                  : &name##_portable)

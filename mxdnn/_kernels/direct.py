@@ -46,12 +46,12 @@ def _suits_dense(problem: ConvolutionProblem) -> bool:
     return (seldom_overlap or x.shape[1] <= _FEW_CHANNELS) and (is_int8 or shape[1] > 16)
 
 
-@kernel(ConvolutionProblem, supports=_suits_depthwise, cost=PREFERRED)
+@kernel(ConvolutionProblem, supports=_suits_depthwise, cost=PREFERRED, own=True)
 def depthwise(plan: Builder, problem: ConvolutionProblem) -> Value:
     return _emit(plan, problem, _rows(problem.shape))
 
 
-@kernel(ConvolutionProblem, supports=_suits_dense, cost=PREFERRED)
+@kernel(ConvolutionProblem, supports=_suits_dense, cost=PREFERRED, own=True)
 def dense(plan: Builder, problem: ConvolutionProblem) -> Value:
     weight = plan.unblocked(problem.operands.weight)
     return _emit(plan, problem, _pixels(weight, problem.shape, plan.threads()))
@@ -78,7 +78,7 @@ def _emit(plan: Builder, problem: ConvolutionProblem, block: int) -> Value:
 
 def _can_apply(epilogue: KernelEpilogue, is_int8: bool) -> bool:
     """Int8 takes a sum and a shift, and bfloat16 a sum and then a relu or a clip."""
-    before, addend, after, output = epilogue
+    _, before, addend, after, output = epilogue
     if is_int8:
         return not before and not after and (not output or output.scale == 1)
     last = after if addend else before

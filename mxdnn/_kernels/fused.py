@@ -12,20 +12,24 @@ from .onednn.eltwise import post_ops_of
 from .registry import FALLBACK, kernel
 
 
-@kernel(Fused)
-def with_epilogue(plan: Builder, op: Fused, *inputs: Value) -> Value:
-    _, own = next(op.parts(inputs))
-    addend = inputs[-1] if op.has_addend else None
-    if addend and several(op.head.infer(*(x.spec for x in own)))[0].shape != addend.shape:
-        raise Declined("the sum broadcasts")
+def post_ops_of_stages(op: Fused) -> tuple[PostOp, ...]:
     post_ops: list[PostOp] = []
     for stage in op.stages:
         if stage == SUM:
             post_ops.append(Accumulate())
         elif isinstance(stage, Elementwise):
             post_ops += post_ops_of(stage)
+    return tuple(post_ops)
+
+
+@kernel(Fused)
+def with_epilogue(plan: Builder, op: Fused, *inputs: Value) -> Value:
+    _, own = next(op.parts(inputs))
+    addend = inputs[-1] if op.has_addend else None
+    if addend and several(op.head.infer(*(x.spec for x in own)))[0].shape != addend.shape:
+        raise Declined("the sum broadcasts")
     qparams = op.result_qparams
-    y: Value = plan.lower(op.head, *own, epilogue=Epilogue(tuple(post_ops), addend, qparams))
+    y: Value = plan.lower(op.head, *own, epilogue=Epilogue(post_ops_of_stages(op), addend, qparams))
     return y if qparams is None else plan.precision.rounded(y, qparams)
 
 

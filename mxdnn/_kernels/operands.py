@@ -98,6 +98,18 @@ class ConvolutionProblem(NamedTuple):
         return "deconvolution" if self.is_transposed else "convolution"
 
 
+class ProductProblem(NamedTuple):
+    """`x @ weight + bias`, for arrays with equally many axes."""
+
+    operands: Operands
+    shape: Shape
+    """The result's, and any addend's."""
+
+    @property
+    def name(self) -> str:
+        return "matmul"
+
+
 def candidates(
     plan: Builder,
     x: Value,

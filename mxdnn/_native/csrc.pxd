@@ -85,7 +85,16 @@ cdef extern from "core/epilogue.h" nogil:
     ctypedef struct mx_affine:
         float scale, shift
 
+    enum:
+        MX_ELU, MX_GELU, MX_GELU_TANH, MX_HARD_SIGMOID, MX_HARD_SWISH, MX_MISH, MX_SIGMOID
+        MX_SWISH, MX_TANH
+
+    ctypedef struct mx_activation:
+        int function
+        float alpha, beta
+
     ctypedef struct mx_epilogue:
+        mx_activation activation
         bint has_addend
         mx_clamp before_addend, after_addend
         mx_affine addend_affine, output

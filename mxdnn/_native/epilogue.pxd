@@ -2,12 +2,21 @@
 
 from libc.string cimport memset
 
+from . cimport csrc
 from .csrc cimport mx_affine, mx_clamp, mx_epilogue
 
 
 cdef inline mx_epilogue as_epilogue(epilogue) except *:
     cdef mx_epilogue made
     memset(&made, 0, sizeof(made))
+    if epilogue.activation is not None:
+        name, made.activation.alpha, made.activation.beta = epilogue.activation
+        made.activation.function = {
+            "elu": csrc.MX_ELU, "gelu_erf": csrc.MX_GELU, "gelu_tanh": csrc.MX_GELU_TANH,
+            "hardsigmoid": csrc.MX_HARD_SIGMOID, "hardswish": csrc.MX_HARD_SWISH,
+            "logistic": csrc.MX_SIGMOID, "mish": csrc.MX_MISH, "swish": csrc.MX_SWISH,
+            "tanh": csrc.MX_TANH,
+        }[name]
     made.has_addend = epilogue.addend is not None
     made.before_addend = _as_clamp(epilogue.before_addend)
     made.after_addend = _as_clamp(epilogue.after_addend)

@@ -1,5 +1,6 @@
 """What a primitive does besides its own work: to its result, and to quantised operands."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple, Self
@@ -51,11 +52,23 @@ class Affine(NamedTuple):
 
 
 RELU = Clamp(low=0)
+_ACTIVATIONS = {
+    "elu",
+    "gelu_erf",
+    "gelu_tanh",
+    "hardsigmoid",
+    "hardswish",
+    "logistic",
+    "mish",
+    "swish",
+    "tanh",
+}
 
 
 class KernelEpilogue(NamedTuple):
     """Post-ops as mxdnn's own kernels apply them, in the order of these fields."""
 
+    activation: Eltwise | None = None
     before_addend: Clamp | None = None
     addend: Affine | None = None
     """What the addend goes through, if there is one."""
@@ -83,3 +96,14 @@ class KernelEpilogue(NamedTuple):
                 raise Declined(f"mxdnn's own kernels do not fuse {op} after the post-op before it")
             epilogue = epilogue._replace(**{field: stage})  # type: ignore[arg-type]
         return epilogue
+
+
+@functools.lru_cache(256)
+def float_epilogue(post_ops: tuple[PostOp, ...]) -> KernelEpilogue | None:
+    """For the kernels on floats, which take any activation first. None if they cannot apply it."""
+    first = post_ops[0] if post_ops else None
+    activation = first if isinstance(first, Eltwise) and first.algorithm in _ACTIVATIONS else None
+    try:
+        return KernelEpilogue.of(post_ops[bool(activation) :])._replace(activation=activation)
+    except Declined:
+        return None

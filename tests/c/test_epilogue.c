@@ -50,7 +50,8 @@ TEST(activations_match_their_definitions) {
             CHECK(isnan(y[0]));
             for (int i = 1; i < COUNT; i++) {
                 const double expected = definition(activation, x[i]);
-                CHECK(fabs(y[i] - expected) <= 3e-7 * fabs(expected) + (is_relative ? 1e-38 : 3e-7));
+                CHECK(fabs(y[i] - expected) <=
+                      3e-7 * fabs(expected) + (is_relative ? 1e-38 : 3e-7));
             }
         }
     }

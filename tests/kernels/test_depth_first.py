@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mxdnn
-from mxdnn._kernels import depth_first
+from mxdnn._kernels import depth_first, depthwise
 from mxdnn._native.cpu_info import CPU
 
 
@@ -20,6 +20,7 @@ def two_threads():
 
 @pytest.fixture
 def small_caches(monkeypatch):
+    monkeypatch.setattr(depthwise, "_FEWEST_LINES", 0)
     monkeypatch.setattr(depth_first, "_WORTH_TILING", 0)
     monkeypatch.setattr(depth_first, "_BYTES_IN_A_TILE", 20_000)
 
@@ -46,11 +47,12 @@ def inverted_residual(rng, channels, *, expands=3, projects=True, adds=False, **
 def run(model, x):
     with mxdnn.profile() as ran:
         y = model(x)
-    return y, [step for step in ran.steps if step.impl.startswith("tiles")]
+    return y, [step for step in ran.steps if step.impl.startswith("tiles") or "+" in step.impl]
 
 
+@pytest.mark.parametrize("own_kernels", [True, False])
 @pytest.mark.parametrize("seed", range(40))
-def test_random_blocks(small_caches, seed):
+def test_random_blocks(small_caches, seed, own_kernels):
     rng = np.random.default_rng(seed)
     adds = seed % 4 == 0
     window = {"pad": "same", "kernel": rng.choice([3, 5]), "stem": rng.choice([1, 3])}
@@ -64,7 +66,8 @@ def test_random_blocks(small_caches, seed):
         rng.standard_normal(shape, np.float32), layout=[None, "nhwc", "nChw8c"][seed % 3]
     )
     before = x.to_numpy()
-    y, tiles = run(mxdnn.compile(block), x)
+    with mxdnn.options(own_kernels=own_kernels):
+        y, tiles = run(mxdnn.compile(block), x)
     assert len(tiles) == 1
     corpus.assert_close(y, block(x))
     assert np.array_equal(x, before)
@@ -73,7 +76,7 @@ def test_random_blocks(small_caches, seed):
 def test_only_large_values_are_worth_it_and_writes_are_followed(rng, normal):
     block = inverted_residual(rng, 16, expands=6, pad=1, adds=True)
     model, x = mxdnn.compile(block), normal(1, 16, 112, 112)
-    assert not run(model, normal(1, 16, 14, 14))[1]
+    assert not run(model, normal(1, 16, 7, 7))[1]
     (step,) = run(model, x)[1]
     assert step.node == "convolution0+convolution1+convolution2"
     block.weight *= 2

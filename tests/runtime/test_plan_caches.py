@@ -110,7 +110,8 @@ def test_images_of_equal_area_share_a_pointwise_kernel(normal, adds):
         x = normal(3, 40, *sides)
         expected = np.einsum("oi,nihw->nohw", weight.to_numpy()[..., 0, 0], x) + adds * x
         pixels, before = mxdnn.array(x, layout="nhwc"), footprints()
-        y = model(pixels)
+        with mxdnn.options(own_kernels=False):
+            y = model(pixels)
         growth.append(footprints() - before)
         assert_close(y, expected)
     assert max(growth[1:]) < growth[0] / 2

@@ -1,0 +1,68 @@
+/* The product of rows of floats with packed weights, for sizes that are given at run time.
+ *
+ * A row is a window over channels-last input, read where it lies, so this is also a convolution.
+ * The filters are cut into panels as wide as the registers hold, and a long sum into chunks of
+ * channels, so that the weights in use stay in the cache while the next ones are prefetched.
+ * A result does not depend on the other rows, or on how the work is shared. */
+#ifndef MX_GEMM_H
+#define MX_GEMM_H
+
+#include "core/cpu.h"
+#include "core/epilogue.h"
+#include "core/window.h"
+
+enum { MX_GEMM_AXES = 4, MX_GEMM_ROWS = 6 };
+
+/* Packed weights are (groups, panels, chunks, taps, channels of the chunk, filters of the panel).
+ * The last panel is padded with zeros to whole vectors. */
+typedef struct {
+    mx_instructions instructions;
+    int64_t groups, filters, channels, taps; /* filters and channels are those of one group */
+    int64_t group_stride, filter_stride, channel_stride, tap_stride; /* before packing, in floats */
+
+    /* mx_gemm_lay_out sets these. */
+    int64_t width, panels, chunk;
+    int64_t group_floats;
+} mx_gemm_weights;
+
+void mx_gemm_lay_out(mx_gemm_weights *weights);
+
+int mx_gemm_pack_routine(const void *weights, char *const *source_and_target, int threads);
+
+typedef struct {
+    mx_gemm_weights weights;
+    mx_window_axis
+        axes[MX_GEMM_AXES]; /* the outermost first; the batch is one with a kernel of 1 */
+    /* Group g reads from g * input_group_stride on. Its results start at (g / inner_groups) *
+     * group_strides[0] + (g % inner_groups) * group_strides[1], which can interleave them, as a
+     * deconvolution needs. An addend's lie as the result's do. */
+    int64_t input_group_stride, inner_groups, group_strides[2];
+    bool has_bias;
+    mx_epilogue epilogue; /* without `addend_affine` */
+    int workers;
+
+    /* mx_gemm_prepare sets these. */
+    int64_t rows, block;  /* in all, and in a task */
+    int64_t task_panels;  /* of all groups' */
+    bool shares_rows;     /* whether each worker starts on rows of its own, or else on panels */
+    bool straddles_lines; /* whether results are evenly spaced from one line into the next */
+    int64_t worker_bytes;
+} mx_gemm;
+
+/* Merges axes and plans the tasks, for a core whose cache has `cache_bytes`. */
+void mx_gemm_prepare(mx_gemm *gemm, int64_t cache_bytes);
+
+/* The operands are the input, packed weights, any bias, any addend, the result, and scratch of
+ * `worker_bytes` for each worker. The result may be the addend. */
+int mx_gemm_routine(const void *gemm, char *const *operands, int threads);
+
+typedef struct {
+    const float *input, *weights, *bias, *addend;
+    float *result;
+} mx_gemm_operands;
+
+/* `count` rows from `first` on, on the calling thread. `scratch` is that of one worker. */
+void mx_gemm_rows(const mx_gemm *gemm, const mx_gemm_operands *operands, int64_t first,
+                  int64_t count, char *scratch);
+
+#endif

@@ -1,0 +1,52 @@
+/* The innermost loop of every matrix product: a tile of sums that stays in registers. */
+#ifndef MX_MICROKERNEL_H
+#define MX_MICROKERNEL_H
+
+#include "core/vectors.h"
+#include "gemm.h"
+
+enum { ROWS = MX_GEMM_ROWS, VECTORS = REGISTERS / 8, WIDTH = VECTORS * LANES };
+
+typedef floats tile[ROWS][VECTORS];
+
+/* Weights come from far slower memory than rows do. Each step of a product asks for a little of
+ * those that are needed next. */
+typedef struct {
+    uintptr_t address, step;
+} prefetcher;
+
+/* sums[row] += a[row][k] * b[k], for `depth` values of k from `first` on. The vectors of b[k + 1]
+ * start `stride` floats after those of b[k]. */
+INLINE void accumulate(int rows, int vectors, tile sums, const float *const *a, int64_t first,
+                       int64_t depth, const float *b, int64_t stride, prefetcher *ahead) {
+    const float *ends[ROWS];
+    UNROLLED (int row = 0; row < rows; row++) ends[row] = a[row] + first + depth;
+#pragma GCC unroll 2
+    for (int64_t k = -depth; k < 0; k++, b += stride) {
+        floats weights[VECTORS];
+        UNROLLED (int i = 0; i < vectors; i++) weights[i] = load(b + i * LANES);
+        if (ahead) {
+            __builtin_prefetch((const void *)ahead->address, 0, 2);
+            if (vectors * LANES > 32) __builtin_prefetch((const void *)(ahead->address + 64), 0, 2);
+            ahead->address += ahead->step;
+        }
+        UNROLLED (int row = 0; row < rows; row++) {
+            const floats cell = splat(ends[row][k]);
+            UNROLLED (int i = 0; i < vectors; i++) sums[row][i] += cell * weights[i];
+        }
+    }
+}
+
+#define EACH_SUM(rows, vectors)                 \
+    UNROLLED (int row = 0; row < (rows); row++) \
+        UNROLLED (int i = 0; i < (vectors); i++)
+
+/* Runs `call` with constants `rows` and `vectors` that equal the given numbers, so that the
+ * compiler makes a version for each shape of tile. */
+#define WITH_TILE_SHAPE(row_count, vector_count, call)               \
+    UNROLLED (int rows = ROWS; rows > 0; rows--)                     \
+        if (rows == (row_count))                                     \
+            UNROLLED (int vectors = VECTORS; vectors > 0; vectors--) \
+                if (vectors == (vector_count)) call
+
+#endif

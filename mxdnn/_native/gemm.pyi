@@ -1,0 +1,45 @@
+from typing import TypeAlias
+
+from .kernel import Kernel
+from .layout import Desc
+from .post_ops import KernelEpilogue
+
+_Windows: TypeAlias = tuple[tuple[int, ...], ...]
+
+MOST_DEPTHWISE_LINES: int
+
+def has_channels_last(desc: Desc) -> bool: ...
+
+class Packing(Kernel):
+    result: Desc
+    def __init__(self, source: Desc) -> None: ...
+
+class Gemm(Kernel):
+    scratch: Desc
+    def __init__(
+        self,
+        weights: Packing,
+        windows: _Windows,
+        source: Desc,
+        result: Desc,
+        addend: Desc | None,
+        has_bias: bool,
+        epilogue: KernelEpilogue,
+        workers: int,
+        upsampling: tuple[int, ...] = (),
+    ) -> None: ...
+
+class Depthwise(Kernel):
+    scratch: Desc
+    def __init__(
+        self,
+        windows: _Windows,
+        source: Desc,
+        result: Desc,
+        addend: Desc | None,
+        epilogue: KernelEpilogue,
+        band: int,
+        workers: int,
+        before: Gemm | None = None,
+        after: Gemm | None = None,
+    ) -> None: ...

@@ -1,0 +1,204 @@
+"""The kernels of csrc/kernels/gemm/gemm.h and depthwise/depthwise.h, which give their operands."""
+
+from libc.stdint cimport int64_t
+
+from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_epilogue, mx_routine
+from .epilogue cimport as_epilogue
+from .kernel cimport Kernel
+from .layout cimport Desc, packed
+
+from .cpu_info import CPU
+
+cdef extern from "kernels/depthwise/depthwise.h" nogil:
+    enum:
+        MX_GEMM_AXES, MX_DEPTHWISE_MOST_LINES
+
+    ctypedef struct mx_window_axis:
+        int64_t size, positions, kernel, stride, dilate, before
+        int64_t input_stride, addend_stride, result_stride
+
+    ctypedef struct mx_gemm_weights:
+        int instructions
+        int64_t groups, filters, channels, taps, group_floats
+        int64_t group_stride, filter_stride, channel_stride, tap_stride
+
+    ctypedef struct mx_gemm:
+        mx_gemm_weights weights
+        mx_window_axis axes[MX_GEMM_AXES]
+        int64_t input_group_stride, inner_groups, worker_bytes
+        int64_t group_strides[2]
+        bint has_bias
+        mx_epilogue epilogue
+        int workers
+
+    ctypedef struct mx_depthwise:
+        int instructions, workers
+        int64_t channels, band
+        mx_window_axis batch, down, across
+        mx_epilogue epilogue
+        const mx_gemm *before
+        const mx_gemm *after
+
+    void mx_gemm_lay_out(mx_gemm_weights *)
+    void mx_gemm_prepare(mx_gemm *, int64_t cache_bytes)
+    int64_t mx_depthwise_worker_bytes(const mx_depthwise *)
+    int mx_gemm_pack_routine(const void *, char **, int)
+    int mx_gemm_routine(const void *, char **, int)
+    int mx_float_depthwise_routine(const void *, char **, int)
+
+MOST_DEPTHWISE_LINES = MX_DEPTHWISE_MOST_LINES
+cdef str VARIANT = CPU.kernel_variant
+cdef int INSTRUCTIONS = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}[VARIANT]
+cdef int64_t CACHE_BYTES = CPU.l2_bytes
+cdef mx_window_axis NO_AXIS = mx_window_axis(1, 1, 1, 1, 1, 0, 0, 0, 0)
+
+
+cdef inline int64_t stride_of(Desc desc, int axis) noexcept:
+    return desc.layout.strides[axis] // 4 if desc.layout.shape[axis] > 1 else 0
+
+
+def has_channels_last(Desc desc not None):
+    """Whether these kernels can work on it in place: floats whose channels lie side by side."""
+    if desc.is_blocked or desc.is_opaque or desc.layout.itemsize != 4:
+        return False
+    for axis in range(desc.layout.ndim):
+        if desc.layout.strides[axis] < 0 or desc.layout.strides[axis] % 4:
+            return False
+    return desc.layout.shape[1] == 1 or stride_of(desc, 1) == 1
+
+
+cdef int describe(mx_window_axis *axes, int count, tuple windows, Desc source, Desc result,
+                  Desc addend) except -1:
+    """The batch, then the spatial axes, of which the outer ones may be absent."""
+    cdef mx_window_axis *axis
+    cdef int spatial = len(windows), number
+    if addend is None:
+        addend = result
+    for desc in source, result, addend:
+        if not has_channels_last(desc) or (<Desc>desc).layout.ndim != 2 + spatial:
+            raise SystemError(f"cannot slide {windows} over {desc}")
+    if addend.shape != result.shape or source.shape[0] != result.shape[0] or spatial >= count:
+        raise SystemError(f"cannot make {result} from {source} and {addend}")
+    for number in range(count):
+        axes[number] = NO_AXIS
+    for number in range(2 + spatial):
+        if number == 1:
+            continue
+        axis = &axes[number and count - spatial + number - 2]
+        if number:
+            axis.kernel, axis.stride, axis.dilate, axis.before = windows[number - 2][:4]
+        axis.size, axis.positions = source.layout.shape[number], result.layout.shape[number]
+        axis.input_stride = stride_of(source, number)
+        axis.addend_stride = stride_of(addend, number)
+        axis.result_stride = stride_of(result, number)
+    return 0
+
+
+cdef class Packing(Kernel):
+    """From (groups, filters, channels, taps) floats with any plain strides."""
+
+    cdef mx_gemm_weights form
+    cdef readonly Desc result
+
+    def __init__(self, Desc source not None):
+        cdef mx_gemm_weights *form = &self.form
+        if source.is_blocked or source.is_opaque or source.dtype != "float32" or not source.size:
+            raise SystemError(f"cannot pack {source}")
+        form.instructions = INSTRUCTIONS
+        form.groups, form.filters, form.channels, form.taps = source.shape
+        form.group_stride, form.filter_stride = stride_of(source, 0), stride_of(source, 1)
+        form.channel_stride, form.tap_stride = stride_of(source, 2), stride_of(source, 3)
+        mx_gemm_lay_out(form)
+        self.result = packed((form.groups * form.group_floats,), source.dtype)
+        self.routine, self.parameters = <mx_routine>mx_gemm_pack_routine, form
+        self.impl = "mxdnn:gemm_packing"
+        self.key = self.impl, source
+
+
+cdef class Gemm(Kernel):
+    """Arrays are (rows, channels), or have a spatial axis for each of `windows`.
+
+    With `upsampling`, each position has that many results along each axis, as in a deconvolution.
+    Those along the last are among a group's filters, and the groups are those along the others.
+    """
+
+    cdef mx_gemm gemm
+    cdef readonly Desc scratch
+
+    def __init__(self, Packing weights not None, tuple windows, Desc source not None,
+                 Desc result not None, Desc addend, bint has_bias, epilogue, int workers,
+                 tuple upsampling=()):
+        cdef mx_gemm *gemm = &self.gemm
+        cdef mx_gemm_weights *form = &weights.form
+        cdef int64_t channels = form.channels, filters = form.groups * form.filters, taps = 1
+        gemm.weights, gemm.has_bias, gemm.workers = weights.form, has_bias, workers
+        gemm.epilogue, gemm.inner_groups = as_epilogue(epilogue), form.groups
+        describe(gemm.axes, MX_GEMM_AXES, windows, source, result, addend)
+        for number in range(MX_GEMM_AXES):
+            taps *= gemm.axes[number].kernel
+        if upsampling:
+            filters //= self.interleave(upsampling, result, addend)
+        else:
+            gemm.input_group_stride, gemm.group_strides[1] = form.channels, form.filters
+            channels *= form.groups
+        if (channels, filters, taps) != (source.shape[1], result.shape[1], form.taps):
+            raise SystemError(f"{weights.key} does not make {result} from {source}")
+
+        mx_gemm_prepare(gemm, CACHE_BYTES)
+        self.scratch = packed((workers * gemm.worker_bytes,), "uint8")
+        self.routine, self.parameters = <mx_routine>mx_gemm_routine, gemm
+        self.impl = f"mxdnn:gemm_{VARIANT}"
+        self.key = weights.key, windows, source, result, addend, has_bias, epilogue, upsampling
+
+    cdef int64_t interleave(self, tuple upsampling, Desc result, Desc addend) except -1:
+        cdef mx_window_axis *axis
+        cdef int64_t phases = 1
+        factors = (1, 1, *upsampling)[-3:]
+        if stride_of(result, result.layout.ndim - 1) not in (0, result.shape[1]):
+            raise SystemError(f"cannot interleave the pixels of {result}")
+        if addend is not None and addend != result:
+            raise SystemError(f"{addend} does not lie as {result} does")
+        self.gemm.inner_groups = factors[1]
+        for number, factor in enumerate(factors):
+            axis = &self.gemm.axes[1 + number]
+            if number < 2:
+                self.gemm.group_strides[number] = axis.result_stride
+            axis.positions //= factor
+            axis.addend_stride = axis.result_stride = axis.result_stride * factor
+            phases *= factor
+        return phases
+
+
+cdef class Depthwise(Kernel):
+    """With a product `before` it, `source` is that one's dense result. With one `after` it,
+    `result` is that one's dense source. `band` is the lines in a task.
+    """
+
+    cdef mx_depthwise conv
+    cdef tuple neighbours
+    cdef readonly Desc scratch
+
+    def __init__(self, tuple windows, Desc source not None, Desc result not None, Desc addend,
+                 epilogue, int64_t band, int workers, Gemm before=None, Gemm after=None):
+        cdef mx_depthwise *conv = &self.conv
+        cdef mx_window_axis axes[3]
+        describe(axes, 3, windows, source, result, addend)
+        conv.batch, conv.down, conv.across = axes[0], axes[1], axes[2]
+        conv.instructions, conv.channels = INSTRUCTIONS, source.shape[1]
+        conv.epilogue, conv.band, conv.workers = as_epilogue(epilogue), band, workers
+        if conv.down.kernel > MX_DEPTHWISE_MOST_LINES or result.shape[1] != conv.channels:
+            raise SystemError(f"cannot slide {windows} over {source} to make {result}")
+        self.neighbours = before, after
+        if before is not None:
+            conv.before = &before.gemm
+            conv.down.input_stride = conv.across.size * conv.channels
+        if after is not None:
+            conv.after = &after.gemm
+            conv.down.result_stride = conv.across.positions * conv.channels
+
+        self.scratch = packed((max(workers * mx_depthwise_worker_bytes(conv), 1),), "uint8")
+        self.routine, self.parameters = <mx_routine>mx_float_depthwise_routine, conv
+        parts = ["gemm"] * (before is not None) + ["depthwise"] + ["gemm"] * (after is not None)
+        self.impl = f"mxdnn:{'+'.join(parts)}_{VARIANT}"
+        keys = tuple([None if each is None else each.key for each in self.neighbours])
+        self.key = windows, source, result, addend, epilogue, keys
