@@ -10,7 +10,9 @@ ACTIVATIONS = [None, "relu", "relu6", "leaky_relu", "gelu", "swish", "hard_swish
 
 
 def weights(rng, *shape):
-    return mxdnn.array(rng.standard_normal(shape, np.float32) / np.prod(shape[1:]) ** 0.5, np.float32)
+    return mxdnn.array(
+        rng.standard_normal(shape, np.float32) / np.prod(shape[1:]) ** 0.5, np.float32
+    )
 
 
 def check(layer, x, rng, kernel):
@@ -74,9 +76,13 @@ def test_convolutions(seed):
     axes, groups = seed % 3 + 1, int(rng.choice([1, 1, 3]))
     channels, filters = rng.choice([1, 3, 16, 37, 130]), rng.choice([8, 19, 64, 81])
     weight = weights(rng, groups * filters, channels, *rng.integers(1, 5, axes))
-    x = image(rng, rng.integers(1, 3), groups * channels, *rng.integers(7, [200, 30, 10][axes - 1], axes))
+    x = image(
+        rng, rng.integers(1, 3), groups * channels, *rng.integers(7, [200, 30, 10][axes - 1], axes)
+    )
     bias, sliding = rng.standard_normal(len(weight), np.float32), window(rng, axes)
-    assert check(lambda x: mxdnn.convolution(x, weight, bias, groups=groups, **sliding), x, rng, "gemm")
+    assert check(
+        lambda x: mxdnn.convolution(x, weight, bias, groups=groups, **sliding), x, rng, "gemm"
+    )
 
 
 @pytest.mark.parametrize(
@@ -108,9 +114,17 @@ def test_depthwise(seed):
     rng = np.random.default_rng(seed)
     axes, channels = 1 + (seed % 4 > 0), int(rng.choice([2, 16, 45, 144, 577]))
     weight = weights(rng, channels, 1, *rng.choice([2, 3, 3, 5, 7], axes))
-    x, bias = image(rng, rng.integers(1, 3), channels, *rng.integers(13, 58, axes)), weights(rng, channels)
+    x, bias = (
+        image(rng, rng.integers(1, 3), channels, *rng.integers(13, 58, axes)),
+        weights(rng, channels),
+    )
     sliding = window(rng, axes)
-    assert check(lambda x: mxdnn.convolution(x, weight, bias, groups=channels, **sliding), x, rng, "depthwise")
+    assert check(
+        lambda x: mxdnn.convolution(x, weight, bias, groups=channels, **sliding),
+        x,
+        rng,
+        "depthwise",
+    )
 
 
 def test_a_row_does_not_depend_on_the_others(rng):
@@ -122,7 +136,9 @@ def test_a_row_does_not_depend_on_the_others(rng):
 
 def test_without_own_kernels_onednn_runs(rng, steps_of):
     dense, depthwise = weights(rng, 32, 32, 3, 3), weights(rng, 32, 1, 3, 3)
-    model = mxdnn.compile(lambda x: mxdnn.convolution(mxdnn.convolution(x, dense), depthwise, groups=32))
+    model = mxdnn.compile(
+        lambda x: mxdnn.convolution(mxdnn.convolution(x, dense), depthwise, groups=32)
+    )
     x = mxdnn.array(image(rng, 1, 32, 56, 56), layout="nhwc")
     with mxdnn.options(own_kernels=False):
         kernels, expected = [step.impl for step in steps_of(model, x)], model(x)

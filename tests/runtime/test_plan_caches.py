@@ -59,6 +59,7 @@ def test_a_result_does_not_depend_on_earlier_sizes(normal, saved):
 
 
 def test_sizes_share_their_packed_weights(normal, saved):
+    gc.collect()  # the model that was saved
     model, before = mxdnn.load(saved), held_bytes()[1]
     model(normal(1, 16, 5, 5))
     one = held_bytes()[1] - before
