@@ -10,8 +10,8 @@ from .._ir import dtypes
 from .._ir.composite import Composite
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch, provably, violated
-from .._ir.op import FLOAT32, DType, Spec, Tensor, several
-from .._ir.symbol import Symbol, trace
+from .._ir.op import FLOAT32, DType, Spec, Tensor
+from .._ir.symbol import Symbol, lift, trace
 from .._native.array import as_array
 from .._native.errors import ParameterError, ShapeError
 from .arguments import flag, number, require_shape
@@ -69,39 +69,37 @@ class Attention(Composite):
     def decompose(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor = None) -> Tensor:
         spec = self.infer(*(x._spec for x in (q, k, v)))
         if provably(k.shape[2] == 0):
-            return apply(Broadcast(spec.shape), several(q._weak(0))[0].astype(spec.dtype))
+            return apply(Broadcast(spec.shape), lift(np.zeros((), spec.dtype)))
         q, k, v = (x.astype(spec.dtype) for x in (q, k, v))
-        return weighted_values(self.probabilities(self.scores(q, k), mask), v)
+        weights, has_key = self.weights_of(self.scores(q, k), mask)
+        y = weights @ repeated(v, q.shape[1])
+        return y if has_key is None else y * has_key
 
     def scores(self, q: Tensor, k: Tensor) -> Tensor:
-        return _by_group(q * self.factor(q.shape[3]), k.transpose(0, 1, 3, 2))
+        return (q * self.factor(q.shape[3])) @ repeated(k, q.shape[1]).transpose(0, 1, 3, 2)
 
-    def probabilities(self, scores: Tensor, mask: Tensor = None) -> Tensor:
+    def weights_of(self, scores: Tensor, mask: Tensor = None) -> tuple[Tensor, Tensor | None]:
+        """The softmax, and a factor that is 0 for the queries that see no key, if one is needed."""
         dtype, can_hide_all = scores.dtype, mask is not None
         if can_hide_all:
             mask = mask.astype(dtype).reshape((1,) * (4 - mask.ndim) + mask.shape)
         if self.causal:
-            sees = elementwise("less_equal", key_offsets(*scores.shape[2:]), np.array(0))
-            mask = hiding(sees, dtype, mask)
+            mask = hiding(key_offsets(*scores.shape[2:]) <= 0, dtype, mask)
         if not (can_hide_all and self.safe_softmax):
-            return softmax(scores if mask is None else scores + mask)
+            return softmax(scores if mask is None else scores + mask), None
         # No NaN arises on the way, so none reaches a gradient.
-        is_blind = elementwise("equal", mask.max(-1, keepdims=True), np.array(-np.inf, dtype))
+        is_blind = mask.max(-1, keepdims=True) <= -np.inf
         mask = elementwise("where", is_blind, np.zeros((), dtype), mask)
-        return softmax(scores + mask) * elementwise("logical_not", is_blind).astype(dtype)
+        return softmax(scores + mask), elementwise("logical_not", is_blind).astype(dtype)
 
 
-def weighted_values(probabilities: Tensor, v: Tensor) -> Tensor:
-    return _by_group(probabilities, v)
-
-
-def _by_group(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b`, where the heads of `a` that share one of `b` are stacked as more rows."""
-    (batch, heads, rows, depth), groups = a.shape, b.shape[1]
-    if heads == groups:
-        return a @ b
-    y = a.reshape(batch, groups, heads // groups * rows, depth) @ b
-    return y.reshape(y.shape[0], heads, rows, b.shape[3])
+def repeated(x: Tensor, heads: int) -> Tensor:
+    """Keys or values with a head for each of those of the queries."""
+    batch, groups, *matrix = x.shape
+    if groups in (1, heads):
+        return x
+    runs = apply(Broadcast((batch, groups, heads // groups, *matrix)), x[:, :, None])
+    return runs.reshape(batch, heads, *matrix)
 
 
 def positions(count: int) -> Symbol:

@@ -10,12 +10,12 @@ from ...._ir.dispatch import apply
 from ...._ir.guards import violated
 from ...._ir.op import FLOAT32, Tensor
 from ...._ir.symbol import Symbol
-from ...._native.errors import ParameterError
+from ...._native.errors import ParameterError, UnsupportedError
 from ...._ops.activation import activation
 from ...._ops.arguments import all_but, along, axis_of
 from ...._ops.batch_norm import BatchNorm, BatchNormTraining, batch_norm
 from ...._ops.instance_norm import InstanceNorm, instance_norm
-from ...._ops.layer_norm import GroupNorm, LayerNorm
+from ...._ops.layer_norm import GroupNorm, LayerNorm, RmsNorm
 from ...._ops.lrn import Lrn, lrn
 from ...._ops.reduce import Reduce
 from ...._ops.softmax import Softmax, log_softmax, softmax
@@ -26,7 +26,7 @@ from .elementwise import times
 from .reductions import write_reduce
 
 
-@imports("BatchNormalization", weights=(1, 2, 3, 4))
+@imports("BatchNormalization", weights=(1, 2, 3, 4), outputs=3)
 def _batch_normalization(
     x: Symbol,
     gamma: Symbol,
@@ -34,16 +34,27 @@ def _batch_normalization(
     mean: Symbol,
     var: Symbol,
     *,
+    output_count: int,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
 ) -> Tensor:
-    one_of("spatial", spatial, 1)
-    one_of("training_mode", training_mode, 0)
-    if x.ndim == 1:
-        return batch_norm(x[:, None], gamma, beta, mean, var, eps=epsilon)[:, 0]
-    return batch_norm(x, gamma, beta, mean, var, eps=epsilon)
+    """Without `spatial`, each position has statistics of its own."""
+    if output_count > 1 and not training_mode:
+        raise UnsupportedError("only with training_mode=1 does it give its statistics")
+    stored = gamma, beta, mean, var
+    channels = x if spatial and x.ndim > 1 else x.reshape(x.shape[0], math.prod(x.shape[1:]))
+    gamma, beta, mean, var = stored if spatial else (vector.reshape(-1) for vector in stored)
+    running = []
+    if training_mode:
+        others = all_but(1, channels.ndim)
+        deviations = channels - channels.mean(others, keepdims=True)
+        current = channels.mean(others), np.square(deviations).mean(others)
+        running = [a * momentum + b * (1 - momentum) for a, b in zip((mean, var), current)]
+        mean, var = current
+    y = batch_norm(channels, gamma, beta, mean, var, eps=epsilon)
+    return [y if channels is x else y.reshape(x.shape), *running]
 
 
 @exports(BatchNorm)
@@ -105,6 +116,22 @@ def _write_layer_norm(graph: GraphBuilder, op: LayerNorm, x: ValueInfo, *vectors
     if x.dtype != FLOAT32 or {vector.shape for vector in vectors} != {x.shape[op.axis :]}:
         return NotImplemented
     return graph.add("LayerNormalization", x, *vectors, axis=op.axis, epsilon=float(op.eps))
+
+
+@imports("RMSNormalization", weights=(1,))
+@imports("SimplifiedLayerNormalization", weights=(1,), outputs=2)  # ONNX Runtime's earlier name
+def _rms_normalization(
+    x: Symbol,
+    gamma: Symbol,
+    *,
+    output_count: int,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Tensor:
+    op = RmsNorm(axis, epsilon)
+    y = apply(op, x, gamma).astype(gamma.dtype)
+    return [y, op.inverse_rms(x)] if output_count > 1 else y
 
 
 @imports("GroupNormalization", weights=(1, 2))
