@@ -5,7 +5,6 @@ from .._native.errors import Declined
 from .._native.index_map import IndexMap
 from .._native.layout import packed
 from .._ops.broadcast import Broadcast, broadcast_shape
-from .._ops.control import After
 from .._ops.copy import Cast, Copy
 from .._ops.rearrange import DepthToSpace, Reindex
 from .._ops.views import Index, Reshape, Transpose
@@ -13,11 +12,6 @@ from .._plan.builder import Builder
 from .._plan.emitter import dense_desc
 from .._plan.steps import Value
 from .registry import kernel
-
-
-@kernel(After)
-def identity(plan: Builder, op: After, x: Value, *others: Value) -> Value:
-    return x
 
 
 @kernel(Reshape)

@@ -1,4 +1,4 @@
-"""Sums, means and extremes over axes, running sums, and the top k."""
+"""Sums, means and extremes over axes, and the top k."""
 
 import math
 from functools import partial
@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from ...._ir.dispatch import apply
-from ...._ir.op import Data, Tensor
+from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
 from ...._ops.activation import activation
 from ...._ops.arguments import axis_of, has_empty_axis
 from ...._ops.broadcast import Broadcast
-from ...._ops.cumulative import Cumulative
 from ...._ops.masks import INT64, one_hot
 from ...._ops.reduce import ArgExtreme, Product, Reduce, argmax
 from ...._ops.topk import TopK, topk
@@ -130,28 +129,3 @@ def _write_top_k(graph: GraphBuilder, op: TopK, x: ValueInfo) -> list[str]:
     inputs = ordered, graph.integers([op.k])
     values, indices = graph.add_several("TopK", inputs, 2, axis=op.axis, largest=int(op.largest))
     return [graph.cast(ordered._replace(name=values), x.dtype), indices]
-
-
-def _cumulative(
-    kind: str, x: Symbol, axis: Data, *, exclusive: int = 0, reverse: int = 0
-) -> Tensor:
-    op = Cumulative(kind, only("axis", axis), bool(exclusive), bool(reverse))
-    return apply(op, x).astype(x.dtype)
-
-
-imports("CumSum", static="axis")(partial(_cumulative, "sum"))
-imports("CumProd", static="axis")(partial(_cumulative, "prod"))
-
-
-@imports("LogCumSumExp")
-def _log_cum_sum_exp(x: Symbol, *, axis: int = 0) -> Tensor:
-    return apply(Cumulative("logsumexp", axis), x)
-
-
-@exports(Cumulative)
-def _write_cumulative(graph: GraphBuilder, op: Cumulative, x: ValueInfo) -> Any:
-    lanes = graph.reshape(x, [-1]) if op.axis is None else x
-    flags = {"exclusive": int(op.exclusive), "reverse": int(op.reverse)}
-    if op.kind == "prod":
-        return NotImplemented
-    return graph.add("CumSum", lanes, graph.scalar(op.axis or 0), **flags)
