@@ -40,6 +40,11 @@ class CpuInfo(NamedTuple):
             l3_bytes=l3_bytes,
         )
 
+    @property
+    def instructions(self) -> int:
+        """`kernel_variant` as an mx_instructions."""
+        return ("portable", "avx2", "avx512").index(self.kernel_variant)
+
     def share_of_l1(self, fraction: float) -> int:
         """In bytes, to the nearest thousand."""
         return int(round(self.l1_bytes * fraction, -3))

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_epilogue, mx_routine
+from .csrc cimport mx_epilogue, mx_routine
 from .epilogue cimport as_epilogue
 from .kernel cimport Kernel
 from .layout cimport Desc, packed
@@ -48,7 +48,7 @@ cdef extern from "kernels/depthwise/depthwise.h" nogil:
 
 MOST_DEPTHWISE_LINES = MX_DEPTHWISE_MOST_LINES
 cdef str VARIANT = CPU.kernel_variant
-cdef int INSTRUCTIONS = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}[VARIANT]
+cdef int INSTRUCTIONS = CPU.instructions
 cdef int64_t CACHE_BYTES = CPU.l2_bytes
 cdef mx_window_axis NO_AXIS = mx_window_axis(1, 1, 1, 1, 1, 0, 0, 0, 0)
 

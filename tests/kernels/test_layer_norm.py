@@ -67,9 +67,11 @@ def test_any_layout_with_or_without_gamma_and_beta(layout, axis, count, normal):
 )
 def test_other_cases_run_as_parts(shape, of_gamma, normal):
     x, gamma = normal(*shape) + 3, np.asarray(normal(*of_gamma))
-    y, is_one_kernel = run(LayerNorm(), x, gamma)
+    with mxdnn.options(own_kernels=False):
+        y, is_one_kernel = run(LayerNorm(), x, gamma)
     assert not is_one_kernel
     np.testing.assert_allclose(y, defined(x, gamma), 0, 1e-5)
+    np.testing.assert_allclose(run(LayerNorm(), x, gamma)[0], defined(x, gamma), 0, 1e-5)
 
 
 def test_a_row_that_is_not_finite_spoils_no_other(normal):

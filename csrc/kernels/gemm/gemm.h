@@ -13,6 +13,11 @@
 
 enum { MX_GEMM_AXES = 4, MX_GEMM_ROWS = 6 };
 
+/* The registers hold a tile of MX_GEMM_ROWS rows of this many vectors. */
+static inline int64_t mx_tile_vectors(mx_instructions instructions) {
+    return instructions == MX_AVX512 ? 4 : 2;
+}
+
 /* Packed weights are (groups, panels, chunks, taps, channels of the chunk, filters of the panel).
  * The last panel is padded with zeros to whole vectors. */
 typedef struct {

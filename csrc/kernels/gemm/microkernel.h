@@ -15,14 +15,20 @@ typedef struct {
     uintptr_t address, step;
 } prefetcher;
 
-/* sums[row] += a[row][k] * b[k], for `depth` values of k from `first` on. The vectors of b[k + 1]
- * start `stride` floats after those of b[k]. */
-INLINE void accumulate(int rows, int vectors, tile sums, const float *const *a, int64_t first,
-                       int64_t depth, const float *b, int64_t stride, prefetcher *ahead) {
-    const float *ends[ROWS];
-    UNROLLED (int row = 0; row < rows; row++) ends[row] = a[row] + first + depth;
+/* a[row][k] is rows[row][first + k * stride]. */
+typedef struct {
+    const float *const *rows;
+    int64_t first, stride;
+} factor;
+
+/* sums[row] += a[row][k] * b[k], for `depth` values of k. The vectors of b[k + 1] start `stride`
+ * floats after those of b[k]. */
+INLINE void accumulate(int rows, int vectors, tile sums, factor a, int64_t depth, const float *b,
+                       int64_t stride, prefetcher *ahead) {
+    const float *starts[ROWS];
+    UNROLLED (int row = 0; row < rows; row++) starts[row] = a.rows[row] + a.first;
 #pragma GCC unroll 2
-    for (int64_t k = -depth; k < 0; k++, b += stride) {
+    for (int64_t k = 0; depth--; k += a.stride, b += stride) {
         floats weights[VECTORS];
         UNROLLED (int i = 0; i < vectors; i++) weights[i] = load(b + i * LANES);
         if (ahead) {
@@ -31,7 +37,7 @@ INLINE void accumulate(int rows, int vectors, tile sums, const float *const *a, 
             ahead->address += ahead->step;
         }
         UNROLLED (int row = 0; row < rows; row++) {
-            const floats cell = splat(ends[row][k]);
+            const floats cell = splat(starts[row][k]);
             UNROLLED (int i = 0; i < vectors; i++) sums[row][i] += cell * weights[i];
         }
     }

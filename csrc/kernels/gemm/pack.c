@@ -9,7 +9,7 @@ enum { CHUNK_DEPTH = 768, CHANNEL_BLOCK = 16 };
 
 void mx_gemm_lay_out(mx_gemm_weights *weights) {
     const int64_t lanes = mx_lanes(weights->instructions);
-    const int64_t most = weights->instructions == MX_AVX512 ? 4 : 2;
+    const int64_t most = mx_tile_vectors(weights->instructions);
     const int64_t vectors = mx_divide_up(weights->filters, lanes);
     weights->panels = mx_divide_up(vectors, most);
     weights->width = mx_divide_up(vectors, weights->panels) * lanes;

@@ -30,7 +30,8 @@ INLINE void multiply_strip(int rows, int vectors, const mx_gemm_panel *panel,
 
         const int64_t first = panel->first_channel + number * strip->input_step;
         for (const mx_gemm_run *run = strip->runs; run < strip->runs + strip->run_count; run++)
-            accumulate(rows, vectors, sums, run->rows, first, strip->run_taps * panel->channels,
+            accumulate(rows, vectors, sums, (factor){run->rows, first, 1},
+                       strip->run_taps * panel->channels,
                        panel->weights + run->tap * panel->channels * width, width, &ahead);
 
         const float *addend = panel->addend;

@@ -1,0 +1,46 @@
+/* softmax(scale * q @ k.T + mask) @ v, without ever storing more than a block of the scores.
+ *
+ * A task is one head and a few vectors of queries, with a query in each lane. Its softmax then
+ * needs no sum across lanes, and `k` and `v` are read where they lie. It takes the keys a block at
+ * a time, and rescales what it has summed whenever the largest score rises. */
+#ifndef MX_ATTENTION_H
+#define MX_ATTENTION_H
+
+#include <stdbool.h>
+
+#include "core/cpu.h"
+
+enum { MX_ATTENTION_KEYS = 96, MX_ATTENTION_QUERIES = 64 }; /* the most in a block */
+
+/* In floats, and 0 where an array broadcasts. Along the last axis they are 1. */
+typedef struct {
+    int64_t batch, head, row;
+} mx_head_strides;
+
+typedef struct {
+    mx_instructions instructions;
+    int64_t batch, heads, queries, keys, depth, value_depth;
+    int64_t group; /* heads of `q` that share one of `k` and `v` */
+    mx_head_strides q, k, v, mask, result;
+    float scale;
+    bool has_mask, is_causal;
+    bool is_safe; /* whether a query that sees no key gives zeros, and not NaN */
+    int workers;
+} mx_attention;
+
+int64_t mx_attention_worker_bytes(const mx_attention *attention);
+
+/* The operands are q, k, v, any mask, the result, and scratch for each worker. */
+int mx_attention_routine(const void *attention, char *const *operands, int threads);
+
+/* `count` queries of one head, from `first` on. The pointers are to the head's first rows. */
+typedef struct {
+    const float *q, *k, *v, *mask;
+    float *result;
+    int64_t first, count;
+} mx_queries;
+
+typedef void mx_attend(const mx_attention *attention, const mx_queries *queries, float *scratch);
+MX_VARIANTS(mx_attend, mx_attend);
+
+#endif
