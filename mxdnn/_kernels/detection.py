@@ -1,6 +1,7 @@
 """Non-maximum suppression, and pooling over regions."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from .._native.layout import channels_last, packed
 from .._ops.arguments import LARGEST
 from .._ops.masks import INT64
 from .._ops.nms import INT32, PaddedNms, geometry_type
-from .._ops.roi import RoiAlign, RoiPooling
+from .._ops.roi import RoiAlign, RoiPooling, require_images
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .registry import kernel
@@ -46,7 +47,8 @@ def roi_pool(plan: Builder, op: RoiPooling, x: Value, boxes: Value, images: Valu
     kind, samples, aligned = "cells", 0, False
     if isinstance(op, RoiAlign):
         kind, samples, aligned = op.mode, op.samples, op.is_aligned
-    routine = RoiPoolRoutine(kind, x.shape, y.shape, op.scale, samples, aligned, plan.threads())
-    inputs = [x, plan.default(boxes), plan.default(plan.cast(images, INT64))]
+    explain = partial(require_images, x.shape[0])
+    routine = RoiPoolRoutine(kind, x.shape, y.shape, op.scale, samples, aligned, plan.threads(), explain)
+    inputs = [plan.default(plan.cast(images, INT64)), plan.default(boxes), x]
     plan.add(routine, inputs, [y, _scratch(plan, routine)])
     return y

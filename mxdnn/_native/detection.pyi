@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
 from .kernel import Kernel
 
 class NmsRoutine(Kernel):
@@ -23,4 +26,5 @@ class RoiPoolRoutine(Kernel):
         samples: int,
         is_aligned: bool,
         workers: int,
+        explain: Callable[[Any], None],
     ) -> None: ...

@@ -56,18 +56,22 @@ cdef class NmsRoutine(Kernel):
 
 
 cdef class RoiPoolRoutine(Kernel):
-    """From channels-last floats of shape `source` to those of shape `target`."""
+    """From channels-last floats of shape `source` to those of shape `target`.
+
+    `explain` takes the images' numbers that the routine refused, and raises the reason.
+    """
 
     cdef mx_roi_pool pool
+    cdef readonly object explain
     cdef readonly int64_t scratch_bytes
 
     def __init__(self, str kind, tuple source, tuple target, float scale, int64_t samples,
-                 bint is_aligned, int workers):
+                 bint is_aligned, int workers, explain):
         cdef mx_roi_pool *pool = &self.pool
         pool.images, pool.channels, pool.sizes[0], pool.sizes[1] = source
         pool.regions, _, pool.bins[0], pool.bins[1] = target
         pool.kind, pool.scale, pool.samples = ROI_KINDS[kind], scale, samples
-        pool.is_aligned, pool.workers = is_aligned, workers
+        pool.is_aligned, pool.workers, self.explain = is_aligned, workers, explain
         self.scratch_bytes = mx_roi_pool_scratch_bytes(pool)
         self.routine, self.parameters = <mx_routine>mx_roi_pool_routine, pool
         self.impl = "mxdnn:roi_pool"

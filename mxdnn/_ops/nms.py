@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._ir.dim import minimum
 from .._ir.dispatch import apply, call
 from .._ir.graph import Dynamic, Subprogram, fresh_size
 from .._ir.guards import mismatch
+from .._ir.node import Macro
 from .._ir.op import FLOAT32, Data, DType, Op, Spec, Tensor
 from .._ir.symbol import Symbol, lift, trace
 from .._native.array import as_array
@@ -147,14 +149,39 @@ def _parse(iou: object, score: object, limit: object, is_centred: bool = False) 
     )
 
 
-def _as_batch(boxes: Any, scores: Any, classes: Any) -> tuple[Tensor, ...]:
-    given = (x for x in (boxes, scores, classes) if x is not None)
-    boxes, scores, *labels = (x if isinstance(x, Symbol) else as_array(x) for x in given)
+@dataclass(frozen=True)
+class Deferred(Macro):
+    """A function that asks for its inputs' shapes, which a symbol may have only once it is bound."""
+
+    name = "deferred"
+
+    function: Callable[..., Tensor]
+
+    def expand(self, *inputs: Symbol) -> Sequence[Symbol]:
+        return [self.function(*inputs)]
+
+
+def once_shaped(name: str, function: Callable[..., Tensor], *inputs: Any) -> Tensor:
+    try:
+        if any(isinstance(x, Symbol) for x in inputs):
+            return trace(Deferred(function), list(map(lift, inputs)))[0]
+        return function(*map(as_array, inputs))
+    except Error as error:
+        blame(error, name)
+        raise
+
+
+def _kept(settings: tuple[Any, ...], boxes: Tensor, scores: Tensor, *classes: Tensor) -> Tensor:
     if boxes.ndim != 2 or mismatch(boxes.shape[1], 4):
         raise ShapeError(f"boxes has shape {boxes.shape}, expected (boxes, 4)")
-    for name, x in zip(("scores", "classes"), (scores, *labels)):
+    for name, x in zip(("scores", "classes"), (scores, *classes)):
         require_shape(name, x, boxes.shape[:1], "one for each box")
-    return boxes[None], scores[None, None], *(x[None] for x in labels)
+    batch = boxes[None], scores[None, None], *(x[None] for x in classes)
+    kept = call("nms", _parse, batch, settings, None, "write")[0, 0]
+    if isinstance(kept, Symbol):
+        return take(kept, nonzero(kept + 1)[0], 0).astype(INT64)
+    indices = np.asarray(kept)
+    return as_array(indices[indices >= 0].astype(INT64))
 
 
 def nms(
@@ -172,13 +199,5 @@ def nms(
     a better one that is kept exceeds `iou_threshold`, or if its score does not exceed
     `score_threshold`. With `classes`, an integer for each box, only those of one class compete.
     """
-    try:
-        inputs = _as_batch(boxes, scores, classes)
-    except Error as error:
-        blame(error, "nms")
-        raise
-    kept = call("nms", _parse, inputs, (iou_threshold, score_threshold, limit), None, "write")[0, 0]
-    if isinstance(kept, Symbol):
-        return take(kept, nonzero(kept + 1)[0], 0).astype(INT64)
-    indices = np.asarray(kept)
-    return as_array(indices[indices >= 0].astype(INT64))
+    inputs = (boxes, scores) if classes is None else (boxes, scores, classes)
+    return once_shaped("nms", partial(_kept, (iou_threshold, score_threshold, limit)), *inputs)

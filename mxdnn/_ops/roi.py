@@ -14,7 +14,7 @@ from .._native.array import as_array
 from .._native.errors import BoundsError, ParameterError, ShapeError
 from .arguments import choice, flag, has_empty_axis, integer, is_sequence, positive, require_shape
 from .masks import INT64
-from .nms import geometry_type
+from .nms import geometry_type, once_shaped
 
 __all__ = ["roi_align"]
 
@@ -60,7 +60,7 @@ class RoiPooling(Op):
         return 16
 
     def reference(self, x: Data, boxes: Data, images: Data) -> Data:
-        require_images(images, len(x))
+        require_images(len(x), images)
         y = np.zeros((len(boxes), x.shape[1], *self.size), geometry_type(x))
         dtype = geometry_type(boxes)
         for region, box in enumerate(boxes.astype(dtype) * dtype.type(self.scale)):
@@ -74,7 +74,7 @@ class RoiPooling(Op):
         return y
 
 
-def require_images(images: Data, count: int) -> None:
+def require_images(count: int, images: Data) -> None:
     if (outside := images[(images < 0) | (images >= count)]).size:
         raise BoundsError(f"a box lies in image {outside[0]}, but there are {count} images")
 
@@ -181,20 +181,17 @@ def roi_align(
     of `x`. With `aligned`, a cell's centre lies at a half, as it does by default in ONNX.
     """
     if batch_indices is None:
-        boxes, batch_indices = _with_images(*(_array(each) for each in (x, boxes)))
+        batch_indices = once_shaped("roi_align", _images_of, x, boxes)
+        boxes = once_shaped("roi_align", lambda rows: rows[:, -4:], boxes)
     parameters = size, spatial_scale, sampling_ratio, aligned
     return call("roi_align", parse_align, (x, boxes, batch_indices), parameters, out, req)
 
 
-def _array(x: Any) -> Any:
-    return x if isinstance(x, Symbol) else as_array(x)
-
-
-def _with_images(x: Any, boxes: Any) -> tuple[Tensor, Tensor]:
+def _images_of(x: Tensor, boxes: Tensor) -> Tensor:
     if boxes.ndim != 2 or boxes.shape[1] not in (4, 5):
-        raise ShapeError(f"roi_align: boxes has shape {boxes.shape}, expected rows of 4 or 5")
+        raise ShapeError(f"boxes has shape {boxes.shape}, expected rows of 4 or 5")
     if boxes.shape[1] == 5:
-        return split_rois(boxes)
+        return split_rois(boxes)[1]
     if x.ndim == 4 and mismatch(x.shape[0], 1):
-        raise ShapeError(f"roi_align: x has {x.shape[0]} images, so the boxes need batch_indices")
-    return boxes, np.zeros(boxes.shape[0], INT64)
+        raise ShapeError(f"x has {x.shape[0]} images, so the boxes need batch_indices")
+    return boxes[:, 0].astype(INT64) * 0

@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from .._array.creation import array
-from .._ir.dim import is_static
+from .._ir.dim import Dim, is_static
 from .._ir.fields import substitute
+from .._ir.graph import Dynamic, fresh_size
 from .._ir.node import Node, named
 from .._ir.op import Data, DType, Op, Spec
 from .._ir.symbol import Symbol, lift, trace
@@ -52,6 +54,11 @@ class Literal:
     dtype: DType
 
 
+@dataclass(frozen=True)
+class Revealed:
+    """In a Dynamic operator, the size that it reveals, which has a new name in each graph."""
+
+
 class TemplateStep(NamedTuple):
     what: Op | Named | TemplateConstant | Literal
     inputs: tuple[Ref, ...] = ()
@@ -73,6 +80,8 @@ class Template(NamedTuple):
 
         for what, inputs, name in self.steps:
             what = substitute(Size, what, lambda size: size.value(axis_size))
+            if isinstance(what, Dynamic):
+                what = substitute(Revealed, what, lambda _: fresh_size("revealed"))
             if isinstance(what, Named):
                 results.append([values[what.name]])
             elif isinstance(what, Op):
@@ -94,7 +103,7 @@ class Built(NamedTuple):
 
 
 class Recording(NamedTuple):
-    """One trace of a graph. Its template holds no Size."""
+    """One trace of a graph. Its template holds a Size only for one that running reveals."""
 
     template: Template
     specs: tuple[tuple[Spec, ...], ...]
@@ -132,7 +141,35 @@ def record(
         if node.op is not None:
             add(node, TemplateStep(node.op, tuple(map(ref, node.inputs)), node.name))
     refs = tuple(map(ref, outputs))
+    with suppress(KeyError):
+        steps = _without_size_names(steps, specs)
     return Recording(Template(tuple(steps), refs), tuple(specs))
+
+
+def _without_size_names(
+    steps: Sequence[TemplateStep], specs: Sequence[tuple[Spec, ...]]
+) -> list[TemplateStep]:
+    """Each trace names the sizes that running reveals anew, so they are told by their places.
+
+    Raises a KeyError where a size is no array's axis, or may lie within a subgraph.
+    """
+    places: dict[Dim, Size] = {}
+    nameless = []
+    for number, (step, results) in enumerate(zip(steps, specs)):
+        axes = {
+            size: Size("axis", (number, output, axis))
+            for output, spec in enumerate(results)
+            for axis, size in enumerate(spec.shape)
+            if isinstance(size, Dim)
+        }
+        known: Mapping[Dim, object] = places
+        if isinstance(step.what, Dynamic):
+            if step.what.subgraphs:
+                raise KeyError(step.name)
+            known = dict.fromkeys(axes, Revealed()) | places
+        nameless.append(step._replace(what=substitute(Dim, step.what, known.__getitem__)))
+        places = axes | places
+    return nameless
 
 
 def _array(what: TemplateConstant | Literal, hold: Callable[[Data], Any]) -> Symbol:

@@ -169,6 +169,24 @@ def test_nms_by_class_compiles_and_saves(tmp_path, limit):
             np.testing.assert_array_equal(got, detect(*arrays))
 
 
+def crops(x, boxes, scores):
+    kept = mxdnn.take(boxes, nms(boxes, scores, iou_threshold=0.4), 0)
+    return roi_align(x, kept, size=2).reshape(-1, 4)
+
+
+def test_a_pickle_of_a_compiled_detector_takes_other_sizes():
+    x, model = np.arange(1600, dtype=np.float32).reshape(1, 1, 40, 40), mxdnn.compile(crops)
+    model(x, BOXES, SCORES)
+    got = pickle.loads(pickle.dumps(model))(x, BOXES[1:], SCORES[1:])
+    np.testing.assert_array_equal(got, crops(x, BOXES[1:], SCORES[1:]))
+
+
+def test_variables():
+    arrays = {"x": np.ones((1, 1, 40, 40), np.float32), "boxes": BOXES, "scores": SCORES}
+    (y,) = crops(*map(mxdnn.variable, arrays)).bind(arrays).forward()
+    np.testing.assert_allclose(y, np.ones((2, 4)), 1e-6)
+
+
 @pytest.mark.parametrize(
     ("attempt", "mention"),
     [

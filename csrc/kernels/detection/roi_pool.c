@@ -59,7 +59,8 @@ static void bilinear_taps(const mx_roi_pool *pool, int axis, float low, float hi
     const float width = length / (float)pool->bins[axis], start = low - offset + (float)bin * width;
     const float samples = pool->samples ? (float)pool->samples : ceilf(width);
     /* However large the box is, only the samples near the image are visited. */
-    const float skipped = pool->samples ? 0 : clamp(floorf((-2 - start) / width * samples), 0, samples);
+    const float before = floorf((-2 - start) / width * samples);
+    const float skipped = pool->samples ? 0 : clamp(before, 0, samples);
     const int64_t visited = (int64_t)clamp(samples - skipped, 0, (float)most_samples(pool, axis));
     const float share = averages ? 1 / samples : 1;
     int64_t inside = 0;
@@ -103,7 +104,8 @@ MX_INLINE void combine(const mx_roi_pool *pool, bool averages, const float *imag
     for (int v = 0; v < VECTORS; v++) totals[v] = (mx_floats){0} + initial;
     for (const tap *row = rows.taps; row < rows.taps + rows.count; row++) {
         for (const tap *column = columns.taps; column < columns.taps + columns.count; column++) {
-            const float *pixel = image + (row->cell * pool->sizes[1] + column->cell) * pool->channels;
+            const int64_t cell = row->cell * pool->sizes[1] + column->cell;
+            const float *pixel = image + cell * pool->channels;
             float padded[VECTORS * MX_LANES] = {0};
             if (count < VECTORS * MX_LANES) pixel = memcpy(padded, pixel, bytes);
             for (int v = 0; v < VECTORS; v++) {
@@ -155,9 +157,9 @@ static int pool_rows(const void *context, mx_tasks *tasks, int worker) {
 int mx_roi_pool_routine(const void *parameters, char *const *operands, int threads) {
     const mx_roi_pool *pool = parameters;
     const job work = {pool,
-                      (const float *)operands[0],
+                      (const float *)operands[2],
                       (const float *)operands[1],
-                      (const int64_t *)operands[2],
+                      (const int64_t *)operands[0],
                       (float *)operands[3],
                       (tap *)operands[4]};
     for (int64_t region = 0; region < pool->regions; region++)

@@ -23,8 +23,8 @@ typedef struct {
 
 int64_t mx_roi_pool_scratch_bytes(const mx_roi_pool *pool);
 
-/* The operands are the images, (regions, 4) boxes as x1, y1, x2, y2, the int64 number of each one's
- * image, the target and scratch. A number that is out of range is an error. */
+/* The operands are the int64 number of each region's image, (regions, 4) boxes as x1, y1, x2, y2,
+ * the images, the target and scratch. A number out of range gives dnnl_invalid_arguments. */
 int mx_roi_pool_routine(const void *pool, char *const *operands, int threads);
 
 #endif
