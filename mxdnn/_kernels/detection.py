@@ -48,7 +48,9 @@ def roi_pool(plan: Builder, op: RoiPooling, x: Value, boxes: Value, images: Valu
     if isinstance(op, RoiAlign):
         kind, samples, aligned = op.mode, op.samples, op.is_aligned
     explain = partial(require_images, x.shape[0])
-    routine = RoiPoolRoutine(kind, x.shape, y.shape, op.scale, samples, aligned, plan.threads(), explain)
+    routine = RoiPoolRoutine(
+        kind, x.shape, y.shape, op.scale, samples, aligned, plan.threads(), explain
+    )
     inputs = [plan.default(plan.cast(images, INT64)), plan.default(boxes), x]
     plan.add(routine, inputs, [y, _scratch(plan, routine)])
     return y

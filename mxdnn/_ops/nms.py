@@ -151,7 +151,7 @@ def _parse(iou: object, score: object, limit: object, is_centred: bool = False) 
 
 @dataclass(frozen=True)
 class Deferred(Macro):
-    """A function that asks for its inputs' shapes, which a symbol may have only once it is bound."""
+    """A function that asks for shapes, which a symbol may have only once it is bound."""
 
     name = "deferred"
 

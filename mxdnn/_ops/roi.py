@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._ir import dtypes
-from .._ir.dispatch import call
+from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch
 from .._ir.op import Data, Op, Spec, Tensor
-from .._ir.symbol import Symbol
-from .._native.array import as_array
+from .._ir.symbol import Symbol, lift
 from .._native.errors import BoundsError, ParameterError, ShapeError
 from .arguments import choice, flag, has_empty_axis, integer, is_sequence, positive, require_shape
+from .broadcast import Broadcast
 from .masks import INT64
 from .nms import geometry_type, once_shaped
 
@@ -194,4 +194,5 @@ def _images_of(x: Tensor, boxes: Tensor) -> Tensor:
         return split_rois(boxes)[1]
     if x.ndim == 4 and mismatch(x.shape[0], 1):
         raise ShapeError(f"x has {x.shape[0]} images, so the boxes need batch_indices")
-    return boxes[:, 0].astype(INT64) * 0
+    zero = np.zeros((), INT64)
+    return apply(Broadcast(boxes.shape[:1]), lift(zero) if isinstance(boxes, Symbol) else zero)

@@ -29,7 +29,8 @@ static float clamp(float x, float low, float high) { return x > low ? (x < high 
 
 /* Samples that adapt to the box lie over half a cell apart, so only so many are in the image. */
 static int64_t most_samples(const mx_roi_pool *pool, int axis) {
-    return pool->samples ? pool->samples : 2 * pool->sizes[axis] + 8;
+    const bool is_fixed = pool->samples && pool->kind != MX_ROI_LARGEST_CELL;
+    return is_fixed ? pool->samples : 2 * pool->sizes[axis] + 8;
 }
 
 static int64_t most_taps(const mx_roi_pool *pool, int axis) {
