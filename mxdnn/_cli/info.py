@@ -31,6 +31,8 @@ def info(options: Namespace) -> None:
     inputs, outputs = declared_specs(ports, found.outputs, inferred)
     _section("inputs", [(name, f"{x.dtype} {shape_text(x.shape)}") for name, x in inputs.items()])
     _section("outputs", [(name, _description(y)) for name, y in outputs.items()])
+    if found.dropped:
+        _section("dropped, as they need labels", [(name, "") for name in found.dropped])
     _section("operators", [(kind, str(count)) for kind, count in found.operators.most_common()])
     _section("unsupported", [(kind, "") for kind in found.unsupported])
     if found.unsupported:

@@ -17,6 +17,8 @@ class Survey(NamedTuple):
     """The types among them that would make `load` fail."""
     internals: tuple[str, ...] = ()
     """The names that `load` takes as `outputs`."""
+    dropped: tuple[str, ...] = ()
+    """The file's outputs that `load` leaves out, because they need labels."""
 
 
 def require_no_refusals(refusals: Mapping[str, Sequence[str]]) -> None:

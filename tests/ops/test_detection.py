@@ -8,8 +8,7 @@ import pytest
 from onnx import helper
 
 import mxdnn
-from mxdnn._ops.nms import nms
-from mxdnn._ops.roi import roi_align
+from mxdnn import nms, roi_align
 
 onnxruntime = pytest.importorskip("onnxruntime")
 BACKENDS = ("onednn", "numpy")

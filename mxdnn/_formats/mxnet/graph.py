@@ -15,6 +15,10 @@ from .attributes import Attributes, as_text, parse_integer
 LARGEST_FILE = 256 << 20
 MOST_OUTPUTS = 1 << 16
 _MOST_SPLIT_OUTPUTS = 1 << 18
+_OUTPUT_NAMES = {
+    "RNN": ("output", "state_output", "statecell_output"),
+    **dict.fromkeys(("_contrib_Proposal", "_contrib_MultiProposal"), ("output", "score")),
+}
 
 Edge: TypeAlias = tuple[int, int]
 """A node's position, and one of its outputs."""
@@ -113,7 +117,12 @@ class SymbolFile:
             if used[at] == {0}:
                 self.internals[f"{name}_output"] = self._aliases[name] = at, 0
             else:
-                self.internals |= {f"{name}_output{n}": (at, n) for n in sorted(used[at])}
+                numbered = {f"{name}_output{n}": (at, n) for n in sorted(used[at])}
+                own = {f"{name}_{s}": (at, n) for n, s in enumerate(_OUTPUT_NAMES.get(node.op, ()))}
+                self.internals |= {
+                    s: edge for s, edge in own.items() if edge[1] in used[at]
+                } or numbered
+                self._aliases |= numbered
 
     def names_of(self, edges: Iterable[Edge]) -> tuple[str, ...]:
         names = {edge: name for name, edge in self.internals.items()}

@@ -16,6 +16,10 @@ class Layer(NamedTuple):
     """How many more follow the inputs. A variable there is never an input of the model."""
     has_label: bool = False
     """Whether one more may follow, which only training reads."""
+    inner_weights: tuple[int, ...] = ()
+    """The positions of weights that lie among the inputs."""
+    unknown_sizes: int = 0
+    """How many sizes `run` takes last, which are inferred from how its result is used."""
 
 
 Translator: TypeAlias = Callable[[Attributes], Layer]

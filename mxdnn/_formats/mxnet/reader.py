@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,7 +26,9 @@ from .checkpoint import params_beside
 from .graph import Edge, SymbolFile, SymbolNode, read_text
 from .params import named_contents, owned, without_prefixes
 from .records import DTYPES
+from .training import needing_labels
 from .translation import TranslatedSymbol
+from .unknown_sizes import Place, inferred
 
 Params: TypeAlias = Path | Mapping[str, Any] | None
 
@@ -41,6 +44,14 @@ class Checkpoint(Network):
             self.document.heads if outputs is None else list(map(self.document.find, outputs))
         )
         self.translation = TranslatedSymbol(self.document, self._heads, custom_ops)
+        self.dropped: tuple[str, ...] = ()
+        """The outputs that are left out because they need labels."""
+        if outputs is None and (
+            dropped := needing_labels(self.document, self.translation, custom_ops)
+        ):
+            self.dropped = self.document.names_of(dropped)
+            self._heads = [head for head in self._heads if head not in dropped]
+            self.translation = TranslatedSymbol(self.document, self._heads, custom_ops)
         self.outputs = self.document.names_of(self._heads) if outputs is None else tuple(outputs)
         self.internals = tuple(self.document.internals)
         self.params, self.metadata = {}, {}
@@ -55,6 +66,15 @@ class Checkpoint(Network):
         return [name for name in variables if name not in inputs]
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
+        owners = {
+            (at, n): self.document.nodes[at].name
+            for at, layer, _ in self.translation.steps
+            for n in range(layer.unknown_sizes)
+        }
+        known = (size for port in self.inputs for size in values[port.name].shape)
+        return self._trace(values, inferred(owners, known, partial(self._trace, values)))
+
+    def _trace(self, values: Mapping[str, Symbol], sizes: Mapping[Place, int]) -> list[Symbol]:
         results = {at: [values[node.name]] for at, node in self.translation.variables.items()}
         allowance, leaves = Allowance(values.values()), set(values.values())
 
@@ -68,7 +88,8 @@ class Checkpoint(Network):
             name = self.document.nodes[at].name
             try:
                 with named(name):
-                    result = layer.run(*map(value, inputs))
+                    own_sizes = (sizes[at, n] for n in range(layer.unknown_sizes))
+                    result = layer.run(*map(value, inputs), *own_sizes)
                 results[at] = [result] if isinstance(result, Symbol) else result
                 allowance.check(results[at])
                 name_values(results[at], (f"{at}:{n}" for n in range(len(results[at]))), leaves)
@@ -124,7 +145,14 @@ def survey(path: Path, params: Params = None, outputs: Sequence[str] | None = No
         network.sort_variables(arrays)
     operators = Counter(node.kind for node in network.translation.operators)
     refusals = tuple(sorted(network.translation.refusals))
-    return Survey(network.inputs, network.declared_outputs, operators, refusals, network.internals)
+    return Survey(
+        network.inputs,
+        network.declared_outputs,
+        operators,
+        refusals,
+        network.internals,
+        network.dropped,
+    )
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The part of a graph that some outputs need, with each of its operators translated."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from ..._native.errors import Error, ModelError, ParameterError, UnsupportedError, blame
@@ -12,11 +11,11 @@ from .graph import Edge, SymbolFile, SymbolNode
 from .layer import TRANSLATORS, Layer
 
 _WEIGHT_ENDINGS = ("_weight", "_bias", "_gamma", "_beta", ".weight", ".bias", "_const")
-_FAMILIES = {
-    "a recurrent layer": ("RNN", "_rnn"),
-    "detection post-processing": ("MultiBox", "nms", "Proposal", "box_decode"),
-    "from a graph that MXNet quantised or fused; load the original": ("quantize", "_sg_"),
+LABEL_READERS = {
+    *("_contrib_MultiBoxTarget", "_npx_multibox_target", "MultiBoxTarget", "softmax_cross_entropy"),
+    *("CTCLoss", "ctc_loss", "_contrib_CTCLoss", "_contrib_ctc_loss"),
 }
+"""The operators that mean nothing without labels."""
 
 
 class WiredLayer(NamedTuple):
@@ -34,6 +33,7 @@ class TranslatedSymbol:
         """The variables that only a parameter can be, as far as the graph tells."""
         self.refusals: dict[str, list[str]] = {}
         """The nodes that cannot run, under a description of each kind."""
+        self.refused: set[int] = set()
         needed = {position for position, _ in heads}
         for position in reversed(graph.order):
             if position not in needed:
@@ -44,22 +44,24 @@ class TranslatedSymbol:
                 if _is_declared_as_weight(node):
                     self.weights.add(node.name)
                 continue
-            layer = self._translate(node, custom_ops)
+            layer = self._translate(position, node, custom_ops)
             inputs = node.inputs[: layer.inputs if layer.has_label else None]
             needed.update(source for source, _ in inputs)
-            weights = (graph.nodes[source] for source, _ in inputs[len(inputs) - layer.weights :])
+            places = (*layer.inner_weights, *range(len(inputs) - layer.weights, len(inputs)))
+            weights = (graph.nodes[inputs[place][0]] for place in places)
             self.weights.update(weight.name for weight in weights if weight.is_variable)
             self.operators.append(node)
             self.steps.append(WiredLayer(position, layer, inputs))
         self.steps.reverse()
         self.variables = dict(sorted(self.variables.items()))
 
-    def _translate(self, node: SymbolNode, custom_ops: CustomOps) -> Layer:
+    def _translate(self, position: int, node: SymbolNode, custom_ops: CustomOps) -> Layer:
         try:
             return _layer(node, custom_ops)
         except UnsupportedError as error:
             description = f"{node.kind} ({error})" if error.args else node.kind
             self.refusals.setdefault(description, []).insert(0, node.name)
+            self.refused.add(position)
             return Layer(NotImplemented, inputs=None)
         except Error as error:
             blame(error, f"node {node.name!r} ({node.kind})")
@@ -73,8 +75,7 @@ def _layer(node: SymbolNode, custom_ops: CustomOps) -> Layer:
             raise ParameterError(f"custom_ops gave a {type(op).__name__}, expected a CustomOp")
         return Layer(op, inputs=None)
     if node.op not in TRANSLATORS:
-        families = (f for f, marks in _FAMILIES.items() if any(m in node.op for m in marks))
-        raise UnsupportedError(*islice(families, 1))
+        raise UnsupportedError(*["it needs labels"] * (node.op in LABEL_READERS))
     attributes = Attributes(node.attributes)
     attributes.ignore(*node.notes)
     layer = TRANSLATORS[node.op](attributes)

@@ -11,13 +11,12 @@ from ...._ir.dispatch import apply
 from ...._ir.guards import mismatch
 from ...._ir.op import FLOAT32, Tensor
 from ...._ir.symbol import lift
-from ...._native.errors import ModelError, ShapeError, UnsupportedError
+from ...._native.errors import ModelError, ShapeError
 from ...._ops import reduce
 from ...._ops.activation import activation
 from ...._ops.add_n import add_n
 from ...._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
 from ...._ops.elementwise import Elementwise
-from ...._ops.reduce import ArgExtreme
 from ..attributes import Attributes
 from ..layer import Layer, axis_in, translates
 from ..records import DTYPES
@@ -240,6 +239,21 @@ def _cast(attributes: Attributes) -> Layer:
     return Layer(lambda x: x.astype(dtype).astype(dtypes.working(dtype)))
 
 
+@translates("amp_multicast")
+def _multicast(attributes: Attributes) -> Layer:
+    """It brings float16 and float32 to one type, and both are float32 here."""
+    attributes.refuse("cast_narrow")
+    return Layer(lambda *inputs: inputs, inputs=attributes.integer("num_outputs", least=1))
+
+
+@translates("smooth_l1")
+def _smooth_l1(attributes: Attributes) -> Layer:
+    if not 0 < (sigma := abs(attributes.number("scalar", 1))) < 1e18:
+        raise ModelError(f"scalar={sigma}, expected a finite number other than 0")
+    knee = 1 / sigma / sigma
+    return Layer(lambda x: _where(abs(x) > knee, abs(x) - knee / 2, x * x / (2 * knee)))
+
+
 def _reduction(function: _Function, attributes: Attributes, *, like_numpy: bool = False) -> Layer:
     requested, keepdims = attributes.integers("axis", ()), attributes.flag("keepdims")
     excludes = attributes.flag("exclude")
@@ -261,16 +275,36 @@ for _name in ("sum", "mean", "max", "min"):
     translates(f"_np_{_name}", f"_npi_{_name}")(partial(_reduction, _function, like_numpy=True))
 
 
-def _position_of(extreme: str, attributes: Attributes) -> Layer:
+def _position_of(function: _Function, attributes: Attributes) -> Layer:
     axis, keepdims = attributes.integer("axis", None), attributes.flag("keepdims")
-    if axis is None:
-        raise UnsupportedError("axis=None")
-    op = ArgExtreme(extreme, axis, keepdims)
-    return Layer(lambda x: at_least_1d(apply(op, x)).astype(FLOAT32))
+    return Layer(lambda x: at_least_1d(function(x, axis, keepdims=keepdims)).astype(FLOAT32))
 
 
-translates("argmax")(partial(_position_of, "max"))
-translates("argmin")(partial(_position_of, "min"))
+translates("argmax")(partial(_position_of, reduce.argmax))
+translates("argmin")(partial(_position_of, reduce.argmin))
+
+
+@translates("norm")
+def _norm(attributes: Attributes) -> Layer:
+    attributes.choice("out_dtype", ["float32"], "float32")
+    is_euclidean = attributes.choice("ord", ("1", "2"), "2") == "2"
+    total = _reduction(reduce.sum, attributes).run
+    return Layer(lambda x: np.sqrt(total(np.square(x))) if is_euclidean else total(abs(x)))
+
+
+@translates("dot")
+def _dot(attributes: Attributes) -> Layer:
+    """It sums over the last axis of one and the first of the other, unless they are transposed."""
+    attributes.ignore("forward_stype")
+    flips_a, flips_b = attributes.flag("transpose_a"), attributes.flag("transpose_b")
+
+    def run(a: Tensor, b: Tensor) -> Tensor:
+        a = a.transpose(*range(1, a.ndim), 0) if flips_a else a
+        b = b.transpose(-1, *range(b.ndim - 1)) if flips_b else b
+        y = a @ b.reshape(*b.shape[:1], math.prod(b.shape[1:]))
+        return at_least_1d(y.reshape((*a.shape[:-1], *b.shape[1:])))
+
+    return Layer(run, inputs=2)
 
 
 def _transposed(x: Tensor) -> Tensor:

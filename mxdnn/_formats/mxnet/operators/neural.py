@@ -10,24 +10,29 @@ import numpy as np
 
 from ...._array.creation import array
 from ...._ir.dim import maximum
+from ...._ir.guards import mismatch
 from ...._ir.op import Tensor
 from ...._native.errors import ShapeError
 from ...._ops import reduce
 from ...._ops.activation import activation, sigmoid
+from ...._ops.arithmetic import where
 from ...._ops.batch_norm import batch_norm
 from ...._ops.convolution import convolution, deconvolution
 from ...._ops.instance_norm import instance_norm
+from ...._ops.layer_norm import group_norm, layer_norm
 from ...._ops.lrn import lrn
+from ...._ops.masks import INT64, positions
 from ...._ops.matmul import fully_connected
 from ...._ops.pooling import pooling
 from ...._ops.prelu import prelu
 from ...._ops.rearrange import pad
 from ...._ops.softmax import log_softmax, softmax
 from ..attributes import Attributes
-from ..layer import Layer, translates
+from ..layer import Layer, axis_in, translates
 from .arithmetic import odd_root
 
 _CHANNELS_FIRST, _CHANNELS_LAST = ("NCW", "NCHW", "NCDHW"), ("NWC", "NHWC", "NDHWC")
+_LOWEST = float(np.finfo(np.float32).min)
 _ACTIVATIONS = ("relu", "sigmoid", "log_sigmoid", "tanh", "softrelu", "softsign", "mish")
 
 
@@ -163,6 +168,30 @@ def _instance_norm(attributes: Attributes) -> Layer:
     return Layer(partial(instance_norm, eps=attributes.number("eps", 1e-3)), weights=2)
 
 
+@translates("LayerNorm")
+def _layer_norm(attributes: Attributes) -> Layer:
+    attributes.refuse("output_mean_var")
+    axis, eps = attributes.integer("axis", -1), attributes.number("eps", 1e-5)
+
+    def run(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+        along, last = axis_in(x.ndim, axis), x.ndim - 1
+        if mismatch((gamma.shape, beta.shape), [x.shape[along : along + 1]] * 2):
+            raise ShapeError(f"gamma has shape {gamma.shape}, and the input {x.shape}")
+        if along == last:
+            return layer_norm(x, gamma, beta, eps=eps)
+        swap = [{along: last, last: along}.get(a, a) for a in range(x.ndim)]
+        return layer_norm(x.transpose(swap), gamma, beta, eps=eps).transpose(swap)
+
+    return Layer(run, weights=2)
+
+
+@translates("GroupNorm")
+def _group_norm(attributes: Attributes) -> Layer:
+    attributes.refuse("output_mean_var")
+    groups, eps = attributes.integer("num_groups", 1, least=1), attributes.number("eps", 1e-5)
+    return Layer(lambda x, gamma, beta: group_norm(x, groups, gamma, beta, eps=eps), weights=2)
+
+
 @translates("LRN")
 def _lrn(attributes: Attributes) -> Layer:
     size, k = attributes.integer("nsize"), attributes.number("knorm", 2)
@@ -203,9 +232,24 @@ def _leaky_relu(attributes: Attributes) -> Layer:
 
 
 def _softmax(function: Callable[..., Tensor], attributes: Attributes) -> Layer:
-    attributes.refuse("use_length")
     attributes.choice("dtype", ["float32"], "float32")
     axis, temperature = attributes.integer("axis", -1), attributes.number("temperature", 1)
+
+    def up_to(x: Tensor, lengths: Tensor) -> Tensor:
+        along = axis_in(x.ndim, axis)
+        before, after = x.shape[:along], x.shape[along + 1 :]
+        if mismatch(lengths.shape, before + after or (1,)):
+            raise ShapeError(f"the lengths have shape {lengths.shape}, expected {before + after}")
+        ends = lengths.astype(INT64).reshape(*before, 1, *after)
+        is_inside = positions(x.shape[along], along, x.ndim) < ends
+        # The lowest number, unlike -inf, leaves no NaN in a row of length 0.
+        x = where(is_inside, x if temperature == 1 else x / temperature, _LOWEST)
+        return where(is_inside, softmax(x, axis), 0)
+
+    if function is not softmax:
+        attributes.refuse("use_length")
+    elif attributes.flag("use_length"):
+        return Layer(up_to, inputs=2)
     return Layer(partial(function, axis=axis, temperature=temperature))
 
 
@@ -234,6 +278,12 @@ def _softmax_output(attributes: Attributes) -> Layer:
     if by_channel or by_row:
         return Layer(partial(softmax, axis=1 if by_channel else -1), has_label=True)
     return Layer(_softmax_of_each_sample, has_label=True)
+
+
+@translates("WarpCTC")
+def _warp_ctc(attributes: Attributes) -> Layer:
+    attributes.ignore("label_length", "input_length")
+    return Layer(softmax, has_label=True)
 
 
 @translates("LogisticRegressionOutput")

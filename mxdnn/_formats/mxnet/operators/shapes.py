@@ -233,7 +233,7 @@ def _concat(key: str, default: int, attributes: Attributes) -> Layer:
     return Layer(lambda *parts: concat(parts, axis), inputs=None)
 
 
-translates("Concat", "concat")(partial(_concat, "dim", 1))
+translates("Concat", "concat", "_rnn_param_concat")(partial(_concat, "dim", 1))
 translates("_npi_concatenate")(partial(_concat, "axis", 0))
 
 

@@ -1,0 +1,174 @@
+"""Detection heads, sequences, lookups and training graphs, against what MXNet recorded."""
+
+import pickle
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from checkpoints import write_symbol
+from mxnet_graphs import RECORDED
+
+import mxdnn
+from mxdnn._cli import main
+
+PARAMETERS = "weight", "bias", "gamma", "beta", "parameters"
+DROPPED = {
+    "train-ssd": ["loc_loss_output", "cls_label_output"],
+    **{f"train-{loss}": ["loss_output"] for loss in ("ctc", "entropy", "pick", "smooth")},
+}
+
+with np.load(RECORDED) as archive:
+    KEYS = defaultdict(list)
+    for key in archive:
+        KEYS[key.partition("/")[0]].append(key)
+
+
+class Recording:
+    def __init__(self, name, folder):
+        with np.load(RECORDED) as archive:
+            arrays = {key.partition("/")[2]: archive[key] for key in KEYS[name]}
+        self.path = folder / "net-symbol.json"
+        self.path.write_bytes(arrays["symbol"].tobytes())
+        given = {key[3:]: x for key, x in arrays.items() if key.startswith("in/")}
+        self.params = {key: x for key, x in given.items() if key.endswith(PARAMETERS)}
+        self.model = mxdnn.load(self.path, self.params)
+        self.inputs = {key: given[key] for key in self.model.inputs}
+        outputs = {key[4:]: y for key, y in arrays.items() if key.startswith("out/")}
+        self.outputs = {key: y for key, y in outputs.items() if key not in DROPPED.get(name, ())}
+
+    def check(self, results):
+        results = results if isinstance(results, tuple | list) else [results]
+        for got, expected in zip(results, self.outputs.values(), strict=True):
+            np.testing.assert_allclose(np.asarray(got), expected, 1e-5, 1e-5, strict=True)
+
+
+def in_onnx_runtime(path, inputs):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    return onnxruntime.InferenceSession(path, options).run(None, inputs)
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_matches_mxnet_and_again_once_saved(name, tmp_path):
+    case = Recording(name, tmp_path)
+    case.check(case.model(**case.inputs))
+    case.model.save(tmp_path / "net.onnx")
+    case.check(in_onnx_runtime(tmp_path / "net.onnx", case.inputs))
+
+
+@pytest.mark.parametrize("name", ["train-ssd", "fused_cell", "RNN-gru-2"])
+def test_pickles_and_saved_files_load_again(name, tmp_path):
+    case = Recording(name, tmp_path)
+    assert list(case.model.outputs) == list(case.outputs)
+    case.check(pickle.loads(pickle.dumps(case.model))(**case.inputs))
+    with mxdnn.options(backend="numpy"):
+        case.check(case.model(**case.inputs))
+    case.model.save(tmp_path / "net.onnx")
+    case.check(mxdnn.load(tmp_path / "net.onnx")(**case.inputs))
+
+
+@pytest.mark.parametrize("name", ["train-ssd", "fused_cell", "unrolled_cells", "gluon_lstm"])
+def test_the_batch_stays_free(name, tmp_path):
+    case = Recording(name, tmp_path)
+    case.model(**case.inputs)
+    case.model.save(tmp_path / "net.onnx")
+    ((key, x),) = case.inputs.items()
+    case.outputs = {key: y[: len(y) // len(x)] for key, y in case.outputs.items()}
+    case.check(case.model(x[:1]))
+    case.check(in_onnx_runtime(tmp_path / "net.onnx", {key: x[:1]}))
+
+
+def test_a_saved_detector_makes_anchors_for_any_image(tmp_path, normal):
+    case, x = Recording("train-ssd", tmp_path), normal(3, 3, 5, 17)
+    case.model(**case.inputs)
+    case.model.save(tmp_path / "net.onnx")
+    case.outputs = dict(enumerate(map(np.asarray, case.model(x))))
+    assert case.outputs[1].shape == (3, 3 * (3 * 9 + 2 * 5), 6)
+    case.check(in_onnx_runtime(tmp_path / "net.onnx", {"data": x}))
+
+
+def test_info_tells_what_was_dropped(tmp_path, capsys):
+    main(["info", str(Recording("train-ssd", tmp_path).path)])
+    text = capsys.readouterr().out
+    assert "dropped, as they need labels:\n  loc_loss_output\n  cls_label_output\n" in text
+    assert "unsupported: none" in text
+    assert "MultiBoxTarget" not in text
+
+
+def test_a_dropped_output_can_be_asked_for(tmp_path):
+    case = Recording("train-pick", tmp_path)
+    assert list(mxdnn.load(case.path, case.params, outputs="loss").inputs) == ["data", "truth"]
+    case = Recording("train-ctc", tmp_path)
+    with pytest.raises(mxdnn.UnsupportedError, match=r"CTCLoss \(it needs labels\)"):
+        mxdnn.load(case.path, case.params, outputs="loss")
+
+
+def test_an_operator_that_the_caller_supplies_keeps_its_output(tmp_path):
+    class Loss(mxdnn.CustomOp):
+        def forward(self, scores, truth):
+            return scores
+
+    case = Recording("train-ctc", tmp_path)
+    model = mxdnn.load(case.path, case.params, custom_ops={"CTCLoss": lambda _: Loss()})
+    assert list(model.outputs) == ["scores_output", "loss_output"]
+
+
+def test_recurrent_layers_stop_at_each_length(tmp_path):
+    """Only MXNet's GPU path takes lengths, so each sequence is compared with itself alone."""
+    case, lengths = Recording("RNN-lstm-2", tmp_path), [2, 5]
+    options = {"mode": "lstm", "state_size": 4, "num_layers": 2, "bidirectional": True}
+    options |= {"state_outputs": True, "use_sequence_length": True}
+    nodes = "x", "packed_weight", "h", "c", "lengths", ("RNN", "rnn", range(5), options)
+    model = mxdnn.load(write_symbol(tmp_path / "a.json", *nodes), case.params)
+    x, h, c = case.inputs.values()
+    y = np.asarray(model(x, h, c, lengths))
+    for n, length in enumerate(lengths):
+        alone = case.model(x[:length, n : n + 1], h[:, n : n + 1], c[:, n : n + 1])[0]
+        np.testing.assert_allclose(y[:length, n : n + 1], alone, atol=1e-6)
+        assert not y[length:, n].any()
+
+
+def test_a_box_of_no_image_is_aligned_to_zeros(tmp_path):
+    align = "_contrib_ROIAlign", "y", [0, 1], {"pooled_size": (2, 2), "spatial_scale": 0.25}
+    model = mxdnn.load(write_symbol(tmp_path / "a.json", "x", "rois", align))
+    y = np.asarray(model(np.ones((1, 1, 4, 4)), [[-1] * 5, [0, 0, 0, 8, 8]]))
+    assert y.reshape(2, 4).tolist() == [[0] * 4, [1] * 4]
+
+
+RNN = {"mode": "gru", "state_size": 2, "num_layers": 1}
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "shapes", "error", "mention"),
+    [
+        ("RNN", RNN | {"projection_size": 1}, [1] * 3, mxdnn.UnsupportedError, "projection_size"),
+        ("RNN", RNN | {"num_layers": 10**9}, [1] * 3, mxdnn.ModelError, "num_layers"),
+        ("RNN", RNN, [(3, 1, 2), 35, (1, 1, 2)], mxdnn.ShapeError, r"expected \(36,\)"),
+        ("RNN", RNN, [(3, 1, 2), 36, (1, 2, 2)], mxdnn.ShapeError, "a state has shape"),
+        ("_contrib_box_nms", {}, [(4, 5)], mxdnn.ShapeError, "too short"),
+        ("_contrib_MultiBoxPrior", {"ratios": (0,)}, [1], mxdnn.ModelError, "positive numbers"),
+        ("_contrib_MultiBoxPrior", {"steps": (1,)}, [1], mxdnn.ModelError, "2 numbers"),
+        (
+            "_contrib_MultiBoxDetection",
+            {},
+            [(1, 2, 3), (1, 8), (1, 3, 4)],
+            mxdnn.ShapeError,
+            "boxes",
+        ),
+        ("_contrib_Proposal", {}, [(1, 2, 3, 3)] * 3, mxdnn.ShapeError, "expected"),
+        ("topk", {"k": 9}, [4], mxdnn.ShapeError, "k=9"),
+        ("gather_nd", {}, [1, (1, 1)], IndexError, "index 1 is out of bounds"),
+        ("one_hot", {"depth": 10**12}, [4], mxdnn.Error, "node 'y'"),
+        ("_zeros", {"shape": (0, 2)}, [], mxdnn.ShapeError, "leaves a size open"),
+        ("_ones", {"shape": (10**6, 10**6)}, [], mxdnn.UnsupportedError, "limit"),
+        ("_arange", {"start": 1e15}, [], mxdnn.Error, "node 'y'"),
+        ("_arange", {"start": 1, "step": 0}, [], mxdnn.ModelError, "no range"),
+    ],
+)
+def test_refusals_name_the_cause(tmp_path, op, attributes, shapes, error, mention):
+    arrays = {f"x{n}": np.ones(shape, np.float32) for n, shape in enumerate(shapes)}
+    path = write_symbol(tmp_path / "a.json", *arrays, (op, "y", range(len(arrays)), attributes))
+    first, params = list(arrays.values())[:1], dict(list(arrays.items())[1:])
+    with pytest.raises(error, match=mention):
+        mxdnn.load(path, params)(*first)
