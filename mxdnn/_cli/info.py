@@ -42,7 +42,7 @@ def info(options: Namespace) -> None:
 def _inferred(options: Namespace, inputs: list[Port], outputs: Sequence[Port]) -> dict[str, Spec]:
     """The outputs that `--shape` decides, or that the file leaves out."""
     wanted = [port.name for port in outputs if options.shape or port.shape is None]
-    if not wanted or any(port.shape is None or port.is_static for port in inputs):
+    if not wanted or any(port.shape is None for port in inputs):
         return {}
     # Without `--shape`, even a model that does not load is described.
     with suppress(UnsupportedError if options.shape else Error):

@@ -7,6 +7,8 @@ names are the format: renaming a class or a field takes a new version, and a ste
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from .._ir.dim import Dim
+from .._ir.fields import find
 from .._ir.graph import Dynamic
 from .._ir.node import Macro
 from .._ir.op import OPERATORS, Op, Spec
@@ -18,16 +20,16 @@ from .._ops.random import RandomStream
 from .._ops.views import Span
 from .._ops.window import Axis, Window
 from .._tracing.sizes import Size
-from .._tracing.template import Literal, Named, Template, TemplateConstant, TemplateStep
+from .._tracing.template import Literal, Named, Revealed, Template, TemplateConstant, TemplateStep
 from .migrations import PowerGradient
 
 modules()
 _OTHERS = (
     *(Axis, Literal, Named, PowerGradient, QuantParams, RandomStream),
-    *(Size, Span, Spec, WeakScalar, Window),
+    *(Revealed, Size, Span, Spec, WeakScalar, Window),
 )
 CLASSES: dict[str, type] = {
-    **{name: op for name, op in OPERATORS.items() if not issubclass(op, Macro | Dynamic)},
+    **{name: op for name, op in OPERATORS.items() if not issubclass(op, Macro)},
     **{cls.__name__: cls for cls in _OTHERS},
 }
 
@@ -46,7 +48,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, TemplateConstant):
         return {"": "Constant", "values": value.values}
     kind = type(value).__name__
-    if type(value) in CLASSES.values():
+    # A subgraph, or the name of a size, belongs to one graph alone.
+    is_bound = isinstance(value, Dynamic) and (value.subgraphs or list(find(Dim, value)))
+    if type(value) in CLASSES.values() and not is_bound:
         names = [entry.name for entry in fields(value)] if is_dataclass(value) else value._fields
         return {"": kind, **{name: _plain(getattr(value, name)) for name in names}}
     if isinstance(value, Op):

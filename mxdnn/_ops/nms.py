@@ -18,7 +18,7 @@ from .._ir.symbol import Symbol, lift, trace
 from .._native.array import as_array
 from .._native.errors import Error, ParameterError, ShapeError, blame
 from .arguments import LARGEST, integer, number, require_shape
-from .control import nonzero
+from .selection import nonzero
 from .gather import take
 from .masks import INT64
 

@@ -8,7 +8,8 @@ import pytest
 from onnx import helper
 
 import mxdnn
-from mxdnn import nms, roi_align
+from mxdnn._ops.nms import nms
+from mxdnn._ops.roi import roi_align
 
 onnxruntime = pytest.importorskip("onnxruntime")
 BACKENDS = ("onednn", "numpy")
