@@ -18,9 +18,9 @@ from .._ir.symbol import Symbol, lift, trace
 from .._native.array import as_array
 from .._native.errors import Error, ParameterError, ShapeError, blame
 from .arguments import LARGEST, integer, number, require_shape
-from .selection import nonzero
 from .gather import take
 from .masks import INT64
+from .selection import nonzero
 
 __all__ = ["nms"]
 

@@ -92,7 +92,7 @@ def test_integers_stay_integers(tmp_path):
     ("op", "attributes", "mention"),
     [
         ("Dropout", {"mode": "always"}, "mode='always'"),
-        ("softmax", {"use_length": True}, "use_length=True"),
+        ("log_softmax", {"use_length": True}, "use_length=True"),
         ("BatchNorm", {"output_mean_var": True}, "output_mean_var=True"),
         ("Activation", {"act_type": "swirl"}, "act_type='swirl'"),
         ("relu", {"with_sum": True}, "unknown attribute with_sum"),
