@@ -127,6 +127,7 @@ static float sample(int i) {
     const uint32_t bits = (uint32_t)random_int(0, 0xffff) << 16 | (uint32_t)random_int(0, 0xffff);
     float any;
     memcpy(&any, &bits, sizeof any);
+    if (isnan(any)) any = NAN; /* powf treats a signalling one differently */
     if (i < 1000) return special[random_int(0, 11)];
     return i < 3000 ? any : (float)random_int(-9000, 9000) / 400;
 }

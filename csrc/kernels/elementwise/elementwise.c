@@ -215,7 +215,7 @@ static int work_on_tiles(const void *context, mx_tasks *tasks, int worker) {
     for (int i = 0; i <= program->input_count; i++) {
         state.accesses[i] = access_to(op, i), state.held[i].source = NULL;
         state.tiles[i] = (mx_matrix){NULL, rows->strides[i], columns->strides[i]};
-        if (state.accesses[i] == REPEATED) state.masks[i] = 0;
+        if (state.accesses[i] == REPEATED) state.masks[i] = MX_CHUNK - 1;
     }
     if (!tasks) run_tiles(work, &state, 0, work->tile_count);
     for (int64_t task; tasks && (task = mx_next_task(tasks, worker)) >= 0;)

@@ -107,7 +107,7 @@ DEFINE(any_power, put, power(x, second))
 DEFINE(from_bool, put, choose(truths_at(&call, at), splat(1), splat(0)))
 
 static void power_floats(const mx_call *call) {
-    float exponent = call->masks[1] ? NAN : source_at(call, 1, 0)[0];
+    float exponent = call->masks[1] == -1 ? NAN : source_at(call, 1, 0)[0];
     for (int64_t at = 0; at < MX_CHUNK; at += LANES)
         if (any_lane(source_at(call, 1, at) != exponent)) exponent = NAN;
     if (exponent == 2) square_floats(call);

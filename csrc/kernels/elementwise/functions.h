@@ -12,7 +12,7 @@ typedef struct {
     int64_t count;
     char *target;
     const char *sources[3];
-    int64_t masks[3]; /* of positions: -1, or 0 for a source that repeats its first chunk */
+    int64_t masks[3]; /* of positions: -1, or MX_CHUNK - 1 for a source of one repeated chunk */
     float alpha, beta;
 } mx_call;
 
