@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .._array.layout_array import LayoutArray
 from .._formats.files import InMemory, Source, opened, reading
 from .._ir.op import Data
 from .._native.errors import Error, printable
@@ -59,7 +60,7 @@ class InferenceSession:
         self._outputs = with_inference(outputs, self._models.network, self._feedable)
         self._output_names, self._metadata = document.outputs, ModelMetadata._of(document)
         if options.optimized_model_filepath:
-            _copy(source, Path(options.optimized_model_filepath))
+            _copy_file(source, Path(options.optimized_model_filepath))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that every call must give."""
@@ -101,7 +102,7 @@ class InferenceSession:
         model = self._models.get(frozenset(names), frozenset(feed) - self._required)
         results = model(**feed)
         by_name = dict(zip(model.outputs, results if isinstance(results, tuple) else [results]))
-        return [by_name[name].to_numpy() for name in names]
+        return [_copy_of(by_name[name]) for name in names]
 
     def _chosen(self, names: Sequence[str] | None) -> Sequence[str]:
         if isinstance(names, str):
@@ -197,6 +198,12 @@ class InferenceSession:
         return ""
 
 
+def _copy_of(result: LayoutArray) -> Data:
+    """NumPy makes a plain copy with less ado than a plan does, which counts in a stream."""
+    shared = result._share(False)
+    return shared.copy() if shared is not None and shared.flags.c_contiguous else result.to_numpy()
+
+
 def _source_of(path_or_bytes: object) -> Source:
     if isinstance(path_or_bytes, bytes):
         return InMemory(path_or_bytes)
@@ -208,7 +215,7 @@ def _source_of(path_or_bytes: object) -> Source:
     return path
 
 
-def _copy(source: Source, target: Path) -> None:
+def _copy_file(source: Source, target: Path) -> None:
     if not (isinstance(source, Path) and target.exists() and target.samefile(source)):
         with opened(source) as file:
             target.write_bytes(file.read())
