@@ -9,7 +9,7 @@ import mxdnn
 
 
 def build(graph, opset=17, **initializers):
-    header = f'<ir_version: 8, opset_import: ["" : {opset}, "acme" : 1]>'
+    header = f'<ir_version: 8, opset_import: ["" : {opset}, "acme" : 1, "com.microsoft" : 1]>'
     model = onnx.parser.parse_model(f"{header} graph {graph}")
     for name, value in initializers.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))

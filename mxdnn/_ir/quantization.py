@@ -10,6 +10,11 @@ from .._native.layout import BFLOAT16
 from .guards import mismatch
 from .op import FLOAT32, Data, DType, Shape
 
+UINT8: DType = np.dtype(np.uint8)
+INT8: DType = np.dtype(np.int8)
+INT32: DType = np.dtype(np.int32)
+BYTES = UINT8, INT8
+
 
 @dataclass(frozen=True)
 class QuantParams:
@@ -64,9 +69,13 @@ class QuantParams:
         ):
             raise ShapeError(f"{len(self.scales)} scales do not fit axis={self.axis} of {shape}")
 
-    def _spread(self, values: tuple[float, ...], ndim: int) -> Data:
+    def as_arrays(self, ndim: int) -> tuple[Data, Data]:
+        """The scales and the zero points, shaped to broadcast to so many axes."""
+        return self._spread(self.scales, ndim), self._spread(self.zero_points, ndim, self.dtype)
+
+    def _spread(self, values: tuple[float, ...], ndim: int, dtype: DType = FLOAT32) -> Data:
         trailing = 0 if self.axis is None or len(values) == 1 else ndim - 1 - self.axis % ndim
-        return np.array(values, FLOAT32).reshape([-1] * (len(values) > 1) + [1] * trailing)
+        return np.array(values, dtype).reshape([-1] * (len(values) > 1) + [1] * trailing)
 
     def quantized(self, x: Data) -> Data:
         lowest, highest = self.limits

@@ -8,7 +8,7 @@ import numpy as np
 from .._ir.node import Node
 from .._ir.op import FLOAT32, Op
 from .._ir.patterns import Rule, Rules, operator, wildcard
-from .._ir.quantization import QuantParams
+from .._ir.quantization import BYTES, QuantParams
 from .._ir.symbol import Symbol, trace
 from .._ir.walk import ordered, rewrite
 from .._native.array import as_array
@@ -16,18 +16,34 @@ from .._native.cpu_info import CPU
 from .._native.indexing import permutation
 from .._ops.concat import Concat
 from .._ops.elementwise import Elementwise
+from .._ops.integer_products import IntegerProduct, ScaledProduct
 from .._ops.low_precision import LowPrecision
 from .._ops.pooling import Pooling
-from .._ops.quantize import Dequantize, Quantize, Round
+from .._ops.quantize import Dequantize, DequantizeBy, Quantize, Round
+from .._ops.quantize import qparams_of as qparams_of
 from .._ops.views import Transpose
+from .integer_layers import INTEGER_LAYERS
 
 _SEVEN_BITS = 127 / 63
+_QUANTIZED = Dequantize, DequantizeBy, IntegerProduct, Quantize, Round, ScaledProduct
 
 
 def canonicalize_qdq(outputs: Sequence[Symbol]) -> list[Symbol]:
-    if not any(isinstance(node.op, Dequantize | Round) for node in ordered(outputs)):
+    if not any(isinstance(node.op, _QUANTIZED) for node in ordered(outputs)):
         return list(outputs)
-    return _merge_roundings(_RULES(outputs))
+    return Rules(*INTEGER_LAYERS)(_merge_roundings(_RULES(rewrite(outputs, _moved_as_floats))))
+
+
+def _moved_as_floats(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
+    """A move of quantised integers, as one of rounded floats, so that each pair meets again."""
+    if node.op is None or not inputs or not isinstance(first := inputs[0]._node.op, Quantize):
+        return None
+    qparams, reals = first.qparams, [x._node.inputs[0] for x in inputs if x._node.op == first]
+    is_data = len(reals) == len(inputs) and all(_is_data(x, qparams) for x in reals)
+    if not is_data or not node.op.keeps(qparams):
+        return None
+    moved = trace(node.op, [_rounded(_unsigned(qparams), x) for x in reals])
+    return [trace(first, [y])[0] for y in moved]
 
 
 def _merge_roundings(outputs: Sequence[Symbol]) -> list[Symbol]:
@@ -42,21 +58,10 @@ def _merge_roundings(outputs: Sequence[Symbol]) -> list[Symbol]:
     return rewrite(outputs, rule)
 
 
-def qparams_of(x: Symbol) -> QuantParams | None:
-    """What `x` is known to be rounded with, looking back through a few moves."""
-    moves: list[Op] = []
-    while (op := x._node.op) is not None and len(moves) < 8:
-        if qparams := op.result_qparams:
-            return qparams if all(move.keeps(qparams) for move in moves) else None
-        if len(x._node.inputs) != 1:
-            return None
-        moves.append(op)
-        (x,) = x._node.inputs
-    return None
-
-
-def _suits_data(qparams: QuantParams) -> bool:
-    return qparams.is_uniform and qparams.dtype in (np.uint8, np.int8) and qparams.scales[0] > 0
+def _is_data(x: Symbol, qparams: QuantParams) -> bool:
+    """Whether int8 kernels can take `x` as their data, once it is quantised so."""
+    has_one_scale = qparams.is_uniform and qparams.dtype in BYTES and qparams.scales[0] > 0
+    return has_one_scale and x.dtype == FLOAT32 and not _is_weight(x)
 
 
 def _is_weight(x: Symbol) -> bool:
@@ -88,8 +93,7 @@ def _rounded(qparams: QuantParams, x: Symbol) -> Symbol:
 
 
 def _rounds_data(quantize: Node, dequantize: Node, x: Symbol) -> bool:
-    is_pair = _qparams(quantize) == _qparams(dequantize)
-    return is_pair and _suits_data(_qparams(quantize)) and x.dtype == FLOAT32 and not _is_weight(x)
+    return _qparams(quantize) == _qparams(dequantize) and _is_data(x, _qparams(quantize))
 
 
 def _transposed(transpose: Node, dequantize: Node, q: Symbol) -> Symbol:
@@ -113,9 +117,9 @@ def _may_saturate(op: Dequantize) -> bool:
 
 
 def _has_a_bit_to_spare(weight: Node, q: Symbol) -> bool:
-    """It has where each filter has its own scale."""
+    """Floats with a scale for each filter have. A file's integers are multiplied as they are."""
     qparams = _qparams(weight)
-    return not (qparams.is_uniform or any(qparams.zero_points) or q._node.is_variable)
+    return isinstance(q._node.op, Quantize) and not (qparams.is_uniform or any(qparams.zero_points))
 
 
 def _with_seven_bits(layer: Node, weight: Node) -> Symbol:
@@ -130,10 +134,8 @@ def _marked(weight: Node, q: Symbol) -> Symbol | None:
     """Stored weights that fit 7 bits already. Whoever plans must do so again after a write."""
     if not _is_weight(q) or q.ndim < 2:
         return None
-    qparams, values = (
-        replace(_qparams(weight), in_seven_bits=True),
-        as_array(q._node.data).to_numpy(),
-    )
+    qparams = replace(_qparams(weight), in_seven_bits=True)
+    values = as_array(q._node.data).to_numpy()
     lowest, highest = qparams.limits
     fits = lowest <= values.min(initial=0) and values.max(initial=0) <= highest
     return _dequantized(qparams, q) if fits else None

@@ -10,14 +10,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from .._ir import dtypes
 from .._ir.op import FLOAT32
 from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._native.errors import Declined
-from .._native.kernel import Role
-from .._native.post_ops import PostOp, Scaled, Shifted
+from .._native.integers import DequantizeRoutine
+from .._native.kernel import Kernel
 from .._native.routines import LayoutRoutine, QuantizeRoutine
 from .emitter import Emitter, Task, dense_desc, is_movable
 from .steps import Value
@@ -55,7 +53,13 @@ class Precision:
 
     def dequantize(self, stored: Value, qparams: QuantParams) -> Value:
         real = self._plan.new(dense_desc(stored).like(dtype=FLOAT32))
-        self._dequantize(stored, qparams, real)
+        task = self._plan.moving(stored, real)
+        if qparams == BFLOAT16_QPARAMS:
+            self._plan.reorder(stored, real, (), task)
+        else:
+            q = self._plan.dense(stored)
+            routine = DequantizeRoutine(q.desc.nbytes, qparams)
+            self.add_flat(routine, [q], real, replace(task, op="dequantize"))
         return self.note(real, stored, qparams)
 
     def quantize(self, x: Value, qparams: QuantParams) -> Value:
@@ -90,23 +94,11 @@ class Precision:
         x = self._plan.dense(x)
         stored = self._plan.new(x.desc.like(dtype=qparams.dtype))
         task = replace(self._plan.moving(x, stored), op="quantize")
-        self._plan.add(QuantizeRoutine(stored.desc.nbytes, source, qparams), [x], [stored], task)
-        if stored.desc.has_padding:
-            self._plan.add(LayoutRoutine("zero_padding", stored.desc), [], [stored], Task(""))
+        self.add_flat(QuantizeRoutine(stored.desc.nbytes, source, qparams), [x], stored, task)
         return stored
 
-    def _dequantize(self, stored: Value, qparams: QuantParams, real: Value) -> None:
-        attributes: list[PostOp] = []
-        factors: dict[int, Value] = {}
-        if qparams.scales != (1,):
-            attributes.append(Scaled(Role.SRC))
-            factors[Role.SCALES | Role.SRC] = self._plan.literal(qparams.scales)
-        if qparams.zero_points != (0,):
-            attributes.append(Shifted(Role.SRC))
-            factors[Role.ZERO_POINT | Role.SRC] = self._plan.literal(
-                qparams.zero_points, np.dtype("i4")
-            )
-        task = self._plan.moving(stored, real)
-        if qparams != BFLOAT16_QPARAMS:
-            task.op = "dequantize"
-        self._plan.reorder(stored, real, tuple(attributes), task).reads.update(factors)
+    def add_flat(self, routine: Kernel, reads: list[Value], result: Value, task: Task) -> None:
+        """For a routine that goes through a dense layout's memory, padding and all."""
+        self._plan.add(routine, reads, [result], task)
+        if result.desc.has_padding:
+            self._plan.add(LayoutRoutine("zero_padding", result.desc), [], [result], Task(""))

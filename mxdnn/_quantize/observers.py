@@ -10,7 +10,7 @@ from .._ir.node import Node
 from .._ir.op import FLOAT32, Data, Op, Spec
 from .._ir.symbol import Symbol, outputs_of, trace
 from .._ir.walk import rewrite
-from .._ops.control import After
+from .._ops.revealing import After
 from .._passes.fusion import unfuse
 
 Observation: TypeAlias = tuple[Callable[..., object], Sequence[Symbol]]

@@ -46,7 +46,7 @@ class Report(tuple[LayerReport, ...]):
 def report(network: Network, scheme: Int8, batches: Sequence[dict[Port, Any]]) -> list[LayerReport]:
     """Each layer is measured on the first of `batches` that takes its branch."""
     if len(batches) == 1:  # one sample is enough, where the graph takes one alone
-        sample = {port: x if port.is_static else x[:1] for port, x in batches[0].items() if x.ndim}
+        sample = {port: x[:1] for port, x in batches[0].items() if x.ndim}
         with suppress(Error, IndexError):
             comparison = _Comparison(network, scheme)
             comparison.run(batches[0] | sample)

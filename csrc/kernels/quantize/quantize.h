@@ -22,4 +22,14 @@ typedef struct {
 /* A NaN becomes the lowest byte. */
 int mx_quantize_routine(const void *quantize, char *const *source_and_target, int threads);
 
+/* The same from floats, with the target's scale and zero point as the second and third operands. */
+int mx_quantize_by_routine(const void *quantize, char *const *operands, int threads);
+
+/* ONNX's DynamicQuantizeLinear, whose unsigned bytes span the floats and 0. The operands are the
+ * floats, and then the bytes, scale and zero point. A NaN makes the scale NaN. */
+int mx_dynamic_quantize_routine(const void *quantize, char *const *operands, int threads);
+
+/* To floats, from bytes with the parameters `source`. */
+int mx_dequantize_routine(const void *quantize, char *const *source_and_target, int threads);
+
 #endif

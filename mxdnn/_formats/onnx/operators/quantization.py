@@ -1,34 +1,65 @@
-"""QuantizeLinear and DequantizeLinear."""
+"""QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear."""
 
 from typing import Any
 
 import numpy as np
 
 from ...._ir.dispatch import apply
-from ...._ir.op import FLOAT32, Data, Tensor
-from ...._ir.quantization import QuantParams
-from ...._ir.symbol import Symbol
-from ...._native.errors import ParameterError
-from ...._ops.arguments import axis_of
-from ...._ops.quantize import Dequantize, Quantize
-from ..arguments import element_type, listed, one_of
+from ...._ir.guards import mismatch
+from ...._ir.op import FLOAT32, Tensor
+from ...._ir.quantization import BYTES
+from ...._ir.symbol import Symbol, trace
+from ...._native.errors import ParameterError, ShapeError
+from ...._ops.arguments import along, axis_of
+from ...._ops.broadcast import Broadcast
+from ...._ops.quantize import (
+    Dequantize,
+    DequantizeBy,
+    DynamicQuantize,
+    Quantize,
+    QuantizeBy,
+    dequantize,
+    quantize,
+)
+from ..arguments import element_type, one_of, sliced
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
 
-
-def _qparams(x: Symbol, dtype: Any, scale: Data, zero_point: Data | None, axis: int) -> QuantParams:
-    zero_points = listed(zero_point) or [0] * scale.size
-    if len(zero_points) != scale.size:
-        raise ParameterError(f"it has {scale.size} scales and {len(zero_points)} zero points")
-    per_axis = None if scale.size == 1 else axis_of(x.shape, axis)
-    return QuantParams(dtype, tuple(listed(scale)), tuple(zero_points), per_axis)
+_INTEGERS = "uint8", "int8", "uint16", "int16", "int32"
 
 
-@imports("QuantizeLinear", static="scale zero_point")
-def _quantize_linear(
+def spread(factor: Symbol, x: Symbol, axis: int, block_size: int = 0) -> Tensor:
+    """Scales or zero points, shaped to broadcast to `x`."""
+    if factor.size == 1 and not block_size:
+        return factor.reshape(()) if factor.ndim else factor
+    axis = axis_of(x.shape, axis)
+    if not block_size:
+        if mismatch(factor.shape, (x.shape[axis],)):
+            raise ShapeError(
+                f"scales or zero points of shape {factor.shape} do not fit axis={axis} of {x.shape}"
+            )
+        return factor.reshape(along(0, x.ndim - axis))
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if block_size < 0 or mismatch(
+        factor.shape, (*before, blocks := -(-size // block_size), *after)
+    ):
+        raise ShapeError(
+            f"scales or zero points of shape {factor.shape} do not fit block_size={block_size} on "
+            f"axis={axis} of {x.shape}"
+        )
+    if blocks == 1:
+        return factor
+    repeated = Broadcast((*before, blocks, block_size, *after))
+    factor = apply(repeated, factor.reshape(*before, blocks, 1, *after))
+    return sliced(factor.reshape(*before, blocks * block_size, *after), {axis: slice(size)})
+
+
+@imports("QuantizeLinear")
+@imports("QuantizeLinear", domain="com.microsoft")
+def quantize_linear(
     x: Symbol,
-    scale: Data,
-    zero_point: Data | None = None,
+    scale: Symbol,
+    zero_point: Symbol | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
@@ -36,29 +67,30 @@ def _quantize_linear(
     precision: int = 0,
     saturate: int = 1,  # concerns only 8-bit floats
 ) -> Tensor:
-    one_of("block_size", block_size, 0)
     one_of("precision", precision, 0, 1)
-    dtype = (
-        element_type(output_dtype or 2, "the result") if zero_point is None else zero_point.dtype
-    )
-    one_of("the result's dtype", dtype.name, "uint8", "int8")
-    return apply(Quantize(_qparams(x, dtype, scale, zero_point, axis)), x.astype(scale.dtype))
+    if zero_point is None:
+        zero = np.zeros((), element_type(output_dtype or 2, "the result"))
+    else:
+        zero = spread(zero_point, x, axis, block_size)
+    one_of("the result's dtype", zero.dtype.name, *_INTEGERS)
+    return quantize(x.astype(FLOAT32), spread(scale, x, axis, block_size).astype(FLOAT32), zero)
 
 
-@imports("DequantizeLinear", static="scale zero_point", weights=(0,))
-def _dequantize_linear(
+@imports("DequantizeLinear", weights=(0,))
+@imports("DequantizeLinear", domain="com.microsoft", weights=(0,))
+def dequantize_linear(
     q: Symbol,
-    scale: Data,
-    zero_point: Data | None = None,
+    scale: Symbol,
+    zero_point: Symbol | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    one_of("block_size", block_size, 0)
     one_of("output_dtype", output_dtype, 0, 1, 10)
-    one_of("the input's dtype", q.dtype.name, "uint8", "int8", "int32")
-    return apply(Dequantize(_qparams(q, q.dtype, scale, zero_point, axis)), q)
+    one_of("the input's dtype", q.dtype.name, *_INTEGERS)
+    zero = None if zero_point is None else spread(zero_point, q, axis, block_size)
+    return dequantize(q, spread(scale, q, axis, block_size).astype(FLOAT32), zero)
 
 
 @exports(Dequantize, Quantize)
@@ -74,3 +106,30 @@ def _write_qdq(graph: GraphBuilder, op: Quantize | Dequantize, x: ValueInfo) -> 
         graph.constant(zero_points.reshape(shape), np.dtype(qparams.dtype)),
         **along_axis,
     )
+
+
+@exports(DequantizeBy, QuantizeBy)
+def _write_qdq_by(
+    graph: GraphBuilder,
+    op: QuantizeBy | DequantizeBy,
+    x: ValueInfo,
+    scale: ValueInfo,
+    zero: ValueInfo,
+) -> Any:
+    """The other forms need a later opset, so they are written as arithmetic."""
+    if zero.dtype not in BYTES or scale.ndim or zero.ndim:
+        return NotImplemented
+    kind = "QuantizeLinear" if isinstance(op, QuantizeBy) else "DequantizeLinear"
+    return graph.add(kind, x, scale, zero)
+
+
+@imports("DynamicQuantizeLinear", outputs=3)
+def dynamic_quantize_linear(x: Symbol) -> list[Symbol]:
+    if x.dtype != FLOAT32:
+        raise ParameterError(f"the input has dtype {x.dtype}, expected float32")
+    return trace(DynamicQuantize(), [x])
+
+
+@exports(DynamicQuantize)
+def _write_dynamic_quantize(graph: GraphBuilder, op: DynamicQuantize, x: ValueInfo) -> list[str]:
+    return graph.add_several("DynamicQuantizeLinear", [x], 3)
