@@ -33,7 +33,7 @@ def template(version: int, plain: dict[str, Any]) -> dict[str, Any]:
 
 
 def onnx_graph(graph: dict[str, Any]) -> dict[str, Any]:
-    """The earlier form has `operations`: one list, in which each has the conditions it runs under.
+    """Versions 1 and 2 have `operations`: one list, in which each has the conditions it runs under.
 
     An If's inputs are then its condition, and the outputs of each branch in turn.
     """

@@ -24,7 +24,7 @@ from .plain import plain_template, restored_template
 if TYPE_CHECKING:
     from .._model import Model
 
-VERSION = 2
+VERSION = 3
 
 
 def state_of(model: "Model") -> dict[str, Any]:

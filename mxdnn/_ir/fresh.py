@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from .dim import LARGEST_SIZE, Bounds, names_in, opaque
+from .dim import LARGEST_SIZE, Bounds, atoms_in, names_in, opaque
 
 _size_numbers = itertools.count()
 
@@ -22,3 +22,8 @@ def revealed_in(sizes: Iterable[int], mark: int = -1) -> set[str]:
     """The fresh sizes that they depend on, as far as those were made since that `size_mark`."""
     numbers = {name: name.rpartition("#")[2] for name in names_in(sizes)}
     return {name for name, number in numbers.items() if number.isdecimal() and int(number) > mark}
+
+
+def holds_values(size: int) -> bool:
+    """Whether it depends on a signed number from the data, and not on axes alone."""
+    return any(isinstance(a.function, str) and a.bounds[0] < 0 for a in atoms_in(size, {}))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -89,14 +90,21 @@ class Loop(Declared):
     def with_subgraphs(self, subgraphs: Sequence[Graph]) -> Self:
         return replace(self, body=subgraphs[0])
 
+    @cached_property
+    def _reads_counter(self) -> bool:
+        return self.body.inputs[0]._node in self.body.nodes
+
     def run(self, subprograms: Sequence[Subprogram], *inputs: Any) -> Sequence[Any]:
         (body,), count, may_break = subprograms, self.carried_count, self.may_break
         trips, goes_on = map(only_element, inputs[:2], ("the trip count", "the condition"))
         carried, captured, scanned = inputs[2 : 2 + count], inputs[2 + count :], []
+        counts, scans, counter = self._reads_counter, len(self.results) > count, None
         for iteration in range(trips if goes_on else 0):
-            results = body([as_array(np.array(iteration, _INT64)), *carried, *captured])
+            if counts:
+                counter = as_array(np.array(iteration, _INT64))
+            results = body([counter, *carried, *captured])
             carried = tuple(results[may_break : may_break + count])
-            if len(self.results) > count:
+            if scans:
                 scanned.append(results[may_break + count :])
             if may_break and not only_element(results[0], "the condition"):
                 break
@@ -107,7 +115,12 @@ class Loop(Declared):
 def only_element(array: Any, role: str) -> Any:
     if array.size != 1:
         raise ShapeError(f"{role} has shape {array.shape}, expected one element")
-    return np.asarray(array).item()
+    return readable(array).item()
+
+
+def readable(array: Any) -> Data:
+    shared: Data | None = array._share(False)
+    return np.asarray(array) if shared is None else shared
 
 
 def _stacked(arrays: list[Any], spec: Spec) -> Data:
@@ -115,7 +128,7 @@ def _stacked(arrays: list[Any], spec: Spec) -> Data:
         return np.empty((0,) * max(spec.ndim, 1), None if is_unranked(spec.dtype) else spec.dtype)
     if len(shapes := {array.shape for array in arrays}) > 1:
         raise ShapeError(f"a scan output has the shapes {sorted(shapes)[:2]} in two iterations")
-    return np.array(list(map(np.asarray, arrays)))
+    return np.array(list(map(readable, arrays)))
 
 
 @dataclass(frozen=True)
@@ -176,6 +189,8 @@ def loop(
         nonlocal may_break
         carried, scanned, goes_on = step(*inputs)
         may_break = goes_on is not None
+        if goes_on is not None and not is_unranked(goes_on.dtype):
+            _require_one(goes_on, "the body's condition")
         return [*([] if goes_on is None else [goes_on]), *carried, *scanned]
 
     limit = trips if isinstance(trips, Symbol) else _scalar(_FOR_EVER if trips is None else trips)

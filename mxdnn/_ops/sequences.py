@@ -22,10 +22,11 @@ from .._ir.value_types import (
     is_unranked,
     sequence_type,
 )
+from .._native.array import as_array
 from .._native.errors import BoundsError, ModelError, ShapeError
 from .arguments import axis_of
 from .concat import concat, with_size
-from .control import Declared, only_element
+from .control import Declared, only_element, readable
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class ConcatFromSequence(SequenceOp):
     new_axis: bool
 
     def result(self, items: Items) -> Any:
-        arrays = list(map(np.asarray, items.values))
+        arrays = list(map(readable, items.values))
         try:
             return (np.stack if self.new_axis else np.concatenate)(arrays, self.axis)
         except ValueError as error:
@@ -139,11 +140,15 @@ def _known(sequence: Symbol, position: Symbol | None = None) -> list[Symbol] | N
     return list(sequence._node.inputs) if is_known else None
 
 
+def _literal(position: Symbol) -> Any:
+    return as_array(position._node.data)
+
+
 def insert(sequence: Symbol, x: Symbol, position: Symbol | None = None) -> Symbol:
     if (values := _known(sequence, position)) is not None:
         at = len(values)
         values.insert(
-            _place(position._node.data, at, may_append=True) if position is not None else at, x
+            _place(_literal(position), at, may_append=True) if position is not None else at, x
         )
         return construct(values)
     spec = type_of(sequence).holding(spec_of(x)).of_length(sequence.shape[0] + 1)
@@ -155,14 +160,14 @@ def insert(sequence: Symbol, x: Symbol, position: Symbol | None = None) -> Symbo
 def erase(sequence: Symbol, position: Symbol) -> Symbol:
     kind = type_of(sequence)
     if (values := _known(sequence, position)) is not None:
-        del values[_place(position._node.data, len(values))]
+        del values[_place(_literal(position), len(values))]
         return construct(values, kind.element.dtype)
     return trace(SequenceErase((kind.of_length(fresh_size("length")),)), [sequence, position])[0]
 
 
 def element_at(sequence: Symbol, position: Symbol) -> Symbol:
     if (values := _known(sequence, position)) is not None:
-        return values[_place(position._node.data, len(values))]
+        return values[_place(_literal(position), len(values))]
     return trace(SequenceAt((instance_of(_element(sequence), "element"),)), [sequence, position])[0]
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._ir.dim import Dim
+from .._ir.dim import Dim, UnknownSize
 from .._ir.graph import Pass, Subprogram
 from .._ir.op import Data
 from .._ir.symbol import Symbol, trace
@@ -58,8 +58,8 @@ def defer(
     build: _Build, inputs: Mapping[str, Symbol], deciding: Mapping[str, Symbol], count: int
 ) -> list[Symbol]:
     """The `count` outputs of `build`, which are unranked. Only a Runner's graph may have them."""
-    runner = running.get()
-    assert runner is not None
+    if (runner := running.get()) is None:
+        raise UnknownSize("only running tells how many axes a value has")
     ports = [
         Port(name, None, None if is_unranked(x.dtype) else tuple(map(_fixed, x.shape)))
         for name, x in inputs.items()

@@ -6,18 +6,23 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from .._ir.dim import Sizes
+from .._ir.dim import Atom, Dim, Sizes, evaluate
+from .._ir.fields import find, substitute
+from .._ir.fresh import holds_values
 from .._ir.graph import Dynamic, Graph, named_axes
 from .._ir.node import Node, blame_node
+from .._ir.op import Op
 from .._ir.symbol import Symbol, outputs_of, spec_of
 from .._ir.value_types import Items
 from .._ir.walk import ordered
 from .._native import context
 from .._native.array import as_array
 from .._native.errors import Error
+from .._native.layout import Desc
 from .._native.plan import Cache
 from .._native.runtime import conditions
 from .._ops.revealing import Reveal
+from .._ops.views import Index, Span
 from .stages import Bound, Stage
 
 _PLAN_LIMIT = 1024
@@ -25,7 +30,7 @@ _PLAN_LIMIT = 1024
 
 class Schedule:
     def __init__(self, graph: Graph) -> None:
-        parts = [_Planned(p) if isinstance(p, Stage) else _Cut(p) for p in _parts(graph)]
+        parts = list(map(_runnable, _parts(graph)))
         values = dict.fromkeys([*graph.inputs, *(y for part in parts for y in part.outputs)])
         slots = {x: slot for slot, x in enumerate(values)}
         last_use = {x: part for part in parts for x in (*part.inputs, *part.outputs)}
@@ -45,7 +50,7 @@ class Schedule:
         self._outputs = [slots[y] for y in graph.outputs]
         self._named_axes = named_axes(map(spec_of, graph.inputs))
         planned = {y for part in parts if isinstance(part, _Planned) for y in part.outputs}
-        planned -= {x for part in parts if isinstance(part, _Cut) for x in part.inputs}
+        planned -= {x for part in parts if not isinstance(part, _Planned) for x in part.inputs}
         self._shared = [
             n for n, y in enumerate(graph.outputs) if y not in planned or y in graph.outputs[:n]
         ]
@@ -81,8 +86,17 @@ class _Planned:
     def run(self, sizes: dict[str, int], arrays: list[Any]) -> list[Any]:
         descs = [array._operand_desc() for array in arrays]
         key = conditions(), *descs, *map(sizes.get, self._stage.names)
-        bound: Bound = self._plans.get(key) or self._plans.put(key, self._stage.bind(descs, sizes))
+        bound: Bound = self._plans.get(key) or self._plans.put(key, self._bound(descs, sizes))
         return bound(arrays)
+
+    def _bound(self, descs: list[Desc], sizes: Sizes) -> Bound:
+        """Other numbers often give the same sizes, as do the ends of a moving window."""
+        stage, known = self._stage, dict[Atom, int]()
+        if not stage.names or not sizes.keys() >= set(stage.names):
+            return stage.bind(descs, sizes)
+        key = conditions(), *descs, tuple(evaluate(size, sizes, known) for size in stage.sizes)
+        bound: Bound = self._plans.get(key) or self._plans.put(key, stage.bind(descs, sizes))
+        return bound
 
 
 class _Cut:
@@ -115,14 +129,38 @@ class _Cut:
         return results
 
 
+class _Sliced:
+    """A slice at positions from the data is a view, or each position would need its own plan."""
+
+    def __init__(self, node: Node) -> None:
+        assert isinstance(node.op, Index)
+        self.inputs, self.outputs, self._op = node.inputs, outputs_of(node), node.op
+
+    def run(self, sizes: dict[str, int], arrays: list[Any]) -> list[Any]:
+        op = substitute(Dim, self._op, partial(evaluate, sizes=sizes))
+        return [x._index(op.selectors(x.shape)) for x in arrays]
+
+    @staticmethod
+    def takes(op: Op | None) -> bool:
+        is_slice = isinstance(op, Index) and all(isinstance(item, Span) for item in op.items)
+        return is_slice and any(map(holds_values, find(Dim, op)))
+
+
+def _runnable(part: Stage | Node) -> _Planned | _Cut | _Sliced:
+    if isinstance(part, Stage):
+        return _Planned(part)
+    return _Cut(part) if isinstance(part.op, Dynamic) else _Sliced(part)
+
+
 def _parts(graph: Graph) -> list[Stage | Node]:
     """Each Dynamic node after a stage for what comes before it, then a stage for the rest.
 
     What depends on no variable is left to each stage that reads it, for which it stays a constant.
     """
-    homes, cuts = dict.fromkeys((x._node for x in graph.inputs), -1), []
+    homes, cuts = dict.fromkeys((x._node for x in graph.inputs), -1), list[Node]()
     for node in graph.nodes:
-        if isinstance(node.op, Dynamic):
+        is_at_hand = all(homes.get(x._node, len(cuts)) < len(cuts) for x in node.inputs)
+        if isinstance(node.op, Dynamic) or (is_at_hand and _Sliced.takes(node.op)):
             cuts.append(node)
             homes[node] = -1
         elif node.op and (not node.op.is_pure or any(x._node in homes for x in node.inputs)):

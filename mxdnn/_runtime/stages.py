@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._ir.dim import Atom, Dim, Sizes, evaluate
-from .._ir.fields import substitute
+from .._ir.dim import Atom, Dim, Sizes, evaluate, names_in
+from .._ir.fields import find, substitute
 from .._ir.graph import sizes_used
 from .._ir.node import Node, blame_node
 from .._ir.op import Op
@@ -65,8 +65,9 @@ class Stage:
             if sizes_used(node.op):
                 self._sized.setdefault(exact(node.op), []).append(node)
         sized = {node for equal in self._sized.values() for node in equal}
-        self.names = sorted(frozenset().union(*(sizes_used(n[0].op) for n in self._sized.values())))
-        """The named sizes that its plans depend on, besides their inputs' descriptors."""
+        self.sizes = list({n: 0 for equal in self._sized.values() for n in find(Dim, equal[0].op)})
+        """What its plans depend on, besides their inputs' descriptors."""
+        self.names = sorted(names_in(self.sizes))
 
         # What follows from parameters alone is lowered once, and each plan goes on from there.
         self._once: list[_Instruction] = []

@@ -11,6 +11,8 @@ from pathlib import Path
 import checkpoints
 import numpy as np
 import saving
+from control_graphs import write_model
+from onnx_graphs import session
 
 import mxdnn
 from mxdnn._formats.pickles import VERSION
@@ -46,6 +48,11 @@ def every_layer(x):
     return mxdnn.copy(y).reshape(-1, 3).astype("float64")
 
 
+REPEATED = """(float[n, c, h, w] x) => (float[m, c, h, w] y) {
+    y = Loop<body = step (int64 i, bool holds, float[k, c, h, w] v) => (more, next) {
+        more = Identity(holds)  t = Tanh(v)  next = Concat<axis = 0>(t, x) }>(steps, , x) }"""
+
+
 def samples(folder):
     x, image = normal(2, 3, 8, 8), normal(3, 3, 13, 10)
     yield "array", mxdnn.array(image, layout="nChw8c"), image, [image]
@@ -59,6 +66,8 @@ def samples(folder):
     yield "mxnet", mxdnn.load(checkpoints.symbol_of(name)), inputs["data"], outputs
     mxdnn.compile(classifier).save(path := folder / "model.onnx")
     yield "onnx", mxdnn.load(path), image, saving.run_saved(path, image)
+    path = write_model(folder, REPEATED, steps=3)
+    yield "onnx-loop", mxdnn.load(path), image, session(path).run(None, {"x": image})
 
     exact = [classifier(image)]
     yield "bfloat16", mxdnn.compile(classifier, precision="bfloat16"), image, exact

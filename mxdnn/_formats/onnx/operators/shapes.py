@@ -5,8 +5,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...._ir.dim import Dim, atoms_in, bounds, is_static, maximum, unequal, where
+from ...._ir.dim import Dim, bounds, is_static, maximum, unequal, where
 from ...._ir.dispatch import apply
+from ...._ir.fresh import holds_values
 from ...._ir.guards import awaits_running, mismatch, violated
 from ...._ir.op import Data, Tensor
 from ...._ir.symbol import Symbol, trace
@@ -94,12 +95,8 @@ def _constant_of_shape(shape: Data, *, value: Data | None = None) -> Tensor:
 
 @imports("Expand", sizes="shape")
 def _expand(x: Symbol, shape: Data) -> Tensor:
-    sizes = (maximum(n, 0) if _is_signed_data(n) else n for n in shape_of("shape", shape))
+    sizes = (maximum(n, 0) if holds_values(n) else n for n in shape_of("shape", shape))
     return apply(Broadcast(tuple(sizes)), x)
-
-
-def _is_signed_data(size: int) -> bool:
-    return any(isinstance(a.function, str) and a.bounds[0] < 0 for a in atoms_in(size, {}))
 
 
 @exports(Broadcast)
