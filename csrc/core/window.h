@@ -1,4 +1,4 @@
-/* A window that slides over channels-last floats, whose other axes may have any strides. */
+/* A window that slides over channels-last data, whose other axes may have any strides. */
 #ifndef MX_WINDOW_H
 #define MX_WINDOW_H
 
@@ -7,7 +7,7 @@
 typedef struct {
     int64_t size, positions; /* of the input, and of the result */
     int64_t kernel, stride, dilate, before;
-    int64_t input_stride, addend_stride, result_stride; /* in floats */
+    int64_t input_stride, addend_stride, result_stride; /* in elements */
 } mx_window_axis;
 
 /* The cell that a tap of the window meets, which may lie in the padding. */

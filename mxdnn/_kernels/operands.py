@@ -56,7 +56,7 @@ class Operands(NamedTuple):
         if self.zero:
             factors[Role.ZERO_POINT | Role.SRC] = plan.literal([self.zero], np.dtype(np.int32))
         reads = {Role.SRC: self.x, Role.WEIGHTS: self.weight, Role.BIAS: self.bias}
-        return self._dequantized(
+        return self.dequantized(
             plan, plan.emit(primitive, reads, onto=self.addend, factors=factors)
         )
 
@@ -76,9 +76,9 @@ class Operands(NamedTuple):
         addend = [plan.convert(self.addend, result)] if self.addend else []
         writes = [plan.new(desc) for desc in (result, scratch) if desc is not None]
         plan.add(own, [*reads, *addend], writes).in_place = (len(reads),) if addend else ()
-        return self._dequantized(plan, writes[0])
+        return self.dequantized(plan, writes[0])
 
-    def _dequantized(self, plan: Builder, y: Value) -> Value:
+    def dequantized(self, plan: Builder, y: Value) -> Value:
         return y if self.qparams is None else plan.precision.dequantize(y, self.qparams)
 
 

@@ -1,5 +1,6 @@
-"""Winograd's lowering of 3x3 convolutions, on floats and on int8."""
+"""Winograd's lowering of convolutions at stride 1: any on floats, and 3x3 on int8."""
 
+import functools
 import math
 from contextlib import suppress
 
@@ -8,11 +9,11 @@ import numpy as np
 from .._ir.op import FLOAT32
 from .._native.errors import Declined
 from .._native.layout import channels_last
-from .._native.post_ops import KernelEpilogue
+from .._native.post_ops import KernelEpilogue, float_epilogue
 from .._native.winograd import SLICE, FilterTransform, Winograd
 from .._plan.builder import Builder
 from .._plan.steps import Value
-from . import winograd_cost
+from . import gemm, winograd_cost
 from .operands import ConvolutionProblem, Operands
 from .registry import kernel
 
@@ -20,53 +21,65 @@ _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
 
 
 def _estimate(problem: ConvolutionProblem) -> winograd_cost.Estimate | None:
-    operands, shape = problem.operands, problem.shape
-    if problem.groups > 1 or not winograd_cost.applies(problem.axes):
+    operands, groups, axes, shape, is_transposed = problem
+    if groups > 1 or axes[-1].kernel < 3 or not winograd_cost.is_allowed():
+        return None
+    if is_transposed and any(axis.stride > 1 for axis in axes):
         return None
     channels, keeps_weights = operands.x.shape[1], operands.weight.is_constant
     if operands.x.dtype == FLOAT32 and not operands.meets_ties:  # its transforms round
-        return winograd_cost.for_floats(channels, shape, keeps_weights=keeps_weights)
-    if operands.x.dtype == np.uint8 and keeps_weights:
+        return winograd_cost.for_floats(channels, shape, axes, keeps_weights=keeps_weights)
+    if operands.x.dtype == np.uint8 and keeps_weights and winograd_cost.applies(axes):
         return winograd_cost.for_int8(channels, shape)
     return None
 
 
 def _cost(problem: ConvolutionProblem) -> float:
     estimate = _estimate(problem)
-    return estimate.cost if estimate and _fuses(problem.operands) else math.inf
+    return estimate.cost if estimate and _epilogue(problem.operands) else math.inf
 
 
-def _fuses(operands: Operands) -> bool:
+def _epilogue(operands: Operands) -> KernelEpilogue | None:
+    if operands.x.dtype == FLOAT32:
+        return float_epilogue(operands.post_ops)
     with suppress(Declined):
-        return not (KernelEpilogue.of(operands.post_ops).output and operands.x.dtype == FLOAT32)
-    return False
+        return KernelEpilogue.of(operands.post_ops)
+    return None
 
 
 def wins_unfused(problem: ConvolutionProblem) -> bool:
     """Floats gain even if an activation must follow on its own, but int8 would be dequantised."""
-    return bool(
-        problem.operands.x.dtype == FLOAT32 and _estimate(problem) and not _fuses(problem.operands)
-    )
+    operands = problem.operands
+    return bool(operands.x.dtype == FLOAT32 and not _epilogue(operands) and _estimate(problem))
 
 
 @kernel(ConvolutionProblem, cost=_cost, own=True)
 def winograd(plan: Builder, problem: ConvolutionProblem) -> Value:
     operands, _, axes, shape, rotates = problem
-    estimate, epilogue = _estimate(problem), KernelEpilogue.of(operands.post_ops)
+    estimate, epilogue = _estimate(problem), _epilogue(operands)
     assert estimate is not None
-    tile = estimate.tile
-    # At stride 1 a deconvolution is a convolution with the kernel rotated 180 degrees.
-    padding = tuple(axis.reach - 1 - axis.before if rotates else axis.before for axis in axes)
+    assert epilogue is not None
+    if rotates:  # at stride 1 a deconvolution is a convolution with its kernel rotated 180 degrees
+        axes = tuple(axis._replace(before=axis.reach - 1 - axis.before) for axis in axes)
     weight, workers = plan.unblocked(operands.weight), plan.threads()
-    transform = FilterTransform(weight.desc, tile, rotates)
+    transform = _transform(weight.desc, estimate.tile, rotates)
     filters = plan.packed_by(transform, [weight], transform.result)
-    block = _block(winograd_cost.tile_count(shape, tile), filters.size, shape[1], workers)
-    result = channels_last(shape, operands.dtype)
-    routine = Winograd(
-        transform, operands.x.shape, result, padding, operands.zero, block, workers, epilogue
+    block = _block(
+        winograd_cost.tile_count(shape, estimate.tile, axes), filters.size, shape[1], workers
     )
-    others = [filters, operands.bias_or_zeros(plan, shape[1]), *filter(None, [operands.scales])]
-    return operands.run(plan, routine, others, result, routine.scratch)
+    x, result = gemm.with_channels_last(plan, operands.x), channels_last(shape, operands.dtype)
+    addend = operands.addend and gemm.with_channels_last(plan, operands.addend)
+    added = addend.desc if addend else None
+    routine = Winograd(
+        transform, axes, x.desc, result, added, operands.zero, block, workers, epilogue
+    )
+    reads = [x, filters, operands.bias_or_zeros(plan, shape[1]), *filter(None, [operands.scales])]
+    return operands.dequantized(
+        plan, gemm.run(plan, routine, reads, addend, result, routine.scratch)
+    )
+
+
+_transform = functools.lru_cache(1024)(FilterTransform)
 
 
 def _block(tiles: int, words: int, filters: int, workers: int) -> int:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from .._ir.op import Shape
 from .._native import context
 from .._native.cpu_info import CPU
-from .._native.winograd import MOST_INT8_CHANNELS, SLICE
-from .._ops.window import Axes
+from .._native.winograd import MOST_INT8_CHANNELS, SLICE, TILES
+from .._ops.window import Axes, Axis
 
 WORDS_IN_CACHE = CPU.share_of_l2(0.763) // 4
 _LANES = CPU.vector_bytes // 4
@@ -19,7 +19,7 @@ _LANES = CPU.vector_bytes // 4
 _PER_TRANSFORMED_VALUE = 14 if _LANES == 16 else 20
 _PER_WEIGHT_FROM_CACHE, _PER_WEIGHT_FROM_MEMORY = 3, 9
 _PER_WEIGHT_TRANSFORMED = 60
-_PER_CALL = 500_000
+_PER_SEGMENT, _PER_CALL = 800, 500_000
 _WORTH_THE_RISK = 0.85
 
 # In int8 products, by a dot product instruction.
@@ -27,38 +27,61 @@ _PER_PRODUCT, _PER_CHANNEL, _PER_FILTER, _PER_RAGGED_TILE = 2, 650, 1150, 32_000
 _PER_SHORT_FROM_CACHE, _PER_SHORT_FROM_MEMORY = 4, 20
 
 
+Tile = tuple[int, int]
+_THREE_BY_THREE = Axis(3), Axis(3)
+
+
 class Estimate(NamedTuple):
-    tile: int
-    """The side of the tiles that are fastest."""
+    tile: Tile
+    """The rows and columns of the tiles that are fastest."""
     cost: float
-    """Their time, relative to that of oneDNN's direct kernel."""
+    """Their time, relative to that of the direct method."""
 
 
-def tile_count(shape: Shape, tile: int) -> int:
-    return shape[0] * -(-shape[2] // tile) * -(-shape[3] // tile)
+def tile_count(shape: Shape, tile: Tile, axes: Axes = _THREE_BY_THREE) -> int:
+    count = shape[0]
+    for size, side, axis in zip(shape[:1:-1], (*tile[::-1], 1), axes[::-1]):
+        whole, rest = divmod(size, side * axis.dilate)
+        count *= whole * axis.dilate + min(rest, axis.dilate)
+    return count
 
 
 def for_floats(
-    channels: int, shape: Shape, *, keeps_weights: bool, rival_speed: float = 1
+    channels: int,
+    shape: Shape,
+    axes: Axes = _THREE_BY_THREE,
+    *,
+    keeps_weights: bool,
+    rival_speed: float = 1,
 ) -> Estimate | None:
     """For a result of `shape`, or None where the direct kernel wins.
 
     `rival_speed` is how much faster than in float32 the direct kernel would run.
     """
-    depth, breadth = _round_up(channels, 16), _round_up(shape[1], 16)
+    depth, down, across = (Axis(1), Axis(1), *axes)[-3:]
+    if across.stride > 1 or across.kernel < 3:
+        return None
+    breadth, taps = _round_up(shape[1], 16), depth.kernel * down.kernel * across.kernel
 
-    def cost(tile: int) -> float:
-        cells = (tile + 2) ** 2
-        weights = cells * depth * breadth
-        per_tile = weights + cells * _PER_TRANSFORMED_VALUE * (depth + breadth)
-        reading = _PER_WEIGHT_FROM_MEMORY if weights > WORDS_IN_CACHE else _PER_WEIGHT_FROM_CACHE
-        per_weight = reading + _PER_WEIGHT_TRANSFORMED * (not keeps_weights)
-        return _PER_CALL + tile_count(shape, tile) * per_tile + weights * per_weight
+    def reading(weights: int) -> int:
+        return weights * (
+            _PER_WEIGHT_FROM_MEMORY if weights > WORDS_IN_CACHE else _PER_WEIGHT_FROM_CACHE
+        )
 
-    # The direct kernel skips the padding, and fills whole vectors with filters only.
-    products = shape[0] * math.prod(3 * size - 2 for size in shape[2:])
-    direct = products * channels * _round_up(shape[1], _LANES) / rival_speed
-    best = min((4, 2), key=cost)
+    def cost(tile: Tile) -> float:
+        rows, columns = tile
+        cells, height, width = (8, 1, 9 - columns) if rows == 1 else ((rows + 2) ** 2, 3, 3)
+        segments = depth.kernel * -(-down.kernel // height) * -(-across.kernel // width)
+        weights = cells * segments * channels * breadth
+        transformed = cells * (segments * _round_up(channels, 16) + breadth)
+        per_tile = weights + transformed * _PER_TRANSFORMED_VALUE + segments * _PER_SEGMENT
+        packing = weights * _PER_WEIGHT_TRANSFORMED * (not keeps_weights)
+        return _PER_CALL + tile_count(shape, tile, axes) * per_tile + reading(weights) + packing
+
+    weights = taps * channels * _round_up(shape[1], _LANES)
+    direct = (math.prod(shape) // shape[1] * weights + reading(weights) / 2) / rival_speed
+    is_square = down.stride == 1 and down.kernel >= 3
+    best = min((tile for tile in TILES if is_square or tile[0] == 1), key=cost)
     return _if_faster(best, cost(best), _WORTH_THE_RISK * direct)
 
 
@@ -72,10 +95,10 @@ def for_int8(channels: int, shape: Shape) -> Estimate | None:
     per_tile += _PER_CHANNEL * _round_up(channels, 32) + _PER_FILTER * breadth
     reading = _PER_SHORT_FROM_MEMORY if weights > 2 * WORDS_IN_CACHE else _PER_SHORT_FROM_CACHE
     direct = _per_direct_product() * 9 * channels * math.prod(shape)
-    return _if_faster(4, tile_count(shape, 4) * per_tile + reading * weights, direct)
+    return _if_faster((4, 4), tile_count(shape, (4, 4)) * per_tile + reading * weights, direct)
 
 
-def _if_faster(tile: int, cost: float, direct: float) -> Estimate | None:
+def _if_faster(tile: Tile, cost: float, direct: float) -> Estimate | None:
     return Estimate(tile, cost / direct) if cost < direct else None
 
 
@@ -88,9 +111,14 @@ def _per_direct_product() -> float:
     return {16: 1.1, 8: 1.6, 4: 0}[_LANES]
 
 
-def applies(axes: Axes) -> bool:
+def is_allowed() -> bool:
     settings = context.settings.get()
-    return settings.winograd and settings.own_kernels and [a[:3] for a in axes] == [(3, 1, 1)] * 2
+    return settings.winograd and settings.own_kernels
+
+
+def applies(axes: Axes) -> bool:
+    """Whether it is the one window that the low precisions have to consider."""
+    return is_allowed() and [axis[:3] for axis in axes] == [(3, 1, 1)] * 2
 
 
 def _round_up(count: int, unit: int) -> int:

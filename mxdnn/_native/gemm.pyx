@@ -6,16 +6,13 @@ from .csrc cimport mx_epilogue, mx_routine
 from .epilogue cimport as_epilogue
 from .kernel cimport Kernel
 from .layout cimport Desc, packed
+from .window cimport channels_adjoin, describe, mx_window_axis, stride_of
 
 from .cpu_info import CPU
 
 cdef extern from "kernels/depthwise/depthwise.h" nogil:
     enum:
         MX_GEMM_AXES, MX_DEPTHWISE_MOST_LINES
-
-    ctypedef struct mx_window_axis:
-        int64_t size, positions, kernel, stride, dilate, before
-        int64_t input_stride, addend_stride, result_stride
 
     ctypedef struct mx_gemm_weights:
         int instructions
@@ -50,48 +47,11 @@ MOST_DEPTHWISE_LINES = MX_DEPTHWISE_MOST_LINES
 cdef str VARIANT = CPU.kernel_variant
 cdef int INSTRUCTIONS = CPU.instructions
 cdef int64_t CACHE_BYTES = CPU.l2_bytes
-cdef mx_window_axis NO_AXIS = mx_window_axis(1, 1, 1, 1, 1, 0, 0, 0, 0)
-
-
-cdef inline int64_t stride_of(Desc desc, int axis) noexcept:
-    return desc.layout.strides[axis] // 4 if desc.layout.shape[axis] > 1 else 0
 
 
 def has_channels_last(Desc desc not None):
-    """Whether these kernels can work on it in place: floats whose channels lie side by side."""
-    if desc.is_blocked or desc.is_opaque or desc.layout.itemsize != 4:
-        return False
-    for axis in range(desc.layout.ndim):
-        if desc.layout.strides[axis] < 0 or desc.layout.strides[axis] % 4:
-            return False
-    return desc.layout.shape[1] == 1 or stride_of(desc, 1) == 1
-
-
-cdef int describe(mx_window_axis *axes, int count, tuple windows, Desc source, Desc result,
-                  Desc addend) except -1:
-    """The batch, then the spatial axes, of which the outer ones may be absent."""
-    cdef mx_window_axis *axis
-    cdef int spatial = len(windows), number
-    if addend is None:
-        addend = result
-    for desc in source, result, addend:
-        if not has_channels_last(desc) or (<Desc>desc).layout.ndim != 2 + spatial:
-            raise SystemError(f"cannot slide {windows} over {desc}")
-    if addend.shape != result.shape or source.shape[0] != result.shape[0] or spatial >= count:
-        raise SystemError(f"cannot make {result} from {source} and {addend}")
-    for number in range(count):
-        axes[number] = NO_AXIS
-    for number in range(2 + spatial):
-        if number == 1:
-            continue
-        axis = &axes[number and count - spatial + number - 2]
-        if number:
-            axis.kernel, axis.stride, axis.dilate, axis.before = windows[number - 2][:4]
-        axis.size, axis.positions = source.layout.shape[number], result.layout.shape[number]
-        axis.input_stride = stride_of(source, number)
-        axis.addend_stride = stride_of(addend, number)
-        axis.result_stride = stride_of(result, number)
-    return 0
+    """Whether these kernels can work on it in place, as its channels lie side by side."""
+    return channels_adjoin(desc)
 
 
 cdef class Packing(Kernel):

@@ -4,19 +4,21 @@ from .post_ops import KernelEpilogue
 
 SLICE: int
 MOST_INT8_CHANNELS: int
+TILES: tuple[tuple[int, int], ...]
 
 class FilterTransform(Kernel):
     result: Desc
-    def __init__(self, source: Desc, tile: int, rotates: bool) -> None: ...
+    def __init__(self, source: Desc, tile: tuple[int, int], rotates: bool) -> None: ...
 
 class Winograd(Kernel):
     scratch: Desc
     def __init__(
         self,
         filters: FilterTransform,
-        source: tuple[int, ...],
+        windows: tuple[tuple[int, ...], ...],
+        source: Desc,
         result: Desc,
-        padding: tuple[int, ...],
+        addend: Desc | None,
         zero: int,
         block: int,
         workers: int,

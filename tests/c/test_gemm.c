@@ -4,7 +4,9 @@
 
 #include "floats.h"
 #include "kernels/depthwise/depthwise.h"
+#include "kernels/winograd/winograd.h"
 #include "variants.h"
+#include "windows.h"
 
 /* A dense convolution of a batch of images, with weights as (groups, filters, channels, taps). */
 typedef struct {
@@ -48,11 +50,7 @@ static layer random_layer(mx_gemm_weights form, const int64_t *shape, int64_t ke
                       .epilogue = {.before_addend = {true, 1, -8, 8}, .output.scale = 1},
                       .workers = random_int(1, 3),
                   }};
-    int64_t input = form.groups * form.channels, result = form.groups * form.filters;
-    for (mx_window_axis *axis = made.gemm.axes + MX_GEMM_AXES; axis-- > made.gemm.axes;) {
-        axis->input_stride = input, axis->addend_stride = axis->result_stride = result;
-        input *= axis->size, result *= axis->positions;
-    }
+    make_dense(made.gemm.axes, form.groups * form.channels, form.groups * form.filters);
     made.weights = random_floats(form.groups * form.group_stride);
     made.bias = random_floats(form.groups * form.filters);
     made.packed = random_floats(form.groups * form.group_floats);
@@ -107,6 +105,50 @@ TEST(convolutions_match_the_definition) {
             mx_gemm_routine(&made.gemm, (char **)operands, 2);
             for (int64_t i = 0; i < count; i++) CHECK(result[i] == expected[i]);
             free(input), free(expected), free(result), free(scratch), release(&made);
+        }
+    }
+}
+
+TEST(winograd_matches_the_definition) {
+    const int tiles[][2] = {{4, 4}, {2, 2}, {1, 6}, {1, 5}, {1, 4}};
+    FOR_EACH_VARIANT (variant) {
+        for (int round = 0; round < 20; round++) {
+            const int64_t shape[] = {2, random_int(1, 7), random_int(1, 15)},
+                          kernel = random_int(3, 5);
+            const int64_t filters = random_int(1, 40), channels = random_int(1, 19),
+                          taps = kernel * kernel;
+            layer made = random_layer(
+                (mx_gemm_weights){.instructions = variant, 1, filters, channels}, shape, kernel, 1);
+            mx_winograd conv = {
+                .filters = {variant,
+                            false,
+                            tiles[round % 5][0],
+                            tiles[round % 5][1],
+                            channels,
+                            filters,
+                            {1, kernel, kernel},
+                            0,
+                            4 * channels * taps,
+                            4 * taps,
+                            {0, 4 * kernel, 4}},
+                .block = random_int(1, 9),
+                .workers = 2,
+                .epilogue = made.gemm.epilogue,
+            };
+            memcpy(conv.axes, made.gemm.axes, sizeof conv.axes);
+            float *input = random_floats(2 * conv.axes[0].input_stride),
+                  *expected = definition(&made, input);
+            float *weights = random_floats(mx_winograd_filters_bytes(&conv.filters) / 4),
+                  *result = random_floats(results_of(&made));
+            void *operands[] = {input, weights, made.bias, result,
+                                random_floats(mx_winograd_scratch_bytes(&conv) / 4)};
+            mx_winograd_filters_routine(&conv.filters,
+                                        (char *[]){(char *)made.weights, (char *)weights}, 2);
+            mx_winograd_routine(&conv, (char **)operands, 2);
+            for (int64_t i = 0; i < results_of(&made); i++)
+                CHECK(fabsf(result[i] - expected[i]) < 4e-3f);
+            free(input), free(expected), free(weights), free(result), free(operands[4]),
+                release(&made);
         }
     }
 }

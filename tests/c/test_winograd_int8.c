@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "int8_layers.h"
+#include "windows.h"
 
 static layer random_3x3(int64_t channels, int64_t filters, int largest) {
     mx_direct_convolution form = {
@@ -20,10 +21,22 @@ static void convolve(const layer *made, bool stores_int8, void *result) {
     const mx_direct_convolution *form = &made->form;
     const mx_direct_weights *w = &form->weights;
     const mx_instructions set = CPU_HAS("avx512vnni") && random_int(0, 1) ? MX_AVX512 : MX_AVX2;
-    const mx_winograd conv = {
-        .filters = {set, true, 4, w->channels, w->filters, 0, w->filter_stride, 9, 3, 1},
-        .tiling = {4, form->batch, form->down.size, form->across.size, form->down.out_size,
-                   form->across.out_size, form->down.before, form->across.before},
+    mx_winograd conv = {
+        .filters = {set,
+                    true,
+                    4,
+                    4,
+                    w->channels,
+                    w->filters,
+                    {1, 3, 3},
+                    0,
+                    w->filter_stride,
+                    9,
+                    {0, 3, 1}},
+        .axes = {{form->batch, form->batch, 1, 1, 1, 0, 0, 0, 0},
+                 {1, 1, 1, 1, 1, 0, 0, 0, 0},
+                 {form->down.size, form->down.out_size, 3, 1, 1, form->down.before, 0, 0, 0},
+                 {form->across.size, form->across.out_size, 3, 1, 1, form->across.before, 0, 0, 0}},
         .block = form->block,
         .workers = form->workers,
         .zero = w->zero,
@@ -32,10 +45,16 @@ static void convolve(const layer *made, bool stores_int8, void *result) {
                      .addend_affine = form->epilogue.addend_affine,
                      .output = {1, w->shift}},
     };
+    make_dense(conv.axes, w->channels, w->filters);
     char *filters = random_bytes(mx_winograd_filters_bytes(&conv.filters));
     char *scratch = random_bytes(mx_winograd_scratch_bytes(&conv));
-    char *operands[] = {(char *)made->input, filters, (char *)made->bias, (char *)made->scales,
-                        result, form->epilogue.has_addend ? result : scratch, scratch};
+    char *operands[] = {(char *)made->input,
+                        filters,
+                        (char *)made->bias,
+                        (char *)made->scales,
+                        result,
+                        form->epilogue.has_addend ? result : scratch,
+                        scratch};
     mx_winograd_filters_routine(&conv.filters, (char *[]){(char *)made->weights, filters}, 2);
     CHECK_EQUAL(mx_winograd_routine(&conv, operands, 2), dnnl_success);
     free(filters), free(scratch);
@@ -62,9 +81,9 @@ TEST(bytes_are_those_of_the_definition) {
 }
 
 /* A pattern of signs for each row of the transforms, which drives one of their cells to its end. */
-static const int INPUT_SIGNS[][6] = {{1, 1, -1, -1, 1, 1},  {1, -1, -1, -1, 1, 1},
-                                     {1, 1, 1, -1, 1, 1},   {1, -1, -1, 1, 1, 1},
-                                     {1, 1, -1, -1, 1, 1},  {1, 1, 1, -1, -1, 1}};
+static const int INPUT_SIGNS[][6] = {{1, 1, -1, -1, 1, 1}, {1, -1, -1, -1, 1, 1},
+                                     {1, 1, 1, -1, 1, 1},  {1, -1, -1, 1, 1, 1},
+                                     {1, 1, -1, -1, 1, 1}, {1, 1, 1, -1, -1, 1}};
 static const int FILTER_SIGNS[][3] = {{1, 1, 1}, {1, -1, 1}};
 
 TEST(no_transformed_cell_overflows) {

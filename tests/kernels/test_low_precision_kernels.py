@@ -19,7 +19,7 @@ needs_vnni = pytest.mark.skipif(
 @pytest.fixture
 def forced(monkeypatch):
     """Takes the rule away, so that small arrays reach Winograd's kernel."""
-    monkeypatch.setattr(winograd_cost, "for_int8", lambda *_: winograd_cost.Estimate(4, 0))
+    monkeypatch.setattr(winograd_cost, "for_int8", lambda *_: winograd_cost.Estimate((4, 4), 0))
 
 
 def kernel_of(rng, shape, weight_shape, *, stays_int8=True, adds=False, after=None, **window):

@@ -8,11 +8,12 @@ from array_kinds import READABLE, WRITABLE, noise
 
 import mxdnn
 from mxdnn._kernels import winograd_cost
+from mxdnn._native.winograd import TILES
 
 ERROR = 1e-5  # of the largest result, as the manual says
 
 
-@pytest.fixture(params=[2, 4], ids=["2x2", "4x4"])
+@pytest.fixture(params=TILES, ids=str)
 def forced(request, monkeypatch):
     """Takes the rule away, so that small arrays reach the kernel."""
     mxdnn.clear_caches()
@@ -43,7 +44,7 @@ def assert_winograd_is_right(function, *arrays, **options):
     assert_close(result, defined(function, *arrays, **options))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(16))
 def test_any_size_channel_count_and_padding(forced, seed):
     rng = np.random.default_rng(seed)
     channels, filters = rng.choice([1, 3, 8, 15, 16, 17, 33, 64, 70, 130], 2)
@@ -55,6 +56,18 @@ def test_any_size_channel_count_and_padding(forced, seed):
     activation = [None, "relu", "relu6", "leaky_relu", "tanh"][seed % 5]
     x = x / np.float32(3 * channels**0.5)
     assert_winograd_is_right(mxdnn.convolution, x, weight, *bias, pad=pad, activation=activation)
+
+
+@pytest.mark.parametrize(
+    ("x", "kernel", "options"),
+    [
+        ((2, 19, 1001), (11,), {"dilate": 5, "pad": 25}),
+        ((1, 32, 9, 13, 22), (3, 3, 3), {"pad": 1, "stride": (2, 1, 1)}),
+        ((1, 8, 21, 50), (5, 7), {"dilate": (2, 3), "pad": [(0, 3), (9, 1)]}),
+    ],
+)
+def test_larger_and_dilated_kernels_along_any_axes(forced, normal, x, kernel, options):
+    assert_winograd_is_right(mxdnn.convolution, normal(*x), normal(33, x[1], *kernel), **options)
 
 
 @pytest.mark.parametrize("pad", [0, 1, [(2, 0), (3, 1)]])
@@ -120,7 +133,7 @@ def test_the_rule_chooses_it_for_real_layers_and_the_option_turns_it_off(normal)
         ((1, 3, 64, 64), (32, 3, 3, 3), {}),
         ((1, 16, 4, 4), (16, 16, 3, 3), {}),
         ((1, 64, 28, 28), (64, 64, 3, 3), {"stride": 2}),
-        ((1, 64, 28, 28), (64, 64, 3, 3), {"dilate": 2}),
+        ((1, 64, 28, 28), (64, 64, 3, 1), {}),
         ((1, 64, 28, 28), (64, 32, 3, 3), {"groups": 2}),
     ],
 )
@@ -141,7 +154,7 @@ def test_a_nan_spreads_no_further_than_its_tiles(forced, normal):
     x[0, 3, 10, 10] = np.nan
     spoilt = np.isnan(mxdnn.convolution(x, normal(16, 16, 3, 3), pad=1)).any(axis=(0, 1))
     assert spoilt[9:12, 9:12].all()
-    spoilt[8:12, 8:12] = False
+    spoilt[8:12, 8:12] = spoilt[9:12, 5:15] = False
     assert not spoilt.any()
 
 

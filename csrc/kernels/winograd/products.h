@@ -3,7 +3,8 @@
  *
  *   ROWS             how many tiles' sums the registers hold, at two vectors each
  *   DOT(sums, a, b)  adds the product of two words to each sum */
-#include "vectors.h"
+#include "core/vectors.h"
+#include "stages.h"
 
 enum { AHEAD = 4096 }; /* bytes of weights, which come from far slower memory than the tiles */
 
@@ -33,8 +34,8 @@ INLINE void multiply_rows(int rows, int vectors, operands at) {
             ((words *)(at.products + row * at.product_step))[i] = sums[row][i];
 }
 
-TARGET static void multiply(const mx_winograd_filters *form, const char *tiles, int64_t count,
-                            const char *weights, int64_t filters, char *products) {
+static void multiply(const mx_winograd_filters *form, const char *tiles, int64_t count,
+                     const char *weights, int64_t filters, char *products) {
     const int64_t most = mx_divide_up(count, mx_divide_up(count, ROWS));
     const int64_t cells = cells_of(form), cell_step = cell_bytes(form);
     operands at = {.depth = words_of(form), tile_bytes(form), product_bytes(form)};

@@ -1,67 +1,93 @@
-/* The square tiles that cover the result of a 3x3 convolution at stride 1, on channels-last
- * images. They are numbered row by row through the batch. */
+/* The tiles that cover a result, numbered with the last axis innermost. Along a dilated axis a
+ * tile's results lie as far apart as the taps do, so that many tiles interleave. */
 #ifndef MX_TILING_H
 #define MX_TILING_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "core/counting.h"
+#include "winograd.h"
 
-enum { MX_MOST_CELLS = 36 };
+enum { MX_TILING_AXES = 4 };
 
+static inline int64_t mx_tile_side(const mx_winograd *conv, int axis) {
+    return axis == 3 ? conv->filters.columns : axis == 2 ? conv->filters.rows : 1;
+}
+
+static inline int64_t mx_tile_spacing(const mx_winograd *conv, int axis) {
+    return mx_tile_side(conv, axis) > 1 ? conv->axes[axis].dilate : 1;
+}
+
+static inline int64_t mx_tiles_along(const mx_winograd *conv, int axis) {
+    const int64_t spacing = mx_tile_spacing(conv, axis), span = mx_tile_side(conv, axis) * spacing;
+    const int64_t positions = conv->axes[axis].positions;
+    return positions / span * spacing + mx_smaller(positions % span, spacing);
+}
+
+static inline int64_t mx_tile_count(const mx_winograd *conv) {
+    int64_t count = 1;
+    for (int axis = 0; axis < MX_TILING_AXES; axis++) count *= mx_tiles_along(conv, axis);
+    return count;
+}
+
+/* A tile's first position in the result, and its place among those that interleave. */
 typedef struct {
-    int side; /* of a tile of the result: 2 or 4 */
-    int64_t batch, height, width, out_height, out_width, top, left;
-} mx_tiling;
-
-/* A tile's first cell in the result. */
-typedef struct {
-    int64_t image, row, column;
+    int64_t position[MX_TILING_AXES], phase[MX_TILING_AXES];
 } mx_corner;
 
-static inline int64_t mx_tile_count(const mx_tiling *tiling) {
-    return tiling->batch * mx_divide_up(tiling->out_height, tiling->side) *
-           mx_divide_up(tiling->out_width, tiling->side);
-}
-
-static inline mx_corner mx_corner_of(const mx_tiling *tiling, int64_t tile) {
-    int64_t rows = mx_divide_up(tiling->out_height, tiling->side);
-    int64_t columns = mx_divide_up(tiling->out_width, tiling->side), line = tile / columns;
-    return (mx_corner){line / rows, line % rows * tiling->side, tile % columns * tiling->side};
-}
-
-static inline mx_corner mx_next_corner(const mx_tiling *tiling, mx_corner at) {
-    if ((at.column += tiling->side) >= tiling->out_width) at.column = 0, at.row += tiling->side;
-    if (at.row >= tiling->out_height) at.row = 0, at.image++;
+static inline mx_corner mx_corner_of(const mx_winograd *conv, int64_t tile) {
+    mx_corner at;
+    for (int axis = MX_TILING_AXES - 1; axis >= 0; axis--) {
+        const int64_t count = mx_tiles_along(conv, axis), number = tile % count;
+        at.phase[axis] = number % mx_tile_spacing(conv, axis);
+        at.position[axis] = (number - at.phase[axis]) * mx_tile_side(conv, axis) + at.phase[axis];
+        tile /= count;
+    }
     return at;
 }
 
-/* Points to each of the (side + 2)^2 pixels that a tile reads, row by row, or to `padding`. */
-static inline void mx_tile_inputs(const mx_tiling *tiling, int side, mx_corner at,
-                                  const void *input, int64_t pixel_bytes, const void *padding,
-                                  const void **restrict cells) {
-    const int64_t top = at.row - tiling->top, left = at.column - tiling->left;
-    const int64_t height = tiling->height, width = tiling->width;
-    for (int y = 0; y < side + 2; y++) {
-        const int64_t columns = top + y >= 0 && top + y < height ? width : 0;
-        const int64_t first = (at.image * height + top + y) * width + left;
-        for (int x = 0; x < side + 2; x++)
-            *cells++ = (uint64_t)(left + x) < (uint64_t)columns
-                           ? (const char *)input + (first + x) * pixel_bytes
-                           : padding;
+static inline void mx_next_corner(const mx_winograd *conv, mx_corner *at) {
+    for (int axis = MX_TILING_AXES - 1; axis >= 0; axis--) {
+        const int64_t spacing = mx_tile_spacing(conv, axis);
+        at->position[axis]++;
+        if (++at->phase[axis] == spacing)
+            at->phase[axis] = 0, at->position[axis] += (mx_tile_side(conv, axis) - 1) * spacing;
+        if (at->position[axis] < conv->axes[axis].positions) return;
+        at->position[axis] = at->phase[axis] = 0;
     }
 }
 
-/* The part of a tile that lies within the result, counted in pixels. */
+/* The part of a tile that lies within the result. Offsets and strides count elements. */
 typedef struct {
-    int64_t first, rows, columns;
+    int64_t offset, row_stride, column_stride;
+} mx_patch_place;
+
+typedef struct {
+    int64_t rows, columns;
+    mx_patch_place addend, result;
 } mx_patch;
 
-static inline mx_patch mx_tile_result(const mx_tiling *tiling, mx_corner at) {
-    return (mx_patch){(at.image * tiling->out_height + at.row) * tiling->out_width + at.column,
-                      mx_smaller(tiling->side, tiling->out_height - at.row),
-                      mx_smaller(tiling->side, tiling->out_width - at.column)};
+static inline int64_t mx_tile_extent(const mx_winograd *conv, const mx_corner *at, int axis) {
+    const int64_t left = conv->axes[axis].positions - at->position[axis];
+    const int64_t side = mx_tile_side(conv, axis), spacing = mx_tile_spacing(conv, axis);
+    return left >= side * spacing ? side : mx_divide_up(left, spacing);
+}
+
+static inline mx_patch mx_patch_of(const mx_winograd *conv, const mx_corner *at) {
+    const mx_window_axis *down = &conv->axes[2], *across = &conv->axes[3];
+    mx_patch patch = {
+        mx_tile_extent(conv, at, 2),
+        mx_tile_extent(conv, at, 3),
+        {0, down->dilate * down->addend_stride, across->dilate * across->addend_stride},
+        {0, down->dilate * down->result_stride, across->dilate * across->result_stride},
+    };
+    for (int axis = 0; axis < MX_TILING_AXES; axis++) {
+        patch.addend.offset += at->position[axis] * conv->axes[axis].addend_stride;
+        patch.result.offset += at->position[axis] * conv->axes[axis].result_stride;
+    }
+    return patch;
+}
+
+static inline int64_t mx_offset_in(mx_patch_place place, int64_t row, int64_t column) {
+    return place.offset + row * place.row_stride + column * place.column_stride;
 }
 
 #endif

@@ -25,31 +25,63 @@ typedef struct {
     const char *input, *weights, *addend;
     const float *bias, *scales;
     char *result, *scratch;
-    int64_t slices;
+    int64_t tiles, slices;
 } job;
 
-static void transform_input(const job *work, int64_t first, int64_t count, const char *padding,
-                            char *tiles) {
-    const mx_winograd *conv = work->conv;
-    const int64_t pixel = pixel_bytes(&conv->filters), step = tile_bytes(&conv->filters);
-    mx_corner at = mx_corner_of(&conv->tiling, first);
-    for (; count--; tiles += step, at = mx_next_corner(&conv->tiling, at)) {
-        const void *cells[MX_MOST_CELLS];
-        if (conv->tiling.side == 4) /* a constant in each call */
-            mx_tile_inputs(&conv->tiling, 4, at, work->input, pixel, padding, cells);
-        else
-            mx_tile_inputs(&conv->tiling, 2, at, work->input, pixel, padding, cells);
-        work->stages->input(conv, cells, tiles);
+/* The pixels that one segment reads, whose first tap is (z, y, x), or `padding` for those outside.
+ */
+static inline void list_cells(int rows, const job *work, const mx_corner *at, int64_t z, int64_t y,
+                              int64_t x, const char *padding, const void **restrict cells) {
+    const mx_window_axis *axes = work->conv->axes, down = axes[2], across = axes[3];
+    const int64_t itemsize = work->conv->filters.is_int8 ? 1 : WORD;
+    const int64_t plane = mx_cell(&axes[1], at->position[1], z);
+    const int64_t start = at->position[0] * axes[0].input_stride + plane * axes[1].input_stride;
+    for (int row = 0; row < cell_rows(rows); row++) {
+        const int64_t line = mx_cell(&down, at->position[2], y + row);
+        const bool is_inside = mx_is_inside(&axes[1], plane) && mx_is_inside(&down, line);
+        for (int column = 0; column < cell_columns(rows); column++) {
+            const int64_t cell = mx_cell(&across, at->position[3], x + column);
+            const int64_t offset = start + line * down.input_stride + cell * across.input_stride;
+            *cells++ = is_inside && mx_is_inside(&across, cell) ? work->input + offset * itemsize
+                                                                : padding;
+        }
     }
 }
 
-static void transform_result(const job *work, int64_t first, int64_t count, const mx_slice *slice,
+static void transform_input(const job *work, mx_corner at, int64_t count, const char *padding,
+                            char *tiles) {
+    const mx_winograd *conv = work->conv;
+    const mx_winograd_filters *form = &conv->filters;
+    const int64_t cell_step = cell_bytes(form), tile_step = tile_bytes(form);
+    for (; count--; tiles += tile_step, mx_next_corner(conv, &at)) {
+        char *target = tiles;
+        for (int64_t z = 0; z < form->kernel[0]; z++) {
+            for (int64_t y = 0; y < form->kernel[1]; y += tap_rows(form->rows)) {
+                for (int64_t x = 0; x < form->kernel[2];
+                     x += tap_columns(form->rows, form->columns)) {
+                    const void *cells[MOST_CELLS];
+                    if (form->rows == 4) /* a constant in each call */
+                        list_cells(4, work, &at, z, y, x, padding, cells);
+                    else if (form->rows == 2)
+                        list_cells(2, work, &at, z, y, x, padding, cells);
+                    else
+                        list_cells(1, work, &at, z, y, x, padding, cells);
+                    work->stages->input(conv, cells, target, cell_step);
+                    target += pixel_bytes(form);
+                }
+            }
+        }
+    }
+}
+
+static void transform_result(const job *work, mx_corner at, int64_t count, const mx_slice *slice,
                              const char *products) {
     const mx_winograd *conv = work->conv;
     const int64_t step = product_bytes(&conv->filters);
-    mx_corner at = mx_corner_of(&conv->tiling, first);
-    for (; count--; products += step, at = mx_next_corner(&conv->tiling, at))
-        work->stages->result(conv, products, slice, mx_tile_result(&conv->tiling, at));
+    for (; count--; products += step, mx_next_corner(conv, &at)) {
+        const mx_patch patch = mx_patch_of(conv, &at);
+        work->stages->result(conv, products, slice, &patch);
+    }
 }
 
 static mx_slice slice_from(const job *work, int64_t filter) {
@@ -72,14 +104,18 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
     char *padding = tiles + conv->block * tile_bytes(form);
     memset(padding, conv->zero, (size_t)pixel_bytes(form));
 
+    mx_corner corner = {{0}, {0}};
     for (int64_t task, transformed = -1; (task = mx_next_task(tasks, worker)) >= 0;) {
         const int64_t first = task / work->slices * conv->block, number = task % work->slices;
-        const int64_t count = mx_smaller(conv->block, mx_tile_count(&conv->tiling) - first);
+        const int64_t count = mx_smaller(conv->block, work->tiles - first);
         const char *weights = work->weights + number * words_of(form) * product_bytes(form);
         const mx_slice slice = slice_from(work, number * SLICE);
-        if (first != transformed) transform_input(work, transformed = first, count, padding, tiles);
+        if (first != transformed) {
+            corner = mx_corner_of(conv, transformed = first);
+            transform_input(work, corner, count, padding, tiles);
+        }
         work->stages->multiply(form, tiles, count, weights, slice.count, products);
-        transform_result(work, first, count, &slice, products);
+        transform_result(work, corner, count, &slice, products);
     }
     return dnnl_success;
 }
@@ -87,7 +123,7 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
 int mx_winograd_routine(const void *parameters, char *const *operands, int threads) {
     const mx_winograd *conv = parameters;
     job work = {.conv = conv, .stages = stages_for(&conv->filters)};
-    if (!work.stages) return dnnl_unimplemented;
+    if (!work.stages->input) return dnnl_unimplemented;
     work.input = *operands++;
     work.weights = *operands++;
     work.bias = (const float *)*operands++;
@@ -95,7 +131,8 @@ int mx_winograd_routine(const void *parameters, char *const *operands, int threa
     work.addend = conv->epilogue.has_addend ? *operands++ : NULL;
     work.result = *operands++;
     work.scratch = *operands;
+    work.tiles = mx_tile_count(conv);
     work.slices = mx_divide_up(conv->filters.filters, SLICE);
-    const int64_t tasks = mx_divide_up(mx_tile_count(&conv->tiling), conv->block) * work.slices;
+    const int64_t tasks = mx_divide_up(work.tiles, conv->block) * work.slices;
     return mx_share_tasks(threads, conv->workers, tasks, run_worker, &work);
 }

@@ -1,42 +1,43 @@
-/* Winograd's convolution for 3x3 kernels at stride 1, on channels-last floats or int8.
+/* Winograd's convolution at stride 1, on channels-last floats or int8.
  *
- * A tile of 4x4 results needs 36 products for each pair of channels where the direct method needs
- * 144; a tile of 2x2 needs 16 for 36. Each cell of the transformed tiles has a matrix product of
- * its own. Their depth counts words: floats, or for int8 pairs of shorts.
+ * A tile of 4x4 results of a 3x3 kernel needs 36 products for each pair of channels where the
+ * direct method needs 144; a tile of 2x2 needs 16 for 36; and a row of m results of 9 - m taps
+ * needs 8. A larger kernel is cut into segments of that size, which are summed as channels are.
  *
- * A task is one block of tiles with one slice of the filters. It runs on one thread from start to
- * end, so its intermediates stay in that core's cache. */
+ * Each cell of the transformed tiles has a matrix product of its own. Their depth counts words:
+ * floats, or for int8 pairs of shorts. A task is one block of tiles with one slice of the filters.
+ * It runs on one thread from start to end, so its intermediates stay in that core's cache. */
 #ifndef MX_WINOGRAD_H
 #define MX_WINOGRAD_H
 
 #include "core/cpu.h"
 #include "core/epilogue.h"
-#include "tiling.h"
+#include "core/window.h"
 
 enum {
     MX_WINOGRAD_SLICE = 32,
-    /* Four times the largest sum must fit a word: see int8_stages.h. */
+    /* Four times the largest sum must fit a word: see int8.simd.c. */
     MX_WINOGRAD_INT8_CHANNELS = INT32_MAX / (4 * 9 * 255 * 128),
 };
 
 /* Transformed filters are (slices, cells, words, MX_WINOGRAD_SLICE) words, padded with zeros. */
 typedef struct {
     mx_instructions instructions; /* int8 needs AVX2, and with AVX-512 also VNNI */
-    bool is_int8; /* signed filters, and unsigned data */
-    int tile;     /* 4, or for floats also 2 */
-    int64_t channels, filters;
+    bool is_int8;      /* signed filters, and unsigned data, in 4x4 tiles of one segment */
+    int rows, columns; /* of a tile: 4x4, 2x2, or from 1x4 to 1x6 */
+    int64_t channels, filters, kernel[3];
     int64_t origin; /* of the untransformed filters, and their strides, in bytes */
-    int64_t filter_stride, channel_stride, row_stride, column_stride;
+    int64_t filter_stride, channel_stride, tap_strides[3];
 } mx_winograd_filters;
 
 /* With a bias and a scale for each filter, a result is
  *
- *     from floats  epilogue(sum + bias), without its affine maps
- *     from int8    epilogue(sum * scale + bias) */
+ *     from floats  epilogue(sum + bias), without `addend_affine`
+ *     from int8    epilogue(sum * scale + bias), without `activation` */
 typedef struct {
     mx_winograd_filters filters;
-    mx_tiling tiling;
-    int64_t block; /* tiles in a task */
+    mx_window_axis axes[4]; /* the batch first. Those along which a tile extends have stride 1 */
+    int64_t block;          /* tiles in a task */
     int workers;
     mx_epilogue epilogue;
 

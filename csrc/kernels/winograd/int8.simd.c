@@ -5,14 +5,37 @@
  *
  *   - 30 times the transform of the filters is integral, and applied twice just fits 16 bits;
  *   - the result comes out 900 times too large, and may wrap around on the way. 225 is odd, so it
- *     can be divided out modulo 2^32, and only four times the true sum has to fit.
- *
- * The file that includes this one defines what vectors.h and products.h need,
- * the name of the table, STAGES, and:
- *
- *   SHORTS_AT, WORDS_AT   widen a vector's worth of bytes
- *   NEAREST_BYTES(y)      rounds and saturates floats, to the start of an __m128i */
-#include "vectors.h"
+ *     can be divided out modulo 2^32, and only four times the true sum has to fit. */
+#include "core/activations.h"
+#include "stages.h"
+
+#if LANES == 4
+const mx_stages VARIANT(mx_int8_stages) = {0};
+#else
+/* SHORTS_AT and WORDS_AT widen a vector's worth of bytes. `nearest_bytes` rounds and saturates. */
+#if LANES == 16
+#define ROWS 8
+/* VNNI's. Given the intrinsic, GCC 12 copies every sum to another register and back. */
+#define DOT(sums, a, b) __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#define SHORTS_AT(bytes) _mm512_cvtepu8_epi16(_mm256_loadu_si256(bytes))
+#define WORDS_AT(bytes) _mm512_cvtepu8_epi32(_mm_loadu_si128(bytes))
+
+INLINE __m128i nearest_bytes(floats y) {
+    return _mm512_cvtusepi32_epi8(_mm512_cvtps_epu32(_mm512_max_ps(y, _mm512_setzero_ps())));
+}
+#else
+#define ROWS 5
+#define DOT(sums, a, b) (sums += (words)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+#define SHORTS_AT(bytes) _mm256_cvtepu8_epi16(_mm_loadu_si128(bytes))
+#define WORDS_AT(bytes) _mm256_cvtepu8_epi32(_mm_loadl_epi64(bytes))
+
+INLINE __m128i nearest_bytes(floats y) {
+    __m256i whole = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(255), y));
+    __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
+    return _mm_packus_epi16(halves, halves);
+}
+#endif
 
 /* Unsigned, so that they may wrap around. */
 typedef uint32_t word;
@@ -33,8 +56,8 @@ INLINE void transform_filter(const shorts *g, shorts *u) {
     u[5] = 15 * g[2];
 }
 
-TARGET static void filters(int tile, const void *taps, char *target, int64_t step) {
-    (void)tile;
+static void filters(const mx_winograd_filters *form, const void *taps, char *target, int64_t step) {
+    (void)form;
     for (int part = 0; part < SLICE / LANES; part++) {
         shorts half[SIDE][3], g[3], line[SIDE];
         for (int column = 0; column < 3; column++) {
@@ -88,8 +111,8 @@ INLINE void input_lanes(const void *const *cells, int64_t channel, int64_t count
     }
 }
 
-TARGET static void input(const mx_winograd *conv, const void *const *cells, char *tile) {
-    const int64_t channels = conv->filters.channels, step = cell_bytes(&conv->filters);
+static void input(const mx_winograd *conv, const void *const *cells, char *tile, int64_t step) {
+    const int64_t channels = conv->filters.channels;
     if (channels < SHORTS)
         input_lanes(cells, 0, channels, conv->zero, tile, step);
     else /* the last vector may overlap the one before */
@@ -107,18 +130,18 @@ INLINE void transform_output(const words *m, words *y) {
 }
 
 INLINE floats load_cell(bool as_int8, const char *source, int64_t at, int64_t count) {
-    if (!as_int8) return load((const float *)source + at, count);
+    if (!as_int8) return load_part((const float *)source + at, count);
     uint8_t spare[LANES] = {0};
     const void *bytes = readable(source + at, count, LANES, spare);
-    return __builtin_convertvector((mask)WORDS_AT(bytes), floats);
+    return __builtin_convertvector((ints)WORDS_AT(bytes), floats);
 }
 
 INLINE void store_cell(bool as_int8, char *target, int64_t at, floats y, int64_t count) {
     if (as_int8) {
-        __m128i bytes = NEAREST_BYTES(y);
+        __m128i bytes = nearest_bytes(y);
         memcpy(target + at, &bytes, (size_t)count);
     } else {
-        store((float *)target + at, y, count);
+        store_part((float *)target + at, y, count);
     }
 }
 
@@ -140,32 +163,33 @@ INLINE void result_lanes(const mx_winograd *conv, const uint32_t *products, cons
     const mx_clamp before = conv->epilogue.before_addend, after = conv->epilogue.after_addend;
     const mx_affine of_addend = conv->epilogue.addend_affine, output = conv->epilogue.output;
     const bool as_int8 = conv->stores_int8;
-    const int64_t filters = conv->filters.filters, width = conv->tiling.out_width;
     const char *addend = slice->addend;
     char *result = slice->result;
-    const floats scale = load(slice->scales + filter, count) / 4;
-    const floats bias = load(slice->bias + filter, count);
+    const floats scale = load_part(slice->scales + filter, count) / 4;
+    const floats bias = load_part(slice->bias + filter, count);
     for (int cell = 0; cell < TILE * TILE; cell++) {
         const int row = cell / TILE, column = cell % TILE;
         if (row >= patch.rows || column >= patch.columns) continue;
-        const int64_t at = (patch.first + row * width + column) * filters + filter;
-        floats y = __builtin_convertvector((mask)(sums[cell] * INVERSE_OF_225), floats);
-        y = clamp(&before, y * scale + bias);
+        floats y = __builtin_convertvector((ints)(sums[cell] * INVERSE_OF_225), floats);
+        y = clamped(&before, y * scale + bias);
         if (addend) {
+            const int64_t at = mx_offset_in(patch.addend, row, column) + filter;
             y += load_cell(as_int8, addend, at, count) * of_addend.scale + of_addend.shift;
-            y = clamp(&after, y);
+            y = clamped(&after, y);
         }
-        store_cell(as_int8, result, at, y * output.scale + output.shift, count);
+        store_cell(as_int8, result, mx_offset_in(patch.result, row, column) + filter,
+                   y * output.scale + output.shift, count);
     }
 }
 
-TARGET static void result(const mx_winograd *conv, const void *products, const mx_slice *slice,
-                          mx_patch patch) {
+static void result(const mx_winograd *conv, const void *products, const mx_slice *slice,
+                   const mx_patch *patch) {
     int64_t filter = 0;
     for (; filter + LANES <= slice->count; filter += LANES)
-        result_lanes(conv, products, slice, patch, filter, LANES);
+        result_lanes(conv, products, slice, *patch, filter, LANES);
     if (filter < slice->count)
-        result_lanes(conv, products, slice, patch, filter, slice->count - filter);
+        result_lanes(conv, products, slice, *patch, filter, slice->count - filter);
 }
 
-const mx_stages STAGES = {filters, input, multiply, result};
+const mx_stages VARIANT(mx_int8_stages) = {filters, input, multiply, result};
+#endif
