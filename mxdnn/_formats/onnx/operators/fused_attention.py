@@ -2,17 +2,18 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from ...._ir.dim import unequal
 from ...._ir.dispatch import apply
-from ...._ir.guards import mismatch
+from ...._ir.guards import violated
 from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
 from ...._native.errors import ShapeError, UnsupportedError
 from ...._ops.attention import Attention, hiding, key_offsets, positions
 from ...._ops.concat import concat
+from ...._ops.elementwise import elementwise
 from ...._ops.matmul import fully_connected
 from ..arguments import holding, one_of
 from .attention import merge_heads, rotary_embedding, split_heads, with_past
@@ -45,8 +46,7 @@ def _attention(
     parts = _thirds(projected, qkv_hidden_sizes or [weight.shape[1] // 3] * 3)
     q, k, v = (split_heads(part, num_heads) for part in parts)
     k, v = (k, v) if past is None else with_past(k, v, past[0], past[1])
-    start = (0 if past is None else past.shape[3]) if unidirectional else None
-    y = _attended(q, k, v, mask, mask_filter_value, attention_bias, scale, start)
+    y = _attended(q, k, v, mask, mask_filter_value, attention_bias, scale, unidirectional)
     return [y, concat([k[None], v[None]], 0)] if output_count > 1 else [y]
 
 
@@ -76,12 +76,10 @@ def _multi_head_attention(
         parts = _thirds(bias, [q.shape[2], q.shape[2], bias.shape[0] - 2 * q.shape[2]])
         q, k, v = (x + part if x.ndim == 3 else x for x, part in zip((q, k, v), parts))
     q, k, v = (split_heads(x, num_heads) for x in (q, k, v))
-    is_causal = unidirectional and q.shape[2] != 1
-    if is_causal and mismatch(q.shape[2], k.shape[2]):
+    if unidirectional and violated((q.shape[2] > 1) * unequal(q.shape[2], k.shape[2])):
         raise UnsupportedError("unidirectional=1 is not supported with other keys than queries")
     k, v = with_past(k, v, past_key, past_value)
-    start = (0 if past_key is None else past_key.shape[2]) if is_causal else None
-    y = _attended(q, k, v, mask, mask_filter_value, attention_bias, scale, start)
+    y = _attended(q, k, v, mask, mask_filter_value, attention_bias, scale, unidirectional)
     return [y, k, v]
 
 
@@ -99,17 +97,17 @@ def _attended(
     fill: float,
     bias: Symbol | None,
     scale: float,
-    start: int | None,
+    is_causal: int,
 ) -> Tensor:
-    """If it is causal, `start` is the first query's place among the keys."""
-    mask: Any = bias
+    """If it is causal, the last query lies at the last key."""
+    mask, start = bias, k.shape[2] - q.shape[2]
     if padding is not None:
         sees = _sees(padding, q.shape[0], k.shape[2])
-        added = np.where(sees, np.zeros((), q.dtype), np.array(fill, q.dtype))
+        added = elementwise("where", sees, np.zeros((), q.dtype), np.array(fill, q.dtype))
         mask = added if bias is None else added + bias
-    if start is not None and start != 0:
+    if is_causal and start != 0:
         mask = hiding(key_offsets(q.shape[2], k.shape[2]) <= holding(start), q.dtype, mask)
-    op = Attention(scale or None, causal=start == 0, safe_softmax=False)
+    op = Attention(scale or None, bool(is_causal) and start == 0, safe_softmax=False)
     return merge_heads(apply(op, q, k, v, *[] if mask is None else [mask]))
 
 
