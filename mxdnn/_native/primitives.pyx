@@ -6,15 +6,56 @@ Those that take oneDNN long to describe, the convolutions and matrix products, r
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from . cimport dnnl
-from .dnnl cimport const_md_t, dnnl_dims_t, dnnl_status_t, md_t
+from .dnnl cimport attr_t, const_md_t, dnnl_dims_t, dnnl_engine_t, dnnl_status_t, md_t, pd_t
 from .kernel cimport Primitive, algorithm
 from .layout cimport Desc
 from .runtime cimport engine
 
+from enum import IntEnum
+
 from .errors import Declined
+
+cdef extern from "dnnl.h" nogil:
+    enum:
+        dnnl_rms_norm
+        dnnl_unidirectional_left2right, dnnl_unidirectional_right2left, dnnl_bidirectional_concat
+        DNNL_ARG_SRC_LAYER, DNNL_ARG_SRC_ITER, DNNL_ARG_SRC_ITER_C
+        DNNL_ARG_WEIGHTS_LAYER, DNNL_ARG_WEIGHTS_ITER
+        DNNL_ARG_DST_LAYER, DNNL_ARG_DST_ITER, DNNL_ARG_DST_ITER_C
+
+    dnnl_status_t dnnl_vanilla_rnn_forward_primitive_desc_create(
+        pd_t *, dnnl_engine_t, int kind, int activation, int direction, md_t x, md_t h, md_t w,
+        md_t r, md_t bias, md_t y, md_t last_h, unsigned flags, float alpha, float beta, attr_t)
+    dnnl_status_t dnnl_gru_forward_primitive_desc_create(
+        pd_t *, dnnl_engine_t, int kind, int direction, md_t x, md_t h, md_t w, md_t r, md_t bias,
+        md_t y, md_t last_h, unsigned flags, attr_t)
+    dnnl_status_t dnnl_lbr_gru_forward_primitive_desc_create(
+        pd_t *, dnnl_engine_t, int kind, int direction, md_t x, md_t h, md_t w, md_t r, md_t bias,
+        md_t y, md_t last_h, unsigned flags, attr_t)
+    dnnl_status_t dnnl_lstm_forward_primitive_desc_create(
+        pd_t *, dnnl_engine_t, int kind, int direction, md_t x, md_t h, md_t c, md_t w, md_t r,
+        md_t peepholes, md_t projection, md_t bias, md_t y, md_t last_h, md_t last_c,
+        unsigned flags, attr_t)
 
 cdef int INFERENCE = dnnl.dnnl_forward_inference
 cdef unsigned AFFINE = dnnl.dnnl_use_scale | dnnl.dnnl_use_shift
+cdef dict PASSES = {
+    "forward": dnnl_unidirectional_left2right,
+    "reverse": dnnl_unidirectional_right2left,
+    "bidirectional": dnnl_bidirectional_concat,
+}
+
+
+class RecurrentRole(IntEnum):
+    X = DNNL_ARG_SRC_LAYER
+    H = DNNL_ARG_SRC_ITER
+    C = DNNL_ARG_SRC_ITER_C
+    W = DNNL_ARG_WEIGHTS_LAYER
+    R = DNNL_ARG_WEIGHTS_ITER
+    BIAS = dnnl.DNNL_ARG_BIAS
+    Y = DNNL_ARG_DST_LAYER
+    LAST_H = DNNL_ARG_DST_ITER
+    LAST_C = DNNL_ARG_DST_ITER_C
 
 
 cdef md_t md(Desc desc) except? NULL:
@@ -191,17 +232,38 @@ def batch_norm(Desc data, float eps, bint training, post_ops):
         &p.pd, engine, direction(training), md(data), md(data), eps, flags, p.attr))
 
 
-def instance_norm(Desc data, float eps):
+def group_norm(Desc data, groups, float eps):
     cdef Primitive p = Primitive()
     return p.described(dnnl.dnnl_group_normalization_forward_primitive_desc_create(
-        &p.pd, engine, INFERENCE, md(data), md(data), data.shape[1], eps, AFFINE, p.attr))
+        &p.pd, engine, INFERENCE, md(data), md(data), groups, eps, AFFINE, p.attr))
 
 
-def layer_norm(Desc data, float eps, bint scales, bint shifts):
+def layer_norm(Desc data, float eps, bint centres, bint scales, bint shifts):
     cdef Primitive p = Primitive()
     cdef unsigned flags = scales * dnnl.dnnl_use_scale | shifts * dnnl.dnnl_use_shift
+    if not centres:
+        flags |= dnnl_rms_norm
     return p.described(dnnl.dnnl_layer_normalization_forward_primitive_desc_create(
         &p.pd, engine, INFERENCE, md(data), md(data), NULL, eps, flags, p.attr))
+
+
+def recurrent(str cell, str passes, Desc x, Desc state, Desc w, Desc r, Desc bias, Desc y):
+    cdef Primitive p = Primitive()
+    cdef int way = PASSES[passes]
+    cdef md_t s = md(state)
+    if cell == "lstm":
+        return p.described(dnnl_lstm_forward_primitive_desc_create(
+            &p.pd, engine, INFERENCE, way, md(x), s, s, md(w), md(r), NULL, NULL, md(bias), md(y),
+            s, s, 0, p.attr))
+    if cell == "gru":
+        return p.described(dnnl_gru_forward_primitive_desc_create(
+            &p.pd, engine, INFERENCE, way, md(x), s, md(w), md(r), md(bias), md(y), s, 0, p.attr))
+    if cell == "linear_gru":
+        return p.described(dnnl_lbr_gru_forward_primitive_desc_create(
+            &p.pd, engine, INFERENCE, way, md(x), s, md(w), md(r), md(bias), md(y), s, 0, p.attr))
+    return p.described(dnnl_vanilla_rnn_forward_primitive_desc_create(
+        &p.pd, engine, INFERENCE, algorithm("tanh"), way, md(x), s, md(w), md(r), md(bias), md(y),
+        s, 0, 0, 0, p.attr))
 
 
 def resampling(str name, Desc src, Desc dst):

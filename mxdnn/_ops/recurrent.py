@@ -11,7 +11,8 @@ from .._ir.dispatch import call
 from .._ir.op import Data, Op, Spec, Tensor
 from .._ir.symbol import Symbol
 from .._native.array import as_array
-from .._native.errors import BoundsError, ParameterError, ShapeError
+from .._native.errors import ParameterError, ShapeError
+from .._native.recurrent import require_lengths
 from .arguments import choice, flag, is_sequence, positive, require_shape
 from .functions import FUNCTIONS, Function
 
@@ -115,7 +116,8 @@ class Recurrent(Op):
 
     def reference(self, x: Data, w: Data, r: Data, *others: Data) -> tuple[Data, ...]:
         (steps, batch, _), (count, rows, size), given = x.shape, r.shape, self.named(others)
-        lengths = checked_lengths(given.get("lengths", np.full(batch, steps)), steps)[:, None]
+        lengths = given.get("lengths", np.full(batch, steps))[:, None]
+        require_lengths(lengths, steps)
         bias = given.get("bias", np.zeros((count, 2 * rows), x.dtype))
         peepholes = given.get("peepholes", [None] * count)
         y, zeros = (np.zeros((*lead, count, batch, size), x.dtype) for lead in ([steps], []))
@@ -162,12 +164,6 @@ class Recurrent(Op):
 
         cells: dict[str, Callable[..., Any]] = {"lstm": lstm, "gru": gru, "rnn": rnn}
         return cells[self.cell]
-
-
-def checked_lengths(lengths: Data, steps: int) -> Data:
-    if (wrong := lengths[(lengths < 0) | (lengths > steps)]).size:
-        raise BoundsError(f"lengths has {int(wrong[0])}, expected from 0 to the {steps} steps of x")
-    return lengths
 
 
 def _parse(

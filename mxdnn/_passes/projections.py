@@ -15,8 +15,8 @@ from .._ops.attention import Attention
 from .._ops.broadcast import Broadcast
 from .._ops.concat import concat
 from .._ops.matmul import FullyConnected
+from .._ops.quantize import qparams_of
 from .._ops.views import Reshape, Transpose
-from .qdq import qparams_of
 
 _MOST_VIEWS = 5
 

@@ -11,7 +11,7 @@ from onnx_graphs import build, session
 import mxdnn
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
-PATHS = {"native": {}, "numpy": {"backend": "numpy"}}
+PATHS = {"own": {}, "onednn": {"own_kernels": False}, "numpy": {"backend": "numpy"}}
 RARE_ACTIVATIONS = [
     'activations = ["HardSigmoid", "Softsign", "LeakyRelu"], activation_alpha = [0.3, 0.1]',
     'activations = ["Sigmoid", "ScaledTanh", "Affine"], activation_alpha = [0.9, 0.5], '
@@ -104,6 +104,27 @@ def test_other_activations(kind, attributes, path, tmp_path):
         layer.check(lambda feed: model(**feed), 5, 3)
     model.save(tmp_path / "saved.onnx")
     layer.check(lambda feed: session(tmp_path / "saved.onnx").run(None, feed), 4, 2)
+
+
+@pytest.mark.parametrize("kernel", ["own", "onednn"])
+@pytest.mark.parametrize(
+    ("kind", "attributes", "sizes"),
+    [
+        ("LSTM", 'direction = "bidirectional"', (640, 256, 37, 1)),
+        ("LSTM", "", (257, 131, 5, 1)),
+        ("GRU", 'direction = "reverse"', (80, 259, 21, 1)),
+        ("GRU", "linear_before_reset = 1", (8, 8, 1, 33)),
+        ("RNN", 'direction = "bidirectional"', (33, 300, 9, 19)),
+    ],
+)
+def test_real_sizes_run_natively(kind, attributes, sizes, kernel, tmp_path):
+    layer = Layer(kind, *sizes[:2], attributes, "bh")
+    model = layer.load(tmp_path)
+    with mxdnn.options(**PATHS[kernel]), mxdnn.profile() as ran:
+        layer.check(lambda feed: model(**feed), *sizes[2:])
+    (impl,) = {step.impl for step in ran.steps if step.op == kind.lower()} - {"mxdnn:remap"}
+    assert impl != "numpy"
+    assert impl.startswith("mxdnn:recurrent") == (kernel == "own")
 
 
 @pytest.mark.parametrize("seed", range(10))

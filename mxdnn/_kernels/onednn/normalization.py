@@ -1,4 +1,4 @@
-"""Batch, instance and layer normalisation, and batch normalisation's gradient."""
+"""Batch, instance, group, layer and RMS normalisation, and batch normalisation's gradient."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from ..._native.layout import packed
 from ..._native.post_ops import Eltwise, PostOp
 from ..._ops.batch_norm import BatchNorm, BatchNormGradient, BatchNormTraining
 from ..._ops.instance_norm import InstanceNorm
-from ..._ops.layer_norm import LayerNorm
+from ..._ops.layer_norm import GroupNorm, LayerNorm, RmsNorm, RowNorm
 from ..._plan.builder import Builder
 from ..._plan.emitter import first_accepted, layouts
 from ..._plan.steps import Value
@@ -22,7 +22,9 @@ from ..registry import kernel
 _LARGEST_POPULATION = 100_000
 
 
-def sums_accurately(op: BatchNormTraining | InstanceNorm | LayerNorm, x: Value, *_: Value) -> bool:
+def sums_accurately(
+    op: BatchNormTraining | InstanceNorm | GroupNorm | RowNorm, x: Value, *_: Value
+) -> bool:
     return op.population(x.spec) <= _LARGEST_POPULATION
 
 
@@ -95,15 +97,25 @@ def _normalize(
 
 @kernel(InstanceNorm, supports=sums_accurately)
 def instance_norm(plan: Builder, op: InstanceNorm, x: Value, gamma: Value, beta: Value) -> Value:
+    return group_norm(plan, GroupNorm(x.shape[1], op.eps), x, gamma, beta)
+
+
+def _suits_group_norm(op: GroupNorm, x: Value, *vectors: Value) -> bool:
+    are_by_channel = [vector.shape for vector in vectors] == [x.shape[1:2]] * 2
+    return are_by_channel and x.ndim > 2 and sums_accurately(op, x)
+
+
+@kernel(GroupNorm, supports=_suits_group_norm)
+def group_norm(plan: Builder, op: GroupNorm, x: Value, gamma: Value, beta: Value) -> Value:
     if x.ndim > 5:
         x = plan.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
     primitive = first_accepted(
-        layouts(x), lambda data: plan.primitive(primitives.instance_norm, data, op.eps)
+        layouts(x), lambda data: plan.primitive(primitives.group_norm, data, op.groups, op.eps)
     )
     return plan.emit(primitive, {Role.SRC: x, Role.SCALE: gamma, Role.SHIFT: beta})
 
 
-def _suits_layer_norm(op: LayerNorm, x: Value, *vectors: Value) -> bool:
+def _suits_layer_norm(op: RowNorm, x: Value, *vectors: Value) -> bool:
     """The kernel takes one `gamma` and one `beta` for each place in a row, and for all rows."""
     row = x.shape[op.axis :]
     fits = (v.size == math.prod(row) == math.prod(v.shape[-len(row) :]) for v in vectors)
@@ -111,12 +123,11 @@ def _suits_layer_norm(op: LayerNorm, x: Value, *vectors: Value) -> bool:
     return math.prod(row) > 1 and all(fits) and sums_accurately(op, x)
 
 
-@kernel(LayerNorm, supports=_suits_layer_norm)
-def layer_norm(plan: Builder, op: LayerNorm, x: Value, *vectors: Value) -> Value:
+@kernel(LayerNorm, RmsNorm, supports=_suits_layer_norm)
+def layer_norm(plan: Builder, op: RowNorm, x: Value, *vectors: Value) -> Value:
     length = op.population(x.spec)
     rows = plan.reshape(x, (x.size // length, length))
     roles = dict(zip((Role.SCALE, Role.SHIFT), (plan.reshape(v, (length,)) for v in vectors)))
-    primitive = plan.primitive(
-        primitives.layer_norm, packed(*rows.spec), op.eps, Role.SCALE in roles, Role.SHIFT in roles
-    )
+    options = isinstance(op, LayerNorm), Role.SCALE in roles, Role.SHIFT in roles
+    primitive = plan.primitive(primitives.layer_norm, packed(*rows.spec), op.eps, *options)
     return plan.emit(primitive, {Role.SRC: rows, **roles}, in_place=(Role.SRC,))
