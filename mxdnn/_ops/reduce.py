@@ -26,6 +26,8 @@ class Reduce(Op):
     kind: str
     axes: tuple[int, ...] | None = None
     keepdims: bool = False
+    if_empty: float | None = None
+    """The result for no elements, if it is not to be NumPy's."""
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -47,7 +49,8 @@ class Reduce(Op):
         dtype = dtypes.quotient(x.dtype) if self.kind == "mean" else x.dtype
         if self.kind == "sum" and dtype.kind in "biu":
             dtype = np.zeros(0, dtype).sum().dtype
-        if self.kind in ("max", "min") and has_empty_axis(tuple(x.shape[a] for a in axes)):
+        must_choose = self.kind in ("max", "min") and self.if_empty is None
+        if must_choose and has_empty_axis(tuple(x.shape[a] for a in axes)):
             raise ShapeError(f"axis={self.axes} of shape {x.shape} has no element to choose")
         return Spec(_without(x.shape, axes, self.keepdims), dtype)
 
@@ -56,6 +59,8 @@ class Reduce(Op):
 
     def reference(self, x: Data) -> Data:
         axes = self.reduced(x.shape)
+        if not x.size and self.if_empty is not None:
+            return np.full(_without(x.shape, axes, self.keepdims), self.if_empty, x.dtype)
         if self.kind in ("max", "min"):
             return np.asarray(getattr(x, self.kind)(axes, keepdims=self.keepdims))
         # NumPy sums pairwise along the last axis only, so float32 would drift along the others.

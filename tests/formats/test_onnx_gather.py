@@ -7,7 +7,7 @@ import onnx
 import pytest
 from corpus import assert_close
 from onnx.reference import ReferenceEvaluator
-from onnx_graphs import session, write
+from onnx_graphs import assert_matches_runtime, session, write
 from saving import interface, listed, run_saved
 
 import mxdnn
@@ -160,3 +160,17 @@ def test_malformed_nodes_are_refused(node, message, tmp_path, normal):
     path = write(tmp_path, f"(float[2, 3] x) => (y) {{ y = {node} }}", **constants)
     with pytest.raises(mxdnn.Error, match=message):
         mxdnn.load(path)(normal(2, 3))
+
+
+@pytest.mark.parametrize("kind", ["Max", "Min", "Mean", "Sum", "Prod", "LogSumExp"])
+def test_reducing_a_selection_that_turns_out_empty(kind, tmp_path, normal):
+    graph = f"""(float[n] x) => (y) {{ positive = Greater(x, zero)  kept = Compress(x, positive)
+        y = Reduce{kind}(kept) }}"""
+    path = write(tmp_path, graph, zero=np.float32(0))
+    assert_matches_runtime(path, normal(9), -abs(normal(9)), normal(0), normal(9))
+
+
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1, 2**40])
+def test_a_backward_slice_to_the_largest_integer(end, tmp_path, normal):
+    graph = "(float[n] x) => (y) { y = Slice(x, back, end, back, back) }"
+    assert_matches_runtime(write(tmp_path, graph, back=[-1], end=[end]), normal(5))

@@ -74,6 +74,8 @@ def _slice(x: Symbol, starts: Any, ends: Any, axes: Any = None, steps: Any = Non
     spans = zip(axes, starts, ends, per_axis("steps", steps) or [1] * len(starts), strict=True)
     items = {}
     for axis, start, end, step in spans:
+        if end in (LARGEST, END):  # ONNX Runtime reads these as "no end", even going backwards
+            end = END if step > 0 else -END
         # Going backwards from before the first element, ONNX takes that one and Python none.
         start, stop, step = (
             n if isinstance(n, Dim) else max(-LARGEST, min(n, LARGEST)) for n in (start, end, step)

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from ...._ir.dim import Dim
 from ...._ir.dispatch import apply
+from ...._ir.guards import awaits_running, violated
 from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
 from ...._ops.activation import activation
-from ...._ops.arguments import axis_of, has_empty_axis
-from ...._ops.broadcast import Broadcast
+from ...._ops.arguments import axis_of
 from ...._ops.masks import INT64, one_hot
 from ...._ops.reduce import ArgExtreme, Product, Reduce, argmax
 from ...._ops.topk import TopK, topk
-from ..arguments import ConstantSymbol, holding, positive_axes
+from ..arguments import holding, positive_axes
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
 from .gather import comparable, only
@@ -29,12 +30,10 @@ def _reduce(
     def over(kind: str, x: Symbol, keeps: bool = bool(keepdims)) -> Tensor:
         if not chosen:
             return x
-        if kind in ("max", "min") and has_empty_axis(tuple(x.shape[axis] for axis in chosen)):
-            return apply(
-                Broadcast(over("sum", x, keeps).shape),
-                ConstantSymbol(np.array(_extreme(kind, x), x.dtype)),
-            )
-        return apply(Product(chosen, keeps) if kind == "prod" else Reduce(kind, chosen, keeps), x)
+        if kind == "prod":
+            return apply(Product(chosen, keeps), x)
+        is_open = kind != "sum" and any(_may_be_zero(x.shape[axis]) for axis in chosen)
+        return apply(Reduce(kind, chosen, keeps, _of_nothing(kind, x) if is_open else None), x)
 
     match kind:
         case "L1":
@@ -55,8 +54,14 @@ def _reduce(
     return y.astype(x.dtype)
 
 
-def _extreme(kind: str, x: Symbol) -> Any:
-    """The "max" or "min" of nothing."""
+def _may_be_zero(size: int) -> bool:
+    return (isinstance(size, Dim) and awaits_running(size)) or violated(size < 1)
+
+
+def _of_nothing(kind: str, x: Symbol) -> Any:
+    """ONNX leaves the mean of nothing open, and ONNX Runtime gives 0."""
+    if kind == "mean":
+        return 0
     if x.dtype.kind in "iu":
         return np.iinfo(x.dtype).min if kind == "max" else np.iinfo(x.dtype).max
     return kind == "min" if x.dtype.kind == "b" else -math.inf if kind == "max" else math.inf
