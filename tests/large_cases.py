@@ -19,7 +19,7 @@ import numpy as np
 from corpus import TOLERANCE
 from large_draws import TYPES, LargeDraws, assert_none_wrong, assert_same, follow
 from large_graphs import GRAPHS, loaded_and_expected
-from random_calls import FAMILIES, on_fallback
+from random_calls import DIFFERENTIABLE, FAMILIES, on_fallback
 
 import mxdnn
 
@@ -228,8 +228,8 @@ def loaded(graph, draws):
 
 
 JOBS = [
-    *(functools.partial(job, family) for job in (operator, gradient) for family in FAMILIES),
-    *(functools.partial(operator, family) for family in FAMILIES),
+    *(functools.partial(operator, family) for family in FAMILIES * 2),
+    *(functools.partial(gradient, family) for family in DIFFERENTIABLE),
     *[reading, assignment, assignment, update, joining, view_gradient] * 4,
     *(functools.partial(loaded, graph) for graph in GRAPHS),
 ]

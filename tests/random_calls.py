@@ -241,6 +241,19 @@ class Draws:
         x = self.image(groups * self.channels())
         return Call("group_norm", [x], {"groups": groups, "eps": 0.01})
 
+    def roi_align(self):
+        while (x := self.image()).ndim != 4:
+            pass
+        corners = self.rng.uniform(0, np.minimum(x.shape[:1:-1], 64), (self.pick(1, 7), 2, 2))
+        keywords = {
+            "boxes": np.sort(corners, 1).reshape(-1, 4).astype(np.float32),
+            "batch_indices": self.rng.integers(len(x), size=len(corners)),
+            "size": self.pick(1, 7, (2, 3)),
+            "sampling_ratio": self.pick(0, 2),
+            "aligned": self.pick(True, False),
+        }
+        return Call("roi_align", [x], keywords)
+
     def laid_out(self, values):
         """The values as NumPy's, or owned and default, permuted, channels-last or blocked."""
         axes = "abcdefgh"[: np.ndim(values)]
@@ -254,12 +267,13 @@ class Draws:
         return np.array(values)
 
 
-FAMILIES = [
+DIFFERENTIABLE = [
     *("convolution", "deconvolution", "pooling", "matmul", "fully_connected", "activation"),
     *("prelu", "arithmetic", "add_n", "concat", "split", "pad", "depth_to_space", "copy"),
     *("batch_norm", "instance_norm", "lrn", "softmax", "resize", "reduce"),
     *("take", "cumsum", "argmax", "topk", "attention", "row_norm", "group_norm", "selection"),
 ]
+FAMILIES = [*DIFFERENTIABLE, "roi_align"]
 
 
 def on_fallback(call):

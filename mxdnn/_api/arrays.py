@@ -29,11 +29,13 @@ from .._ops.instance_norm import *
 from .._ops.layer_norm import *
 from .._ops.lrn import *
 from .._ops.matmul import *
+from .._ops.nms import *
 from .._ops.pooling import *
 from .._ops.prelu import *
 from .._ops.rearrange import *
 from .._ops.recurrent import *
 from .._ops.reduce import *
 from .._ops.resize import *
+from .._ops.roi import *
 from .._ops.softmax import *
 from .._ops.topk import *

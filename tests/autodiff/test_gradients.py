@@ -3,7 +3,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from corpus import assert_close
-from random_calls import FAMILIES, Draws
+from random_calls import DIFFERENTIABLE, FAMILIES, Draws
 
 import mxdnn
 
@@ -78,7 +78,7 @@ def compare_gradients(family, seed):
             raise
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", DIFFERENTIABLE)
 def test_random_gradients_match_the_fallback(family):
     for seed in range(8):
         compare_gradients(family, seed)

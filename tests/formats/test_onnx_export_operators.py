@@ -59,7 +59,7 @@ def compare_random_call(family, seed, path):
     for x in (call.arrays[0], np.asarray(other)):
         try:
             wanted = expected(x)
-        except mxdnn.ShapeError:
+        except (mxdnn.ShapeError, IndexError):
             continue
         for results in (run_saved(path, x), listed(mxdnn.load(path)(x))):
             for got, each in zip(results, wanted, strict=True):

@@ -63,6 +63,11 @@ def group_norm(x, *scaling, **options):
     return mxdnn.group_norm(x, 5, *scaling, **options)
 
 
+def roi_align(x, boxes, **options):
+    images = [0, 1, 1, 0, 1]
+    return mxdnn.roi_align(x, boxes, size=(3, 2), batch_indices=images, sampling_ratio=2, **options)
+
+
 OPERATORS = {
     "convolution": Row(partial(mxdnn.convolution, pad=1), [X, (20, 20, 3, 3), CHANNELS]),
     "depthwise": Row(partial(mxdnn.convolution, groups=20, activation="relu"), [X, (20, 1, 2, 2)]),
@@ -121,6 +126,7 @@ OPERATORS = {
     "layer_norm": Row(mxdnn.layer_norm, [X, (4,), (4,)]),
     "rms_norm": Row(mxdnn.rms_norm, [X, (4,)]),
     "group_norm": Row(group_norm, [X, CHANNELS, CHANNELS]),
+    "roi_align": Row(roi_align, [X, (5, 4)]),
 }
 
 
