@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._ir import dtypes
 from .._ir.composite import Composite
 from .._ir.dim import maximum
 from .._ir.guards import mismatch
-from .._ir.op import DType, Tensor
-from .._native.errors import ParameterError, ShapeError
+from .._ir.op import DType, Spec, Tensor
+from .._native.errors import ShapeError
 from .arguments import has_empty_axis
 from .elementwise import elementwise
 from .masks import INT64, positions
 from .rearrange import pad
+from .resize import LONGEST_AXIS_IN_FLOAT32
 from .sizes import from_sizes
 
 _CUBIC = -0.75  # the coefficient of Keys's filter
@@ -38,14 +40,21 @@ class GridSample(Composite):
     """Whether -1 and 1 are the image's edges, or with "align_corners" its outer cells' centres.
     With "cells", the coordinates are positions."""
 
-    def decompose(self, x: Tensor, grid: Tensor) -> Tensor:
+    def infer(self, x: Spec, grid: Spec) -> Spec:
         if x.ndim < 3 or has_empty_axis(x.shape[2:]):
             raise ShapeError(f"x has shape {x.shape}, expected batch, channels and spatial axes")
+        batch, rank = x.shape[0], x.ndim - 2
+        if grid.ndim < 3 or mismatch((grid.shape[0], grid.shape[-1]), (batch, rank)):
+            raise ShapeError(f"grid has shape {grid.shape}, expected ({batch}, ..., {rank})")
+        return Spec(x.shape[:2] + grid.shape[1:-1], dtypes.inexact(dtypes.real(x)))
+
+    def terms(self, x: Spec, grid: Spec) -> int:
+        # A position's rounding error grows with the axis, as in a resize.
+        cells: int = {"nearest": 1, "linear": 2, "cubic": 4}[self.mode] ** (x.ndim - 2)
+        return 4 * cells + min(max(x.shape[2:]), LONGEST_AXIS_IN_FLOAT32)
+
+    def decompose(self, x: Tensor, grid: Tensor) -> Tensor:
         (batch, channels), sizes, points = x.shape[:2], x.shape[2:], grid.shape[1:-1]
-        if mismatch(grid.shape[:1] + grid.shape[-1:], (batch, len(sizes))):
-            raise ShapeError(f"grid has shape {grid.shape}, expected ({batch}, ..., {len(sizes)})")
-        if x.dtype.kind != "f":
-            raise ParameterError(f"x has dtype {x.dtype}, expected floats")
         grid = grid.astype(x.dtype).reshape(batch, math.prod(points), len(sizes))
         by_axis = [self._taps(grid[..., -1 - axis], size) for axis, size in enumerate(sizes)]
         # With a cell of zeros after each axis, an infinity at the border stays out of the padding.
