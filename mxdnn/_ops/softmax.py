@@ -36,8 +36,12 @@ class Softmax(Op):
     def reference(self, x: Data) -> Data:
         shifted = (x - x.max(self.axis, keepdims=True)) / self.temperature
         weights = np.exp(shifted)
-        total = weights.sum(self.axis, keepdims=True)
-        return np.asarray(shifted - np.log(total) if self.logarithmic else weights / total)
+        if not self.logarithmic:
+            return np.asarray(weights / weights.sum(self.axis, keepdims=True))
+        # Added to the largest weight, which is 1, small ones would lose their digits.
+        others = np.where(shifted == 0, 0, weights).sum(self.axis, keepdims=True)
+        ties = (shifted == 0).sum(self.axis, shifted.dtype, keepdims=True) - 1
+        return np.asarray(shifted - np.log1p(others + ties))
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         return [apply(SoftmaxGradient(self), call.outputs[0], dy)]

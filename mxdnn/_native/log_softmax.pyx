@@ -1,0 +1,25 @@
+"""The kernel for the logarithm of the softmax."""
+
+from libc.stdint cimport int64_t
+
+from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_routine
+from .kernel cimport Kernel
+
+from .cpu_info import CPU
+
+
+cdef extern from "kernels/log_softmax/log_softmax.h" nogil:
+    ctypedef struct mx_log_softmax:
+        int64_t outer, length, inner
+
+    mx_routine routine_for "MX_LOG_SOFTMAX_ROUTINE" (int)
+
+
+cdef class LogSoftmaxRoutine(Kernel):
+    cdef mx_log_softmax shape
+
+    def __init__(self, tuple shape):
+        self.shape.outer, self.shape.length, self.shape.inner = shape
+        variants = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}
+        self.routine, self.parameters = routine_for(variants[CPU.kernel_variant]), &self.shape
+        self.impl, self.key = "mxdnn:log_softmax", ("log_softmax", shape)
