@@ -122,9 +122,9 @@ def _check_saved(case, model, path):
 
 
 def _results_in_runtime(path, inputs):
-    """None where it has no kernel for a node, or would draw other random numbers."""
+    """None where it has no such opset or kernel, or would draw other random numbers."""
     graph = onnx.load(path).graph
-    if any(node.op_type.startswith("Random") for node in graph.node):
+    if any(node.op_type.startswith(("Random", "Dropout")) for node in graph.node):
         return None
     as_numpy = onnx.helper.tensor_dtype_to_np_dtype
     feed = {
@@ -134,7 +134,7 @@ def _results_in_runtime(path, inputs):
         return session(path).run(None, feed)
     except runtime_errors.NotImplemented:
         return None
-    except runtime_errors.RuntimeException as error:
-        if "not defined for empty set with bool" not in str(error):
+    except (runtime_errors.Fail, runtime_errors.RuntimeException) as error:
+        if not re.search("ValidateOpsetForDomain|not defined for empty set with bool", str(error)):
             raise
         return None

@@ -77,4 +77,20 @@ class Stft(Op):
 
     def reference(self, signal: Data, window: Data | None = None) -> Data:
         frames = sliding_window_view(signal, self.length, 1)[:, :: self.step].swapaxes(2, 3)
-        return self._of_frames.reference(frames if window is None else frames * window[:, None])
+        y = self._of_frames.reference(frames if window is None else frames * window[:, None])
+        is_blurred = signal.shape[-1] == 1 and self.length.bit_count() > 1
+        return _off_the_axes(y) if is_blurred else y
+
+
+def _off_the_axes(spectra: Data) -> Data:
+    """Moves exact zeros by the smallest normal number, where they would spoil a phase.
+
+    Exporters spell a phase as `atan(imag / real)`, plus pi if `imag > 0` and else minus. That gives
+    -pi for a negative mean and NaN for an empty bin, where PyTorch gives +pi and 0. Such files work
+    in ONNX Runtime only as its transform blurs zeros, at lengths other than powers of two.
+    """
+    real, imag, tiny = spectra[..., 0], spectra[..., 1], np.finfo(spectra.dtype).tiny
+    imag[..., 0][real[..., 0] < 0] = tiny
+    is_empty = (real == 0) & (imag == 0)
+    real[is_empty & ~is_empty.all(-1, keepdims=True)] = tiny
+    return spectra

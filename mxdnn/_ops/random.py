@@ -10,6 +10,14 @@ from .._ir.op import Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ParameterError, ShapeError
 from .arguments import has_empty_axis
 
+_default_seed: int | None = None
+
+
+def set_default_seed(seed: int | None) -> None:
+    """For the nodes that have no seed of their own, and have not drawn with one yet."""
+    global _default_seed
+    _default_seed = seed
+
 
 @dataclass(frozen=True)
 class RandomStream:
@@ -22,12 +30,15 @@ class RandomStream:
     @property
     def generator(self) -> np.random.Generator | np.random.RandomState:
         # Without a seed nothing is kept, so that forked workers do not repeat each other.
-        return np.random.default_rng() if self.seed is None else self._seeded
+        is_seeded = self.seed is not None or _default_seed is not None
+        return self._seeded if is_seeded else np.random.default_rng()
 
     @functools.cached_property
     def _seeded(self) -> np.random.RandomState:
         """Unlike a Generator's, its numbers are the same in every release of NumPy."""
-        return np.random.RandomState(int(self.seed or 0) % 2**32)
+        if self.seed is not None:
+            return np.random.RandomState(int(self.seed) % 2**32)
+        return np.random.RandomState([(_default_seed or 0) % 2**32, *self.owner.encode()])
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ NET = """(float[n, 3, h, w] x) => (float[n, 2] y) {
 EXOTIC = """(float[n, 3] x, float[n] other) => (float[] y) {
     a = Relu(x)
     b = acme.Scale<factor = 2.0, label = "twice">(a)
-    c = Hardmax(b)
-    d = Hardmax(c)
+    c = RegexFullMatch(b)
+    d = RegexFullMatch(c)
     e = Softmax<sharpness = 2>(d)
     y = Add(e, other)
 }"""
@@ -101,7 +101,11 @@ def test_outputs_cut_off_what_follows(path, x):
 def test_unsupported_operators_are_listed_at_once(tmp_path):
     with pytest.raises(mxdnn.UnsupportedError) as caught:
         mxdnn.load(write(tmp_path, EXOTIC))
-    listed = "acme.Scale", "Hardmax: node 'c' and 1 more", "Softmax with the attribute 'sharpness'"
+    listed = (
+        "acme.Scale",
+        "RegexFullMatch: node 'c' and 1 more",
+        "Softmax with the attribute 'sharpness'",
+    )
     for part in (*listed, "model.onnx", "outputs=", "custom_ops="):
         assert part in str(caught.value)
 
@@ -109,8 +113,8 @@ def test_unsupported_operators_are_listed_at_once(tmp_path):
 def test_survey(tmp_path):
     survey = reader.survey(write(tmp_path, EXOTIC))
     assert [port.shape for port in survey.inputs] == [(None, 3), (None,)]
-    assert survey.operators["Hardmax"] == 2
-    assert survey.unsupported == ("Hardmax", "Softmax", "acme.Scale")
+    assert survey.operators["RegexFullMatch"] == 2
+    assert survey.unsupported == ("RegexFullMatch", "Softmax", "acme.Scale")
     assert reader.survey(tmp_path / "model.onnx", ["a"]).unsupported == ()
 
 

@@ -47,7 +47,6 @@ class Importer(NamedTuple):
         facts = {
             "node_name": operation.name,
             "output_count": len(operation.outputs),
-            "input_dtype": getattr(inputs[0], "dtype", None) if inputs else None,
         }
         wanted = facts.keys() & self.signature.parameters.keys()
         return _attributes(operation) | {key: facts[key] for key in wanted}

@@ -18,7 +18,7 @@ from ..._native.errors import UnsupportedError
 from ..files import InMemory
 from .arguments import ConstantSymbol
 from .document import Document
-from .graph import needed
+from .graph import flattened, needed
 from .importers import NEWEST_OPSET, Importer, importer_of
 from .interpreter import Interpreter
 
@@ -64,7 +64,7 @@ def _expand(
     for name, stored in document.tensors.items():
         leaves[name] = ConstantSymbol(stored.to_numpy().astype(dtypes.working(stored.dtype)))
     operations = needed(document.operations, leaves, outputs)
-    for operation in operations:
+    for operation in flattened(operations):
         importer = importer_of(operation.kind, operation.opset)
         if objection := operation.kind if importer is None else importer.objection(operation):
             raise UnsupportedError(f"ONNX defines it by {objection}, which is not supported")

@@ -1,4 +1,4 @@
-"""GridSample, and the deformable convolution that builds on it."""
+"""GridSample, a grid for it, and the deformable convolution that builds on it."""
 
 import math
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...._ir import dtypes
+from ...._ir.dim import maximum
 from ...._ir.dispatch import apply
 from ...._ir.guards import violated
-from ...._ir.op import Tensor
+from ...._ir.op import Data, Tensor
 from ...._ir.symbol import Symbol, spec_of
 from ...._native.errors import ShapeError
 from ...._ops.arguments import integer, require_shape
@@ -17,7 +18,7 @@ from ...._ops.convolution import convolution
 from ...._ops.grid_sample import GridSample
 from ...._ops.masks import positions
 from ...._ops.window import Window
-from ..arguments import one_of, sliced
+from ..arguments import holding, listed, one_of, shape_of, sliced
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
 from .windows import Ints, pad_pairs
@@ -54,6 +55,24 @@ def _write_grid_sample(graph: GraphBuilder, op: GridSample, x: ValueInfo, grid: 
     options = {"mode": _OLD_NAMES[op.mode], "padding_mode": op.padding}
     aligns = op.coordinates == "align_corners"
     return graph.add("GridSample", x, grid, align_corners=int(aligns), **options)
+
+
+@imports("AffineGrid", sizes="size")
+def _affine_grid(theta: Symbol, size: Data, *, align_corners: int = 0) -> Tensor:
+    """The function in its schema squeezes away a batch of one, and then fails."""
+    batch, _, *sizes = shape_of("size", size)
+    rank = len(sizes)
+    require_shape("theta", spec_of(theta), (batch, rank, rank + 1), f"for size={listed(size)}")
+    columns = theta.reshape(batch, *(1 for _ in sizes), rank, rank + 1)
+    grid = columns[..., rank]
+    for axis, count in enumerate(sizes):
+        cells = positions(count, axis, rank + 1).astype(theta.dtype)
+        if align_corners:
+            fractions = cells / holding(maximum(count - 1, 1), theta.dtype)
+        else:
+            fractions = (cells + 0.5) / holding(count, theta.dtype)
+        grid = grid + columns[..., rank - 1 - axis] * (2 * fractions - 1)
+    return grid
 
 
 @imports("DeformConv", weights=(1, 3))
