@@ -6,6 +6,8 @@
 #include "epilogue.h"
 #include "vectors.h"
 
+static const float LOG2_E = 1.44269504f;
+
 INLINE floats horner(floats x, const float *terms, int count) {
     floats sum = splat(terms[count - 1]);
     UNROLLED (int i = count - 2; i >= 0; i--) sum = sum * x + terms[i];
@@ -18,11 +20,12 @@ INLINE floats horner(floats x, const float *terms, int count) {
 
 /* e^x = 2^n * (1 + result), for x from -104 to 89. */
 INLINE floats reduced_exp(floats x, floats *n) {
-    *n = nearest(x * 1.44269504f);
+    *n = nearest(x * LOG2_E);
     const floats r = x - *n * 0.693359375f + *n * 2.12194440e-4f; /* ln 2, in two parts */
-    return r + r * r * POLYNOMIAL(r, /* |r| <= ln 2 / 2 */
-                                  0.49999997f, 0.166665435f, 0.0416672006f, 0.0083665438f,
-                                  0.00138825271f);
+    return r + r * r *
+                   POLYNOMIAL(r, /* |r| <= ln 2 / 2 */
+                              0.49999997f, 0.166665435f, 0.0416672006f, 0.0083665438f,
+                              0.00138825271f);
 }
 
 INLINE floats exponential(floats x) {
@@ -37,19 +40,22 @@ INLINE floats exp_minus_one(floats x) {
     return power * fraction + (power - 1);
 }
 
-/* 2^x, for an `x` that is not positive. */
+/* 2^x. With x * log2(e) it is a quicker e^x, whose error grows with x as that product's does. */
 INLINE floats power_of_two(floats x) {
-    x = at_least(x, splat(-160));
-    const floats n = nearest(x);
-    return times_power_of_two(POLYNOMIAL(x - n, /* |x - n| <= 1/2 */
-                                         1, 0.693147004f, 0.240222424f, 0.0555073395f,
-                                         0.0096715223f, 0.00132647424f),
+#if LANES == 16 /* these two instructions split x at its floor, whatever its size */
+    const floats n = x, fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+#else
+    x = clipped(x, -160, 160);
+    const floats n = nearest(x - 0.5f), fraction = x - n;
+#endif
+    return times_power_of_two(POLYNOMIAL(fraction, /* from 0 to 1 */ 1, 0.693151295f, 0.240164444f,
+                                         0.0557999574f, 0.00901697017f, 0.00186715834f),
                               n);
 }
 
 INLINE floats sigmoid(floats x) { return 1 / (1 + exponential(-x)); }
 
-INLINE floats swish(floats x, float beta) { return x / (1 + exponential(x * -beta)); }
+INLINE floats swish(floats x, float beta) { return x / (1 + power_of_two(x * (-beta * LOG2_E))); }
 
 INLINE floats hyperbolic_tangent(floats x) {
     const floats e = exp_minus_one(-2 * magnitude(x));
@@ -58,10 +64,10 @@ INLINE floats hyperbolic_tangent(floats x) {
 
 INLINE floats error_function(floats x) {
     const floats z = at_most(magnitude(x), splat(4.2f));
-    const floats log_erfc = z * POLYNOMIAL(z, /* z <= 4.2, where erf is 1 */
-                                           -1.12837923f, -0.636616468f, -0.102814443f, 0.019321803f,
-                                           -0.000205834687f, -0.00125166331f, 0.000380971935f,
-                                           -4.07041007e-05f);
+    const floats log_erfc =
+        z * POLYNOMIAL(z, /* z <= 4.2, where erf is 1 */
+                       -1.12837923f, -0.636616468f, -0.102814443f, 0.019321803f, -0.000205834687f,
+                       -0.00125166331f, 0.000380971935f, -4.07041007e-05f);
     return with_sign_of(magnitude(exp_minus_one(log_erfc)), x);
 }
 
@@ -75,7 +81,7 @@ INLINE floats gelu(floats x) {
 }
 
 INLINE floats gelu_tanh(floats x) {
-    return x / (1 + exponential(x * (-1.59576912f - 0.0713548163f * x * x)));
+    return x / (1 + power_of_two(x * (-2.30220819f - 0.10294324f * x * x)));
 }
 
 INLINE floats elu(floats x, float alpha) {

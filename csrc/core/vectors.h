@@ -36,6 +36,14 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32") for
 
+/* If `value` is `constant`, runs the statement with that as `name`, so that the compiler makes a
+ * version of it for that number. */
+#define IF_CONSTANT(name, constant, value, ...) \
+    if ((value) == (constant)) {                \
+        enum { name = constant };               \
+        __VA_ARGS__;                            \
+    }
+
 typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
 /* Also what a comparison gives: -1 where it holds, and 0 elsewhere. */
 typedef int32_t ints __attribute__((vector_size(sizeof(floats))));

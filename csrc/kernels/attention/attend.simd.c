@@ -56,15 +56,14 @@ static void hide_keys(const mx_attention *attention, const mx_queries *queries, 
 
 /* Turns scores into weights, and gives the factor that brings earlier ones to their scale. */
 static floats weigh(row_of_queries *scores, int64_t keys, int64_t i, floats *peak, floats *total) {
-    const float log2_e = 1.44269504f;
     floats even = *peak, odd = scores[keys - 1][i], sum = splat(0);
     for (int64_t key = 1; key < keys; key += 2)
         even = at_least(even, scores[key - 1][i]), odd = at_least(odd, scores[key][i]);
     const floats highest = at_least(even, odd);
     const floats shift = choose(highest == -INFINITY, splat(0), highest);
     for (int64_t key = 0; key < keys; key++)
-        sum += scores[key][i] = power_of_two((scores[key][i] - shift) * log2_e);
-    const floats rescaling = power_of_two((*peak - shift) * log2_e);
+        sum += scores[key][i] = power_of_two((scores[key][i] - shift) * LOG2_E);
+    const floats rescaling = power_of_two((*peak - shift) * LOG2_E);
     *peak = highest, *total = *total * rescaling + sum;
     return rescaling;
 }

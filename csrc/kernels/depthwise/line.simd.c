@@ -2,116 +2,127 @@
 #include "core/vectors.h"
 #include "depthwise.h"
 
-enum { PIXELS = 8, WIDEST = 7, BATCH = 8 };
+enum { PIXELS = 8, WIDEST = 7, STAGED_VECTORS = 8 };
 
-/* Some neighbouring pixels of the result. */
+/* Some neighbouring pixels of the result. It is passed by value, so that no store can change it. */
 typedef struct {
-    const mx_depthwise *conv;
+    mx_window_axis across;
     const float *const *lines;
+    int64_t first_line, end_line, line_count;
     int64_t column, pixels;
     uint32_t inside; /* a bit for each cell that their windows cover, unless it is padding */
+    float low, high;
 } tile;
 
 /* For a solid window, each cell is loaded once for all the pixels that it goes into. */
-INLINE void slide(int kernel, int stride, const tile *at, const float *line, int64_t offset,
-                  const float *weights, int64_t count, floats *sums) {
-    const int64_t step = at->conv->across.input_stride;
+INLINE void slide(int kernel, int stride, tile at, const float *line, const float *weights,
+                  int64_t count, floats *sums) {
+    const uintptr_t step = (uintptr_t)at.across.input_stride * sizeof(float);
+    uintptr_t address = (uintptr_t)line + (uintptr_t)(at.column * stride - at.across.before) * step;
     floats taps[WIDEST];
     UNROLLED (int tap = 0; tap < kernel; tap++) taps[tap] = load(weights + tap * LANES);
-    UNROLLED (int cell = 0; cell < (PIXELS - 1) * stride + kernel; cell++, offset += step) {
-        __asm__("" : "+r"(offset)); /* or every cell's offset is worked out ahead, and spilled */
-        if (__builtin_expect(!(at->inside >> cell & 1), false)) continue;
-        const floats x = load_part(line + offset, count);
-        UNROLLED (int tap = cell % stride; tap < kernel; tap += stride)
-            if (tap <= cell && cell - tap < PIXELS * stride)
+    UNROLLED (int cell = 0; cell < (PIXELS - 1) * stride + kernel; cell++, address += step) {
+        __asm__("" : "+r"(address)); /* or every cell's is worked out ahead, and spilled */
+        if (__builtin_expect(!(at.inside >> cell & 1), false)) continue;
+        const floats x = load_part((const float *)address, count);
+        UNROLLED (int tap = 0; tap < kernel; tap++)
+            if (tap <= cell && (cell - tap) % stride == 0 && cell - tap < PIXELS * stride)
                 sums[(cell - tap) / stride] += x * taps[tap];
     }
 }
 
-INLINE void tap_by_tap(const tile *at, const float *line, const float *weights, int64_t count,
+INLINE void tap_by_tap(tile at, const float *line, const float *weights, int64_t count,
                        floats *sums) {
-    const mx_window_axis *across = &at->conv->across;
-    for (int64_t tap = 0; tap < across->kernel; tap++) {
+    for (int64_t tap = 0; tap < at.across.kernel; tap++) {
         const floats weight = load(weights + tap * LANES);
-        int64_t cell = mx_cell(across, at->column, tap);
-        UNROLLED (int pixel = 0; pixel < PIXELS; pixel++, cell += across->stride)
-            if (mx_is_inside(across, cell))
-                sums[pixel] += load_part(line + cell * across->input_stride, count) * weight;
-    }
-}
-
-INLINE void sum_lanes(int kernel, int stride, const tile *at, const float *weights, int64_t channel,
-                      int64_t count, floats *sums) {
-    const mx_window_axis *across = &at->conv->across;
-    const int64_t lines = at->conv->down.kernel, taps = kernel ? kernel : across->kernel;
-    const int64_t offset = mx_cell(across, at->column, 0) * across->input_stride + channel;
-    weights += channel * (1 + lines * taps);
-    UNROLLED (int pixel = 0; pixel < PIXELS; pixel++) sums[pixel] = load(weights);
-    weights += LANES;
-    for (int64_t line = 0; line < lines; line++, weights += taps * LANES) {
-        if (!at->lines[line]) continue;
-        if (kernel)
-            slide(kernel, stride, at, at->lines[line], offset, weights, count, sums);
-        else
-            tap_by_tap(at, at->lines[line] + channel, weights, count, sums);
+        int64_t cell = mx_cell(&at.across, at.column, tap);
+        UNROLLED (int pixel = 0; pixel < PIXELS; pixel++, cell += at.across.stride)
+            if (mx_is_inside(&at.across, cell))
+                sums[pixel] += load_part(line + cell * at.across.input_stride, count) * weight;
     }
 }
 
 /* A `kernel` of 0 stands for any window. */
-INLINE void convolve(int kernel, int stride, const mx_depthwise *conv, const float *const *lines,
+INLINE void convolve_lanes(int kernel, int stride, tile at, const float *weights, int64_t channel,
+                           int64_t count, float *result, int64_t step) {
+    const int64_t taps = kernel ? kernel : at.across.kernel;
+    floats sums[PIXELS];
+    weights += channel * (1 + at.line_count * taps);
+    UNROLLED (int pixel = 0; pixel < PIXELS; pixel++) sums[pixel] = load(weights);
+    for (int64_t line = at.first_line; line < at.end_line; line++) {
+        const float *of_line = weights + (1 + line * taps) * LANES;
+        if (kernel)
+            slide(kernel, stride, at, at.lines[line] + channel, of_line, count, sums);
+        else
+            tap_by_tap(at, at.lines[line] + channel, of_line, count, sums);
+    }
+    UNROLLED (int pixel = 0; pixel < PIXELS; pixel++, result += step) {
+        __asm__("" : "+r"(result));
+        if (pixel < at.pixels) store_part(result, clipped(sums[pixel], at.low, at.high), count);
+    }
+}
+
+INLINE void convolve_as(int kernel, int stride, tile at, const float *weights, int64_t channel,
+                        int64_t end, float *result, int64_t step) {
+    const uint32_t all = (1u << ((PIXELS - 1) * stride + kernel)) - 1;
+    if (kernel && at.inside == all && at.pixels == PIXELS) {
+        tile whole = at;
+        whole.inside = all, whole.pixels = PIXELS; /* as constants, which leaves no branches */
+        for (; channel + LANES <= end; channel += LANES, result += LANES)
+            convolve_lanes(kernel, stride, whole, weights, channel, LANES, result, step);
+    }
+    for (; channel + LANES <= end; channel += LANES, result += LANES)
+        convolve_lanes(kernel, stride, at, weights, channel, LANES, result, step);
+    if (channel < end)
+        convolve_lanes(kernel, stride, at, weights, channel, end - channel, result, step);
+}
+
+INLINE void convolve(int kernel, int stride, const mx_depthwise *conv, tile at,
                      const float *weights, const float *addend, float *result) {
-    const mx_window_axis *across = &conv->across;
-    const int64_t channels = conv->channels, step = across->result_stride;
+    const int64_t channels = conv->channels, step = at.across.result_stride;
     const bool only_clips = mx_is_simple(&conv->epilogue) && !addend;
-    const mx_clamp limits = mx_last_clamp(&conv->epilogue);
-    for (int64_t column = 0; column < across->positions;
-         column += PIXELS, result += PIXELS * step) {
-        tile at = {conv, lines, column, mx_smaller(PIXELS, across->positions - column), 0};
+    if (only_clips)
+        at.low = mx_last_clamp(&conv->epilogue).low, at.high = mx_last_clamp(&conv->epilogue).high;
+    for (; at.column < at.across.positions; at.column += PIXELS, result += PIXELS * step) {
+        at.pixels = mx_smaller(PIXELS, at.across.positions - at.column);
         if (kernel) {
-            const int64_t first = mx_cell(across, column, 0), low = mx_larger(-first, 0);
+            const int64_t first = at.column * stride - at.across.before, low = mx_larger(-first, 0);
             const int64_t high =
-                mx_smaller(across->size - first, (at.pixels - 1) * stride + kernel);
-            if (low < high) at.inside = (1u << high) - (1u << low);
+                mx_smaller(at.across.size - first, (at.pixels - 1) * stride + kernel);
+            at.inside = low < high ? (1u << high) - (1u << low) : 0;
         }
-        for (int64_t first = 0; first < channels; first += BATCH * LANES) {
-            const int64_t length = mx_smaller(BATCH * LANES, channels - first);
-            floats staged[PIXELS][BATCH];
-            for (int64_t channel = first, i = 0; channel < first + length; channel += LANES, i++) {
-                const int64_t count = mx_smaller(LANES, channels - channel);
-                floats sums[PIXELS];
-                if (count == LANES)
-                    sum_lanes(kernel, stride, &at, weights, channel, LANES, sums);
-                else
-                    sum_lanes(kernel, stride, &at, weights, channel, count, sums);
-                if (!only_clips) {
-                    UNROLLED (int pixel = 0; pixel < PIXELS; pixel++)
-                        staged[pixel][i] = sums[pixel];
-                    continue;
-                }
-                UNROLLED (int pixel = 0; pixel < PIXELS; pixel++)
-                    if (pixel < at.pixels)
-                        store_part(result + pixel * step + channel,
-                                   clipped(sums[pixel], limits.low, limits.high), count);
-            }
-            if (only_clips) continue;
-            const float *added = addend ? addend + column * across->addend_stride + first : NULL;
+        for (int64_t first = 0, end; first < channels; first = end) {
+            _Alignas(floats) float staged[PIXELS][STAGED_VECTORS * LANES];
+            end = only_clips ? channels : mx_smaller(first + STAGED_VECTORS * LANES, channels);
+            convolve_as(kernel, stride, at, weights, first, end, only_clips ? result : staged[0],
+                        only_clips ? step : STAGED_VECTORS * LANES);
+            if (only_clips) break;
+            const float *added =
+                addend ? addend + at.column * at.across.addend_stride + first : NULL;
             VARIANT(mx_finish)(&conv->epilogue,
-                               &(mx_sums){at.pixels, length, (float *)staged, added, result + first,
-                                          BATCH * LANES, across->addend_stride, step});
+                               &(mx_sums){at.pixels, end - first, staged[0], added, result + first,
+                                          STAGED_VECTORS * LANES, at.across.addend_stride, step});
         }
     }
 }
 
 void VARIANT(mx_depthwise_line)(const mx_depthwise *conv, const float *const *lines,
                                 const float *weights, const float *addend, float *result) {
-    const mx_window_axis *across = &conv->across;
-    UNROLLED (int kernel = 3; kernel <= WIDEST; kernel += 2) {
-        UNROLLED (int stride = 1; stride <= 2; stride++) {
-            if (kernel == across->kernel && stride == across->stride && across->dilate == 1) {
-                convolve(kernel, stride, conv, lines, weights, addend, result);
-                return;
-            }
-        }
-    }
-    convolve(0, 0, conv, lines, weights, addend, result);
+    tile at = {conv->across,     lines,           0, conv->down.kernel, conv->down.kernel,
+               .low = -INFINITY, .high = INFINITY};
+    while (at.first_line < at.end_line && !lines[at.first_line]) at.first_line++;
+    while (at.first_line < at.end_line && !lines[at.end_line - 1]) at.end_line--;
+    const int64_t kernel = at.across.kernel, stride = at.across.dilate == 1 ? at.across.stride : 0;
+    if (kernel == 3 && stride == 1)
+        convolve(3, 1, conv, at, weights, addend, result);
+    else if (kernel == 3 && stride == 2)
+        convolve(3, 2, conv, at, weights, addend, result);
+    else if (kernel == 5 && stride == 1)
+        convolve(5, 1, conv, at, weights, addend, result);
+    else if (kernel == 5 && stride == 2)
+        convolve(5, 2, conv, at, weights, addend, result);
+    else if (kernel == 7 && stride == 1)
+        convolve(7, 1, conv, at, weights, addend, result);
+    else
+        convolve(0, 1, conv, at, weights, addend, result);
 }

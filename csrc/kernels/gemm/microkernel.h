@@ -47,12 +47,24 @@ INLINE void accumulate(int rows, int vectors, tile sums, factor a, int64_t depth
     UNROLLED (int row = 0; row < (rows); row++) \
         UNROLLED (int i = 0; i < (vectors); i++)
 
-/* Runs `call` with constants `rows` and `vectors` that equal the given numbers, so that the
- * compiler makes a version for each shape of tile. */
-#define WITH_TILE_SHAPE(row_count, vector_count, call)               \
-    UNROLLED (int rows = ROWS; rows > 0; rows--)                     \
-        if (rows == (row_count))                                     \
-            UNROLLED (int vectors = VECTORS; vectors > 0; vectors--) \
-                if (vectors == (vector_count)) call
+/* Runs a statement with constants `rows` and `vectors` that equal the given numbers. */
+#define WITH_TILE_SHAPE(row_count, vector_count, ...) \
+    WITH_ROWS(row_count, WITH_VECTORS(vector_count, __VA_ARGS__))
+#define WITH_ROWS(count, ...) \
+    do { \
+        IF_CONSTANT(rows, 6, count, __VA_ARGS__) \
+        IF_CONSTANT(rows, 5, count, __VA_ARGS__) \
+        IF_CONSTANT(rows, 4, count, __VA_ARGS__) \
+        IF_CONSTANT(rows, 3, count, __VA_ARGS__) \
+        IF_CONSTANT(rows, 2, count, __VA_ARGS__) \
+        IF_CONSTANT(rows, 1, count, __VA_ARGS__) \
+    } while (0)
+#define WITH_VECTORS(count, ...) \
+    do { \
+        IF_CONSTANT(vectors, 4, VECTORS < 4 ? 0 : (count), __VA_ARGS__) \
+        IF_CONSTANT(vectors, 3, VECTORS < 3 ? 0 : (count), __VA_ARGS__) \
+        IF_CONSTANT(vectors, 2, count, __VA_ARGS__) \
+        IF_CONSTANT(vectors, 1, count, __VA_ARGS__) \
+    } while (0)
 
 #endif

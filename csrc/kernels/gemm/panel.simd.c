@@ -65,7 +65,8 @@ void VARIANT(mx_gemm_multiply)(const mx_gemm_panel *panel, const mx_gemm_strip *
     if (!panel->next_weights) ahead = (prefetcher){(uintptr_t)panel->weights, 0};
     float *partial = panel->partial_sums;
     for (const mx_gemm_strip *strip = strips; strip < strips + count; strip++) {
-        WITH_TILE_SHAPE(strip->rows, panel_vectors,
+        const int64_t strip_rows = strip->rows;
+        WITH_TILE_SHAPE(strip_rows, panel_vectors,
                         multiply_strip(rows, vectors, panel, strip, partial, &ahead));
         if (!(panel->is_first && panel->is_last))
             partial += strip->tiles * strip->rows * panel_vectors * LANES;

@@ -143,18 +143,19 @@ INLINE void result_lanes(int rows, int columns, const mx_epilogue *epilogue, con
     }
 }
 
-/* Runs `call` with the tile's `rows` and `columns` as constants, which the compiler specialises
- * for. */
-#define WITH_TILE(form, call)                                                                   \
-    UNROLLED (int shape = 0; shape < 5; shape++) {                                              \
-        const int rows = shape < 2 ? 2 + 2 * shape : 1, columns = shape < 2 ? rows : 2 + shape; \
-        if (rows == (form)->rows && columns == (form)->columns) call;                           \
-    }
+/* Runs a statement with the tile's `rows` and `columns` as constants. */
+#define WITH_TILE(form, ...) \
+    IF_CONSTANT(rows, 4, (form)->rows, enum { columns = 4 }; __VA_ARGS__) \
+    IF_CONSTANT(rows, 2, (form)->rows, enum { columns = 2 }; __VA_ARGS__) \
+    IF_CONSTANT(rows, 1, (form)->rows, \
+                IF_CONSTANT(columns, 6, (form)->columns, __VA_ARGS__) \
+                IF_CONSTANT(columns, 5, (form)->columns, __VA_ARGS__) \
+                IF_CONSTANT(columns, 4, (form)->columns, __VA_ARGS__))
 
 static void filters(const mx_winograd_filters *form, const void *taps, char *target, int64_t step) {
-    for (int lane = 0; lane < SLICE; lane += LANES)
-        WITH_TILE(form, filter_lanes(rows, columns, (const float *)taps + lane,
-                                     target + lane * WORD, step))
+    for (int lane = 0; lane < SLICE; lane += LANES) {
+ WITH_TILE(form, filter_lanes(rows, columns, (const float *)taps + lane, target + lane * WORD, step))
+}
 }
 
 INLINE void input_as(int rows, int64_t channels, const void *const *cells, char *target,
@@ -166,8 +167,10 @@ INLINE void input_as(int rows, int64_t channels, const void *const *cells, char 
 }
 
 static void input(const mx_winograd *conv, const void *const *cells, char *target, int64_t step) {
-    UNROLLED (int rows = 1; rows <= 4; rows *= 2)
-        if (rows == conv->filters.rows) input_as(rows, conv->filters.channels, cells, target, step);
+    const int64_t channels = conv->filters.channels;
+    IF_CONSTANT(rows, 4, conv->filters.rows, input_as(rows, channels, cells, target, step))
+    IF_CONSTANT(rows, 2, conv->filters.rows, input_as(rows, channels, cells, target, step))
+    IF_CONSTANT(rows, 1, conv->filters.rows, input_as(rows, channels, cells, target, step))
 }
 
 INLINE void result_as(int rows, int columns, const mx_epilogue *epilogue, const float *products,
