@@ -83,6 +83,7 @@ modules = Extension(
     depends=sorted(map(str, Path("csrc").rglob("*.[ch]"))),
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
     extra_compile_args=C_FLAGS,
+    libraries=["m"],
 )
 
 setup(

@@ -90,7 +90,7 @@ INLINE floats elu(floats x, float alpha) {
 
 INLINE floats mish(floats x) {
     const floats e = exponential(at_most(x, splat(20))), top = e * (e + 2);
-    return x * top / (top + 2);
+    return x * (top / (top + 2));
 }
 
 INLINE floats hard_sigmoid(floats x, float alpha, float beta) {
