@@ -217,7 +217,8 @@ def test_loss(reduction, check, normal):
 def test_they_pickle_within_a_function(tmp_path, normal):
     graph = """(float[] x) => (float[] a, float[] b, float[] c, int64[] i, float[] d, float[] e) {
         a = GridSample(x, x)  f = DFT(x)  b = Det(f)  r = Reshape(x, signal)  c = STFT(r, two)
-        m, i = MaxPool<kernel_shape = [2, 2]>(x)  s = Reshape(x, columns)  d = Col2Im(s, image, image)
+        m, i = MaxPool<kernel_shape = [2, 2]>(x)
+        s = Reshape(x, columns)  d = Col2Im(s, image, image)
         e = Resize<coordinate_transformation_mode = "tf_crop_and_resize">(r, roi, "", signal) }"""
     constants = {"signal": [1, 8, 1], "two": 2, "columns": [1, 8, 1], "image": [2, 2]}
     model = mxdnn.load(
