@@ -26,6 +26,7 @@ CASES = {
         for a in (None, 0, 1, -1)
     },
     "take one": (lambda x: mxdnn.take(x, 2, 1), X),
+    "two arrays": (lambda x: x[[[1], [1]], :, [0, 1, -1]], X),
     "gather_elements": (lambda x: apply(GatherElements(1), x, COLUMNS), X),
     "gather_nd": (lambda x: apply(GatherND(), x, COORDINATES), X),
     "gather_nd in batches": (lambda x: apply(GatherND(1), x, COORDINATES), X),
@@ -64,10 +65,11 @@ def test_gradients_match_finite_differences(name, zeros, rng):
         assert_close(slope, (above - below) / 2e-6, tolerance)
 
 
-def test_an_embeddings_gradient_runs_natively(normal, rng):
+@pytest.mark.parametrize("lookup", [lambda x, ids: x[ids], lambda x, ids: mxdnn.take(x, ids, 0)])
+def test_an_embeddings_gradient_runs_natively(lookup, normal, rng):
     table, ids, dy = normal(1000, 48), rng.integers(1000, size=(8, 77)), normal(8, 77, 48)
     expected = np.zeros_like(table)
     np.add.at(expected, ids, dy)
     with mxdnn.options(backend="onednn"):
-        (gradient,) = mxdnn.vjp(lambda table: mxdnn.take(table, ids, 0), table)[1](dy)
+        (gradient,) = mxdnn.vjp(lambda table: lookup(table, ids), table)[1](dy)
     assert_close(gradient, expected)

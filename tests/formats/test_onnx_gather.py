@@ -174,3 +174,11 @@ def test_reducing_a_selection_that_turns_out_empty(kind, tmp_path, normal):
 def test_a_backward_slice_to_the_largest_integer(end, tmp_path, normal):
     graph = "(float[n] x) => (y) { y = Slice(x, back, end, back, back) }"
     assert_matches_runtime(write(tmp_path, graph, back=[-1], end=[end]), normal(5))
+
+
+def test_a_saved_running_log_sum_keeps_infinities(tmp_path):
+    x = np.float32([[-np.inf, -np.inf, 1000, 1000, np.inf, np.inf, -np.inf, np.nan, np.inf]]).T
+    source = write(tmp_path, "(float[n, 1] x) => (y) { y = LogCumSumExp(x) }", 29)
+    mxdnn.load(source).save(tmp_path / "saved.onnx")
+    with np.errstate(invalid="ignore"):
+        assert_close(*run_saved(tmp_path / "saved.onnx", x), np.logaddexp.accumulate(x))
