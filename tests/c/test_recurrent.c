@@ -6,7 +6,7 @@
 #include "floats.h"
 #include "variants.h"
 
-enum { LARGEST = 150 };
+enum { LARGEST = 185 };
 
 typedef struct {
     mx_recurrent layer;

@@ -7,7 +7,8 @@
 
 enum {
     STATE_BUFFERS = 4,
-    WORTH_SHARING_A_STEP = 1 << 16, /* products */
+    WORTH_SHARING_A_STEP = 3 << 15, /* weights */
+    WORTH_READING_ALL_WEIGHTS = 3,  /* sequences for each thread */
 };
 
 static int64_t blocks_of(const mx_recurrent_weights *form) {
@@ -161,11 +162,12 @@ int mx_recurrent_routine(const void *parameters, char *const *operands, int thre
         if (work.lengths[row] < 0 || work.lengths[row] > (float)layer->steps)
             return dnnl_invalid_arguments;
 
-    /* Directions and sequences need no waiting for each other. Only if they are too few to go round
-     * do the threads share each step, and meet after it. */
-    const int64_t products = layer->batch * mx_gates(form->cell) * form->size * form->size;
+    /* Directions and sequences need no waiting for each other. Where they are few, the time goes
+     * into reading weights, so the threads share those out and meet after each step. */
+    const bool are_few = form->directions < threads &&
+                         form->directions * layer->batch < WORTH_READING_ALL_WEIGHTS * threads;
     const bool shares_steps =
-        form->directions * layer->batch < threads && products >= WORTH_SHARING_A_STEP;
+        are_few && mx_gates(form->cell) * form->size * form->size >= WORTH_SHARING_A_STEP;
     work.step_threads = shares_steps ? threads : 1;
     work.parts =
         shares_steps ? 1 : mx_smaller(layer->batch, mx_divide_up(threads, form->directions));
