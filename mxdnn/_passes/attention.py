@@ -107,7 +107,8 @@ def _attention(
         q = q * has_key.astype(q.dtype)
     spread = [q, k, v] if unfold else [q, k, v, *masks]
     q = _broadcast(q, *((*x.shape[:2], 1, 1) for x in spread), (shape[-2], 1))
-    k, v = _grouped(_broadcast(k, (shape[-1], 1)), v)
+    k, v = _grouped(k, v)
+    k = _broadcast(k, (shape[-1], 1))
     y = apply(Attention(scale, safe_softmax=guard is not None), q, k, v, *masks)
     return reshaped(y, leading + y.shape[2:])
 

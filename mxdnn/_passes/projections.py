@@ -15,7 +15,7 @@ from .._ops.attention import Attention
 from .._ops.broadcast import Broadcast
 from .._ops.concat import concat
 from .._ops.matmul import FullyConnected
-from .._ops.quantize import qparams_of
+from .._ops.quantize import Dequantize, Round
 from .._ops.views import Reshape, Transpose
 
 _MOST_VIEWS = 5
@@ -38,7 +38,8 @@ def _merged(
     sizes = [weight.shape[0] for weight in weights]
     are_alike = all(n.op == first.op and Symbol(n).dtype == FLOAT32 for n in layers)
     # A kernel in low precision reads the weights as they are stored, each with its own scales.
-    if len(layers) < 2 or not (are_alike and is_static(sizes)) or any(map(qparams_of, weights)):
+    are_rounded = any(isinstance(weight._node.op, Dequantize | Round) for weight in weights)
+    if len(layers) < 2 or are_rounded or not (are_alike and is_static(sizes)):
         return None
     biases = [(*n.inputs[2:], np.zeros(size, FLOAT32))[0] for n, size in zip(layers, sizes)]
     has_bias = any(layer.inputs[2:] for layer in layers)

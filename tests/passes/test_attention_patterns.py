@@ -151,6 +151,18 @@ def test_projections_of_one_input_are_one_product(sources, is_k_read, products, 
     assert_as_written(layer, *arrays)
 
 
+def test_quantised_projections_stay_in_int8(normal, steps_of):
+    weights, x = normal(3, 32, 32) / 6, normal(B, L, 32)
+
+    def layer(x):
+        projections = (mxdnn.fully_connected(x, weight, flatten=False) for weight in weights)
+        return mxdnn.attention(*(y.reshape(B, L, H, D).transpose(0, 2, 1, 3) for y in projections))
+
+    model = mxdnn.quantize(mxdnn.compile(layer), [x])
+    assert [step.op for step in steps_of(model, x)].count("fully_connected") == 3
+    assert_close(model(x), layer(x), 0.1)
+
+
 def test_a_layer_between_reshapes_takes_its_epilogue(normal):
     weight, x = normal(6, 8), normal(2, 3, 8)
 
