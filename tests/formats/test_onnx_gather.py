@@ -182,3 +182,4 @@ def test_a_saved_running_log_sum_keeps_infinities(tmp_path):
     mxdnn.load(source).save(tmp_path / "saved.onnx")
     with np.errstate(invalid="ignore"):
         assert_close(*run_saved(tmp_path / "saved.onnx", x), np.logaddexp.accumulate(x))
+    assert run_saved(tmp_path / "saved.onnx", x[:0])[0].shape == (0, 1)

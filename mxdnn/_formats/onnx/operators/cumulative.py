@@ -2,7 +2,9 @@
 
 import math
 from functools import partial
+from operator import add
 
+from ...._ir.dim import Dim
 from ...._ir.dispatch import apply
 from ...._ir.graph import Graph
 from ...._ir.op import Data, Spec, Tensor
@@ -33,12 +35,20 @@ def _log_cum_sum_exp(x: Symbol, *, axis: int = 0) -> Tensor:
 @exports(Cumulative)
 def _write_cumulative(graph: GraphBuilder, op: Cumulative, x: ValueInfo) -> str:
     lanes, shape = graph.reshape(x, [-1]) if op.axis is None else x, graph.result.shape
-    axis, reverse = (op.axis or 0) % len(shape), int(op.reverse)
+    axis = (op.axis or 0) % len(shape)
     if op.kind == "sum":
-        flags = {"exclusive": int(op.exclusive), "reverse": reverse}
+        flags = {"exclusive": int(op.exclusive), "reverse": int(op.reverse)}
         return graph.add("CumSum", lanes, graph.scalar(axis), **flags)
-    # The opset that is written has the others only as a Scan.
-    row = Spec(shape[:axis] + shape[axis + 1 :], x.dtype)
+    # The opset that is written has the others only as a Scan. ONNX Runtime crashes on an empty one,
+    # so each axis that may be empty gets one more cell.
+    identity, extra = UFUNCS[op.kind].identity, [int(isinstance(n, Dim) or not n) for n in shape]
+    padded = graph.pad(lanes, [(0, n) for n in extra], identity)
+    y = _scan(graph, op, ValueInfo(padded, tuple(map(add, shape, extra)), x.dtype), axis)
+    return graph.slice(y, {a: (0, -1, 1) for a, n in enumerate(extra) if n})
+
+
+def _scan(graph: GraphBuilder, op: Cumulative, x: ValueInfo, axis: int) -> str:
+    row = Spec(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)
     total, term = placeholder(row), placeholder(row)
     following = total * term if op.kind == "prod" else _log_add_exp(total, term)
     step = Graph((total, term), (following, total if op.exclusive else following))
@@ -46,14 +56,14 @@ def _write_cumulative(graph: GraphBuilder, op: Cumulative, x: ValueInfo) -> str:
     first = graph.add("Expand", graph.constant(UFUNCS[op.kind].identity), graph.integers(row.shape))
     return graph.add_several(
         "Scan",
-        [first, lanes],
+        [first, x],
         2,
         body=graph.subgraph(step, own)._replace(inputs=own),
         num_scan_inputs=1,
         scan_input_axes=[axis],
         scan_output_axes=[axis],
-        scan_input_directions=[reverse],
-        scan_output_directions=[reverse],
+        scan_input_directions=[int(op.reverse)],
+        scan_output_directions=[int(op.reverse)],
     )[1]
 
 
