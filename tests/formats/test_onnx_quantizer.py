@@ -92,7 +92,7 @@ def test_each_format(tmp_path, rng, case, per_channel):
                 assert distance(y, wanted) < 0.3 * distance(real, wanted)
     for y, again in zip(results, pickle.loads(pickle.dumps(model))(x)):
         np.testing.assert_array_equal(y, again)
-    assert "16" in case or not [step for step in profile.steps if step.impl == "numpy"]
+    assert not [step for step in profile.steps if step.impl == "numpy"]
 
 
 def test_without_vnni(run_python):

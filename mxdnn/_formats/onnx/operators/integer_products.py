@@ -16,6 +16,7 @@ from ...._ops.matmul import MatMul
 from ...._ops.window import Window
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
+from .fused import microsoft
 from .quantization import dynamic_quantize_linear, spread
 from .windows import Ints, pads_of, sliding_axes, window_arguments, window_attributes
 
@@ -81,8 +82,8 @@ def _write_integer_product(
     return graph.add("Sub", convolve(weight, x_zero), convolve(zeros, x_zero))
 
 
-@imports("MatMulIntegerToFloat", domain="com.microsoft", weights=(1,))
-def matmul_integer_to_float(
+@microsoft("MatMulIntegerToFloat", weights=(1,))
+def _matmul_integer_to_float(
     a: Symbol,
     b: Symbol,
     a_scale: Symbol,
@@ -95,7 +96,7 @@ def matmul_integer_to_float(
     return y if bias is None else y + bias
 
 
-@imports("DynamicQuantizeMatMul", domain="com.microsoft", weights=(1,))
+@microsoft("DynamicQuantizeMatMul", weights=(1,))
 def _dynamic_quantize_matmul(
     a: Symbol,
     b: Symbol,
@@ -104,4 +105,4 @@ def _dynamic_quantize_matmul(
     bias: Symbol | None = None,
 ) -> Tensor:
     q, scale, zero_point = dynamic_quantize_linear(a)
-    return matmul_integer_to_float(q, b, scale, b_scale, zero_point, b_zero_point, bias)
+    return _matmul_integer_to_float(q, b, scale, b_scale, zero_point, b_zero_point, bias)

@@ -16,10 +16,9 @@ from ...._ops.concat import concat
 from ...._ops.elementwise import elementwise
 from ...._ops.quantize import dequantize, quantize
 from ..importers import importer_of, imports
+from .fused import microsoft
 from .quantization import dequantize_linear, spread
 from .windows import Ints
-
-microsoft = partial(imports, domain="com.microsoft")
 
 
 def in_floats(kind: str, opset: int = 17) -> Callable[..., Tensor]:
