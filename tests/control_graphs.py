@@ -1,6 +1,8 @@
 """ONNX files with subgraphs or computed shapes, and one check of all that a model must do."""
 
 import pickle
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -8,6 +10,7 @@ from onnx_graphs import build, session
 from saving import interface, listed
 
 import mxdnn
+from mxdnn._formats.onnx import source_copy
 
 
 def write_model(folder, graph, opset=17, **initializers):
@@ -32,10 +35,11 @@ def assert_equal_results(results, expected):
 def assert_serves(path, *calls, is_one_graph=True):
     """Loaded, pickled and saved with its free axes, it gives what ONNX Runtime gives.
 
-    `is_one_graph` says that one import serves every call, with no part of it deferred.
+    `is_one_graph` says that no part of it is deferred, so that its graph is what is saved.
     """
     model, judge, saved = mxdnn.load(path), session(path), path.with_name("saved.onnx")
-    model.save(saved)
+    with patch.object(source_copy, "save_copy", None) if is_one_graph else nullcontext():
+        model.save(saved)
     for name in model.inputs:
         sizes = zip(interface(path)[name], interface(saved)[name], strict=True)
         assert all(old == new for old, new in sizes if isinstance(old, str))
@@ -45,6 +49,4 @@ def assert_serves(path, *calls, is_one_graph=True):
         expected = judge.run(None, feed)
         for results in (model(**feed), rival.run(None, feed), *(each(**feed) for each in others)):
             assert_equal_results(results, expected)
-    if is_one_graph:
-        model._network.declared_graph()
     return model

@@ -4,6 +4,7 @@ The functions see through a sequence that was put together from symbols, so that
 usually leaves no trace in the graph.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -79,19 +80,27 @@ class SequenceAt(SequenceOp):
 
 @dataclass(frozen=True)
 class SplitToSequence(SequenceOp):
-    """Parts of as many slices as a second input says, or else of one."""
+    """A second input has the length of each part, or one length for all. By default that is 1."""
 
     name = "split_to_sequence"
 
     axis: int
     keepdims: bool
 
-    def result(self, x: Any, chunk: Any = None) -> Items:
-        if (step := 1 if chunk is None else only_element(chunk, "split")) < 1:
-            raise ShapeError(f"split={step}, expected at least 1")
-        before, starts = (slice(None),) * self.axis, range(0, x.shape[self.axis], step)
-        parts = (slice(at, at + step) if self.keepdims else at for at in starts)
-        return Items(tuple(x[(*before, part, ...)] for part in parts))
+    def result(self, x: Any, split: Any = None) -> Items:
+        size = x.shape[self.axis]
+        lengths: Any = 1 if split is None else readable(split).tolist()
+        if isinstance(lengths, list):
+            fits = sum(lengths) == size and min(lengths, default=0) >= 0
+        elif fits := lengths > 0:
+            lengths = [lengths] * -(-size // lengths)
+        if not fits:
+            raise ShapeError(
+                f"split={lengths!s:.60} does not fit axis={self.axis} of shape {x.shape}"
+            )
+        bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+        parts = (slice(start, stop) if self.keepdims else start for start, stop in bounds)
+        return Items(tuple(x[(*[slice(None)] * self.axis, part, ...)] for part in parts))
 
 
 @dataclass(frozen=True)
@@ -177,18 +186,16 @@ def _element(sequence: Symbol) -> Spec:
     return kind.element
 
 
-def split_to_sequence(x: Symbol, chunk: Symbol | None, axis: int, *, keepdims: bool) -> Symbol:
+def split_to_sequence(x: Symbol, split: Symbol | None, axis: int, *, keepdims: bool) -> Symbol:
+    """`keepdims` counts only without `split`."""
     axis = axis_of(x.shape, axis)
-    if chunk is None:
-        shape = (*x.shape[:axis], *[1] * keepdims, *x.shape[axis + 1 :])
-        op = SplitToSequence(
-            (SequenceType(Spec(shape, x.dtype)).of_length(x.shape[axis]),), axis, keepdims
-        )
-        return trace(op, [x])[0]
-    kind = SequenceType(Spec(with_size(x.shape, axis, VARIES), x.dtype))
-    return trace(SplitToSequence((kind.of_length(fresh_size("length")),), axis, True), [x, chunk])[
-        0
-    ]
+    if split is None:
+        shape, count = (*x.shape[:axis], *[1] * keepdims, *x.shape[axis + 1 :]), x.shape[axis]
+    else:
+        shape, keepdims = with_size(x.shape, axis, VARIES), True
+        count = split.shape[0] if split.ndim else fresh_size("length")
+    op = SplitToSequence((SequenceType(Spec(shape, x.dtype)).of_length(count),), axis, keepdims)
+    return trace(op, [x] if split is None else [x, split])[0]
 
 
 def concat_from_sequence(sequence: Symbol, axis: int, *, new_axis: bool) -> Symbol:

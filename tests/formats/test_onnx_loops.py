@@ -213,6 +213,16 @@ def test_sequences_of_computed_length(split, serves, normal):
         model(normal(5, 3), 9, [2, 3])
 
 
+def test_sequences_as_pytorch_writes_unbind_and_repeat_interleave(serves, normal):
+    graph = """(float[n, 3] x, int64[k] counts) => (float[3] row, float[m, 3] part, int64 c) {
+        rows = SplitToSequence<keepdims = 0>(x, single)  row = SequenceAt(rows, last)
+        parts = SplitToSequence(x, counts)  part = SequenceAt(parts, last)
+        c = SequenceLength(parts) }"""
+    model = serves(graph, (normal(5, 3), [2, 0, 3]), (normal(300, 3), [1] * 300), single=1)
+    with pytest.raises(mxdnn.ShapeError, match="does not fit"):
+        model(normal(5, 3), [6, -1])
+
+
 @pytest.mark.parametrize("is_deferred", [False, True])
 def test_a_sequence_grows_in_a_loop(is_deferred, serves, normal):
     nodes = f"""end = Unsqueeze(i, zero)  head = Slice(x, zero, end)  n = SequenceLength(s)

@@ -1,6 +1,7 @@
 """Saves a model as the nodes that it was read from, with its present parameters.
 
-This is for files that no one graph can hold, as where an array's rank depends on a free size.
+This is for files that no one graph can hold, as where an array's rank depends on a free size, and
+for those that the opset of saved files cannot express.
 """
 
 from collections.abc import Mapping, Sequence

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..._ir.dim import Dim, UnknownSize, is_static
+from ..._ir.dim import Dim, is_static
 from ..._ir.graph import Graph, fresh_size
 from ..._ir.node import Node
 from ..._ir.op import Spec
 from ..._ir.symbol import Symbol, placeholder, spec_of, trace
 from ..._ir.walk import Constants, rewrite
-from ..._native.errors import Error, ParameterError, blame
+from ..._native.errors import Error, ParameterError, ShapeError, UnsupportedError, blame
 from ..._ops.arguments import integer, is_sequence
 from ..._ops.quantize import Dequantize
 from ..._passes.pipeline import fold
@@ -19,9 +20,10 @@ from ..._passes.qdq import canonicalize_qdq
 from ..._runtime.guessing import Pattern
 from ..._runtime.network import Port
 from ..._runtime.specs import TensorSpec, named_axes
+from ..._tracing.probing import Signature
 from . import operators  # noqa: F401 (they register themselves)
 from .builder import GraphBuilder, OnnxGraph
-from .free_axes import written_with_free_axes
+from .free_axes import Patterns, written_with_free_axes
 from .network import OnnxNetwork
 from .package import require_onnx
 
@@ -41,20 +43,33 @@ def save(model: "Model", path: str | os.PathLike[str], shapes: object) -> None:
 
 
 def _save(model: "Model", path: Path, shapes: object) -> None:
-    from .output_file import write
-    from .protos import model_proto
     from .source_copy import can_copy, save_copy
 
-    network, is_quantized = model._network, model._precision == "int8"
+    network = model._network
     if not all(isinstance(text, str) for entry in network.metadata.items() for text in entry):
         raise ParameterError(f"metadata={network.metadata!r:.200}, expected a dict of strings")
     history = [dict(signature) for signature in model._runner.signatures]
-    patterns = _patterns(model, shapes, history[-1] if history else {})
-    if isinstance(network, OnnxNetwork) and not is_quantized and can_copy(network):
-        inputs_told = _told(network, patterns, history[-1] if history else {})
-        if _needs_running(network, inputs_told):
-            save_copy(network, inputs_told, path)
+    latest = history[-1] if history else {}
+    patterns = _patterns(model, shapes, latest)
+    if isinstance(network, OnnxNetwork) and model._precision != "int8" and can_copy(network):
+        inputs = _told(network, patterns, latest)
+        if all(port.shape is not None for port in inputs):
+            try:
+                _require_one_graph(network, inputs)
+                _save_graph(model, path, patterns, history)
+            except UnsupportedError:
+                save_copy(network, inputs, path)
             return
+    _save_graph(model, path, patterns, history)
+
+
+def _save_graph(
+    model: "Model", path: Path, patterns: Patterns, history: Sequence[Signature]
+) -> None:
+    from .output_file import write
+    from .protos import model_proto
+
+    network, is_quantized = model._network, model._precision == "int8"
 
     def finish(graph: Graph) -> Graph:
         if not is_quantized or (lower_precision := model._runner.lower_precision) is None:
@@ -72,9 +87,7 @@ def _save(model: "Model", path: Path, shapes: object) -> None:
     write(*model_proto(builder, nodes, inputs, gives, network.metadata, network.properties), path)
 
 
-def _told(
-    network: OnnxNetwork, patterns: Mapping[Port, Pattern | None], latest: Mapping[Port, Spec]
-) -> list[Port]:
+def _told(network: OnnxNetwork, patterns: Patterns, latest: Signature) -> list[Port]:
     """The inputs with the caller's shapes, or the file's, or else the latest call's ranks."""
 
     def told(port: Port, declared: Port) -> Port:
@@ -85,13 +98,18 @@ def _told(
     return list(map(told, network.inputs, network.declared_inputs))
 
 
-def _needs_running(network: OnnxNetwork, inputs: Sequence[Port]) -> bool:
-    """Whether the graph depends on more of these inputs than their sizes as expressions."""
-    try:
-        network.declared_graph([p._replace(dtype=q.dtype) for p, q in zip(inputs, network.inputs)])
-    except Error as error:
-        return isinstance(error, UnknownSize) and all(port.shape is not None for port in inputs)
-    return False
+def _require_one_graph(network: OnnxNetwork, inputs: Sequence[Port]) -> None:
+    """Raises UnknownSize if the graph needs more of these inputs than sizes as expressions.
+
+    A valid file gives each output a rank. If the source has none, fixing an axis may give it one.
+    """
+    fixes = any(port.shape is None for port in network.declared_outputs)
+    ports = [
+        port._replace(shape=tuple(2 if fixes and n is None else n for n in told.shape or ()))
+        for port, told in zip(network.inputs, inputs)
+    ]
+    with suppress(ParameterError, ShapeError):  # which saving will put better
+        network.declared_graph(ports)
 
 
 def _with_weights_as_planned(outputs: Sequence[Symbol]) -> list[Symbol]:

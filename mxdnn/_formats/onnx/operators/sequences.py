@@ -8,7 +8,7 @@ from ...._ir.guards import mismatch
 from ...._ir.op import FLOAT32, DType, Tensor
 from ...._ir.symbol import Symbol
 from ...._ir.value_types import sequence_type
-from ...._native.errors import ShapeError, UnsupportedError
+from ...._native.errors import ModelError, ShapeError, UnsupportedError
 from ...._ops import sequences
 from ...._ops.arguments import axis_of
 from ...._ops.concat import split as split_along
@@ -52,20 +52,23 @@ def _concat(sequence: Symbol, *, axis: int, new_axis: int = 0) -> Tensor:
 
 @imports("SplitToSequence")
 def _split(x: Symbol, split: Symbol | None = None, *, axis: int = 0, keepdims: int = 1) -> Tensor:
+    """With a `split` of 1, PyTorch's exporter and ONNX Runtime still heed `keepdims`."""
     axis = axis_of(x.shape, axis)
+    if split is not None and (split.ndim > 1 or split.dtype.kind != "i"):
+        raise ModelError(f"split has {split.ndim} axes of {split.dtype}, expected a list of sizes")
+    split = None if split is not None and not split.ndim and scalar(split) == 1 else split
     size, step = x.shape[axis], 1 if split is None else scalar(split)
     if split is not None and split.ndim:
-        if (lengths := sizes_in(split)) is None:
-            raise UnsupportedError(f"split has {split.size} sizes, and the limit is {MOST_SIZES}")
-        if mismatch(sum(sizes := sizes_of("split", lengths)), size):
-            raise ShapeError(f"split={sizes} does not fit axis={axis} of shape {x.shape}")
-        cuts = list(itertools.accumulate(sizes[:-1]))
-        return construct(split_along(x, cuts, axis) if sizes else [], x.dtype)
-    if not is_static([size]) or not step or not 0 < size <= step * MOST_SIZES:
-        return sequences.split_to_sequence(x, split, axis, keepdims=bool(keepdims))
-    keeps = keepdims or split is not None
-    parts = (slice(at, at + step) if keeps else at for at in range(0, size, step))
-    return construct([sliced(x, {axis: part}) for part in parts])
+        if is_static(split.shape) and (lengths := sizes_in(split)) is not None:
+            if mismatch(sum(sizes := sizes_of("split", lengths)), size):
+                raise ShapeError(f"split={sizes} does not fit axis={axis} of shape {x.shape}")
+            cuts = list(itertools.accumulate(sizes[:-1]))
+            return construct(split_along(x, cuts, axis) if sizes else [], x.dtype)
+    elif is_static([size]) and step and 0 < size <= step * MOST_SIZES:
+        keeps = keepdims or split is not None
+        parts = (slice(at, at + step) if keeps else at for at in range(0, size, step))
+        return construct([sliced(x, {axis: part}) for part in parts])
+    return sequences.split_to_sequence(x, split, axis, keepdims=bool(keepdims))
 
 
 @imports("Optional")
