@@ -13,7 +13,7 @@ from .._ir.symbol import Symbol
 from .._native.array import as_array
 from .._native.errors import ParameterError, ShapeError
 from .._native.recurrent import require_lengths
-from .arguments import choice, flag, is_sequence, positive, require_shape
+from .arguments import choice, flag, is_sequence, number, positive, require_shape
 from .functions import FUNCTIONS, Function
 
 __all__ = ["gru", "lstm"]
@@ -196,7 +196,9 @@ def _parse(
 def _activation(given: Any) -> Activation:
     name, parameters = given if isinstance(given, tuple) and len(given) == 2 else (given, ())
     defaults = ACTIVATIONS[choice("activations", name, ACTIVATIONS)].defaults
-    return name, (*parameters, *defaults[len(parameters) :])
+    if not is_sequence(parameters) or len(parameters) > len(defaults):
+        raise ParameterError(f"activations has {given!r}, expected up to {len(defaults)} numbers")
+    return name, (*(number("activations", n) for n in parameters), *defaults[len(parameters) :])
 
 
 def recurrent(

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 from corpus import assert_close
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 from onnx_graphs import session, write
 
 import mxdnn
@@ -164,3 +165,22 @@ def test_a_file_that_the_optimiser_wrote(tmp_path):
     kinds = {node.op_type for node in onnx.load(path).graph.node}
     assert kinds >= {"FusedConv", "BiasGelu", "FusedMatMul", "QuickGelu", "FusedGemm"}
     assert_matches(path, {"x": f(3, 4, 6, 6)})
+
+
+def test_standard_attention_keeps_its_cache_and_mask_free(tmp_path, imports):
+    graph = """(float[b, n, 32] q, float[b, n, 16] k, float[b, 2, p, 8] past, bool[b, 1, n, t] mask)
+        => (float[b, n, 32] y, float[b, 2, u, 8] keys, float[b, 2, u, 8] values) {
+        y, keys, values = Attention<q_num_heads = 4, kv_num_heads = 2, is_causal = 1>(
+            q, k, k, mask, past, past) }"""
+    path, saved = write(tmp_path, graph, 23), tmp_path / "saved.onnx"
+    model, judge = mxdnn.load(path), ReferenceEvaluator(str(path))
+    feeds = [
+        {"q": f(b, n, 32), "k": f(b, n, 16), "past": f(b, 2, p, 8), "mask": f(b, 1, n, t) > -1}
+        for b, n, p, t in [(2, 3, 4, 7), (1, 1, 9, 10), (3, 5, 2, 6)]
+    ]
+    for feed in feeds:
+        assert_close(model(**feed)[0], judge.run(None, feed)[0])
+    assert len(imports) == 1
+    model.save(saved)
+    for feed in feeds:
+        assert_close(session(saved).run(None, feed)[0], judge.run(None, feed)[0])

@@ -186,6 +186,7 @@ def test_public_gru_goes_on_from_its_state():
         ({"lengths": [1.0, 2.0]}, mxdnn.ParameterError, "expected integers"),
         ({"activations": ["relu"]}, mxdnn.ParameterError, "expected 3 for each direction"),
         ({"activations": ["relu", "relu", "cube"]}, mxdnn.ParameterError, "'cube'"),
+        ({"activations": ["relu", "relu", ("elu", "a")]}, mxdnn.ParameterError, "up to 1 numbers"),
     ],
 )
 def test_refusals(change, error, message, normal):

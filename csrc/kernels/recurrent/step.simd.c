@@ -43,11 +43,15 @@ INLINE void multiply(int rows, int count, int gates, const float *h, int64_t siz
         UNROLLED (int i = 0; i < count; i++)
             tile[row][i] = load(weights + (size * gates + i) * LANES);
 #pragma GCC unroll 2
-    for (int64_t k = 0; k < size; k++, weights += gates * LANES)
-        UNROLLED (int row = 0; row < rows; row++) {
-            const floats cell = splat(h[row * stride + k]);
-            UNROLLED (int i = 0; i < count; i++) tile[row][i] += cell * load(weights + i * LANES);
+    for (int64_t k = 0; k < size; k++, weights += gates * LANES) {
+        /* In this order, 16 registers hold the sums, the cells and one vector of weights. */
+        floats cells[ROWS];
+        UNROLLED (int row = 0; row < rows; row++) cells[row] = splat(h[row * stride + k]);
+        UNROLLED (int i = 0; i < count; i++) {
+            const floats weight = load(weights + i * LANES);
+            UNROLLED (int row = 0; row < rows; row++) tile[row][i] += cells[row] * weight;
         }
+    }
     UNROLLED (int row = 0; row < rows; row++)
         UNROLLED (int i = 0; i < count; i++) sums[row][i] = tile[row][i];
 }

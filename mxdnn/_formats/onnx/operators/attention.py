@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...._ir.dim import maximum
 from ...._ir.dispatch import apply
 from ...._ir.guards import mismatch, violated
 from ...._ir.op import Tensor
@@ -108,9 +109,9 @@ def _as_array(start: Any) -> Symbol:
 def _additive(mask: Symbol, q: Symbol, keys: int) -> Tensor:
     """A mask that is too short hides the keys after it."""
     mask = hiding(mask, q.dtype) if mask.dtype == bool else mask.astype(q.dtype)
-    if not mask.ndim or mask.shape[-1] == keys or not mask.shape[-1] < keys:
+    if not mask.ndim or (missing := maximum(keys - mask.shape[-1], 0)) == 0:
         return mask
-    return pad(mask, [*[(0, 0)] * (mask.ndim - 1), (0, keys - mask.shape[-1])], value=-np.inf)
+    return pad(mask, [*[(0, 0)] * (mask.ndim - 1), (0, missing)], value=-np.inf)
 
 
 @imports("RotaryEmbedding")

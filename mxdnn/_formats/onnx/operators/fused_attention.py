@@ -15,6 +15,7 @@ from ...._ops.attention import Attention, hiding, key_offsets, positions
 from ...._ops.concat import concat
 from ...._ops.elementwise import elementwise
 from ...._ops.matmul import fully_connected
+from ...._ops.rearrange import pad
 from ..arguments import holding, one_of
 from .attention import merge_heads, rotary_embedding, split_heads, with_past
 from .fused import microsoft
@@ -115,12 +116,11 @@ def _sees(padding: Symbol, batch: int, keys: int) -> Tensor:
     """From ones and zeros, or from where each sequence ends and then perhaps where each starts."""
     if padding.ndim in (2, 3):
         return (padding[:, None, None] if padding.ndim == 2 else padding[:, None]) > 0
-    if padding.ndim != 1 or padding.shape[0] > 2 * batch:
+    count = padding.size
+    if padding.ndim != 1 or violated(unequal(count, batch) * unequal(count, 2 * batch)):
         raise UnsupportedError(f"a mask of shape {padding.shape} is not supported")
-    bounds = padding.reshape(-1, 1, 1, 1)
-    if not padding.shape[0] > batch:
-        return positions(keys) < bounds
-    return (positions(keys) < bounds[:batch]) & (positions(keys) >= bounds[batch:])
+    ends, starts = pad(padding, [(0, 2 * batch - count)]).reshape(2, batch, 1, 1, 1)
+    return (positions(keys) < ends) & (positions(keys) >= starts)
 
 
 @microsoft("RotaryEmbedding")
