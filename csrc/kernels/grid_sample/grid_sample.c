@@ -68,31 +68,55 @@ MX_INLINE int list_taps(const mx_grid_sample *s, int rank, int mode, const float
     return count;
 }
 
-MX_INLINE void sample_points(const job *work, int rank, int mode, int64_t begin, int64_t end) {
+MX_INLINE void blend(int count, const int64_t *cells, const float *weights, const float *image,
+                     int64_t channels, float *target) {
     static const float zeros[MX_LANES];
+    int64_t channel = 0;
+#define SOURCE(tap) (cells[tap] < 0 ? zeros : image + cells[tap] * channels + channel)
+    for (; channel + MX_LANES <= channels; channel += MX_LANES) {
+        mx_floats sum = mx_load(SOURCE(0), 1) * weights[0];
+#pragma GCC unroll 3
+        for (int tap = 1; tap < count; tap++) sum += mx_load(SOURCE(tap), 1) * weights[tap];
+        mx_store(target + channel, sum);
+    }
+    for (; channel < channels; channel++) {
+        float sum = *SOURCE(0) * weights[0];
+#pragma GCC unroll 3
+        for (int tap = 1; tap < count; tap++) sum += *SOURCE(tap) * weights[tap];
+        target[channel] = sum;
+    }
+#undef SOURCE
+}
+
+/* The usual case: a bilinear point whose four cells are all inside. Returns whether it is one. */
+MX_INLINE bool sample_inside(const mx_grid_sample *s, const float *point, const float *image,
+                             float *target) {
+    const float height = (float)s->sizes[0], width = (float)s->sizes[1];
+    const float x = position_of(s->coordinates, point[0], width);
+    const float y = position_of(s->coordinates, point[1], height);
+    if (!(x >= 0 && x < width - 1 && y >= 0 && y < height - 1)) return false;
+    const int32_t column = (int32_t)x, row = (int32_t)y;
+    const float right = x - (float)column, down = y - (float)row, left = 1 - right, up = 1 - down;
+    const int64_t cells[] = {0, s->sizes[1], 1, s->sizes[1] + 1};
+    const float weights[] = {up * left, down * left, up * right, down * right};
+    blend(4, cells, weights, image + (row * s->sizes[1] + column) * s->channels, s->channels, target);
+    return true;
+}
+
+MX_INLINE void sample_points(const job *work, int rank, int mode, int64_t begin, int64_t end) {
     const mx_grid_sample s = *work->sample;
     int64_t image_size = s.channels;
     for (int axis = 0; axis < rank; axis++) image_size *= s.sizes[axis];
     const float *image = work->images + begin / s.points * image_size;
 
     for (int64_t point = begin, left = s.points - begin % s.points; point < end; point++) {
-        int64_t cells[MOST_TAPS], channel = 0;
-        float weights[MOST_TAPS], *target = work->target + point * s.channels;
-        const int count = list_taps(&s, rank, mode, work->grid + point * rank, cells, weights);
-#define SOURCE(tap) (cells[tap] == OUTSIDE ? zeros : image + cells[tap] * s.channels + channel)
-        for (; channel + MX_LANES <= s.channels; channel += MX_LANES) {
-            mx_floats sum = mx_load(SOURCE(0), 1) * weights[0];
-#pragma GCC unroll 3
-            for (int tap = 1; tap < count; tap++) sum += mx_load(SOURCE(tap), 1) * weights[tap];
-            mx_store(target + channel, sum);
+        const float *coordinates = work->grid + point * rank;
+        float *target = work->target + point * s.channels, weights[MOST_TAPS];
+        int64_t cells[MOST_TAPS];
+        if (rank != 2 || mode != MX_GRID_LINEAR || !sample_inside(&s, coordinates, image, target)) {
+            const int count = list_taps(&s, rank, mode, coordinates, cells, weights);
+            blend(count, cells, weights, image, s.channels, target);
         }
-        for (; channel < s.channels; channel++) {
-            float sum = *SOURCE(0) * weights[0];
-#pragma GCC unroll 3
-            for (int tap = 1; tap < count; tap++) sum += *SOURCE(tap) * weights[tap];
-            target[channel] = sum;
-        }
-#undef SOURCE
         if (!--left) left = s.points, image += image_size;
     }
 }
@@ -100,7 +124,7 @@ MX_INLINE void sample_points(const job *work, int rank, int mode, int64_t begin,
 MX_VECTORISED static void sample_stretch(const void *context, int64_t begin, int64_t end) {
     const job *work = context;
     const int rank = work->sample->rank, mode = (int)work->sample->mode;
-    if (rank == 2 && mode == MX_GRID_LINEAR) /* the usual case gets loops of known lengths */
+    if (rank == 2 && mode == MX_GRID_LINEAR) /* for loops of known lengths */
         sample_points(work, 2, MX_GRID_LINEAR, begin, end);
     else
         sample_points(work, rank, mode, begin, end);

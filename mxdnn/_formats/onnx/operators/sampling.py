@@ -8,7 +8,7 @@ import numpy as np
 from ...._ir import dtypes
 from ...._ir.dim import maximum
 from ...._ir.dispatch import apply
-from ...._ir.guards import violated
+from ...._ir.guards import mismatch, violated
 from ...._ir.op import Data, Tensor
 from ...._ir.symbol import Symbol, spec_of
 from ...._native.errors import ShapeError
@@ -18,7 +18,7 @@ from ...._ops.convolution import convolution
 from ...._ops.grid_sample import GridSample
 from ...._ops.masks import positions
 from ...._ops.window import Window
-from ..arguments import holding, listed, one_of, shape_of, sliced
+from ..arguments import holding, listed, one_of, shape_of
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
 from .windows import Ints, pad_pairs
@@ -100,17 +100,30 @@ def _deform_conv(
         raise ShapeError(f"offset_group={groups} does not divide the channels of shape {x.shape}")
     require_shape("offset", spec_of(offset), (batch, groups * cells * rank, *counts), reason)
 
-    offset = offset.reshape(batch * groups, *kernel, rank, *counts)
-    coordinates = []
+    def by_point(values: Symbol, count: int) -> Tensor:
+        """As (images, *counts, *kernel, count), so that the samples come out channels-last."""
+        values = values.reshape(batch * groups, cells * count, math.prod(counts))
+        return values.transpose(0, 2, 1).reshape(batch * groups, *counts, *kernel, count)
+
+    offset, coordinates = by_point(offset, rank), []
     for n, axis in enumerate(axes):
-        within = positions(axis.kernel, n, 2 * rank) * axis.dilate
-        regular = within + positions(counts[n], n, rank) * axis.stride - axis.before
-        coordinates.append((sliced(offset, {1 + rank: n}) + regular.astype(x.dtype))[..., None])
+        starts = positions(counts[n], n, 2 * rank + 1) * axis.stride - axis.before
+        regular = starts + positions(axis.kernel, rank + n, 2 * rank + 1) * axis.dilate
+        coordinates.append(offset[..., n : n + 1] + regular.astype(x.dtype))
+    grid = concat(coordinates[::-1], -1).reshape(batch * groups, math.prod(counts), cells, rank)
     images = x.reshape(batch * groups, channels // groups, *sizes)
-    samples = apply(GridSample(coordinates="cells"), images, concat(coordinates[::-1], -1))
+    samples = apply(GridSample(coordinates="cells"), images, grid)
     if mask is not None:
         require_shape("mask", spec_of(mask), (batch, groups * cells, *counts), reason)
-        samples = samples * mask.reshape(batch * groups, 1, *kernel, *counts)
-    filters = weight.reshape(weight.shape[0], weight.shape[1] * cells, *(1 for _ in axes))
-    columns = samples.reshape(batch, channels * cells, *counts)
-    return convolution(columns, filters, bias, groups=group)
+        samples = samples * by_point(mask, 1).reshape(batch * groups, 1, *grid.shape[1:3])
+    outputs, depth = weight.shape[:2]
+    if mismatch(group * depth, channels):
+        raise ShapeError(f"weight has shape {weight.shape}, which is not {reason}, group={group}")
+    samples = samples.reshape(batch, group, depth, math.prod(counts), cells).transpose(
+        0, 1, 4, 2, 3
+    )
+    filters = weight.reshape(outputs, depth, cells).transpose(0, 2, 1)
+    filters = filters.reshape(outputs, cells * depth, *(1 for _ in axes))
+    return convolution(
+        samples.reshape(batch, cells * channels, *counts), filters, bias, groups=group
+    )
