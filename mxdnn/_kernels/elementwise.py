@@ -12,6 +12,7 @@ from .._native.keys import exact
 from .._native.layout import Desc, packed
 from .._native.routines import LayoutRoutine
 from .._ops.add_n import AddN
+from .._ops.bit_cast import BitCast
 from .._ops.broadcast import broadcast_shape
 from .._ops.chain import Chain
 from .._ops.copy import Cast
@@ -66,6 +67,12 @@ def in_one_pass(plan: Builder, op: Elementwise | Chain, *inputs: Value) -> Value
 @kernel(Chain, cost=FALLBACK)
 def link_by_link(plan: Builder, op: Chain, *inputs: Value) -> Value:
     return op.through(inputs, lambda link, values: plan.apply(link, *values))
+
+
+@kernel(BitCast)
+def bit_cast(plan: Builder, op: BitCast, x: Value) -> Value:
+    x = plan.convert(x, x.desc.like())
+    return x._replace(desc=x.desc.like(dtype=op.dtype))
 
 
 @kernel(PRelu, cost=PREFERRED, own=True)

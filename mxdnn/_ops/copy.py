@@ -50,24 +50,6 @@ class Cast(Op):
         return [dy]
 
 
-@dataclass(frozen=True)
-class BitCast(Op):
-    """The same bits as another type of their width."""
-
-    name = "bit_cast"
-    promotes = False
-
-    dtype: DType
-
-    def infer(self, x: Spec) -> Spec:
-        if x.dtype.itemsize != self.dtype.itemsize:
-            raise ParameterError(f"{x.dtype} and {self.dtype} are not equally wide")
-        return Spec(x.shape, self.dtype)
-
-    def reference(self, x: Data) -> Data:
-        return x.view(self.dtype)
-
-
 implements(Symbol.astype)(lambda x, dtype: apply(Cast(dtype), x))
 
 

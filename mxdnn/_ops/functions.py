@@ -159,7 +159,7 @@ FUNCTIONS: dict[str, Function] = {
     "softrelu": _activation(_softrelu, _sigmoid),
     "softsign": _activation(lambda x: x / (1 + abs(x)), lambda x: 1 / (1 + abs(x)) ** 2),
     "gelu": _activation(
-        lambda x: x * _normal_cdf(x),
+        lambda x: np.maximum(x, -2 * _ERFC_UNDERFLOWS) * _normal_cdf(x),  # 0, not NaN, at -inf
         lambda x: _normal_cdf(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
     ),
     "gelu_tanh": _activation(lambda x: x * _gelu_gate(x), _gelu_tanh_slope),

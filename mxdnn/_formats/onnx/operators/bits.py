@@ -9,7 +9,7 @@ from ...._ir import dtypes
 from ...._ir.dispatch import apply
 from ...._ir.op import DType, Tensor
 from ...._ir.symbol import Symbol
-from ...._ops.copy import BitCast
+from ...._ops.bit_cast import BitCast
 from ...._ops.elementwise import elementwise
 from ..arguments import element_type, one_of
 from ..builder import GraphBuilder
@@ -36,8 +36,6 @@ def _bit_cast(x: Symbol, *, to: int) -> Tensor:
     dtype = element_type(to, "the result")
     if dtype.itemsize == 2 and x.dtype == np.float32:  # as which a float16 is held
         x = x.astype(np.float16)
-    if {x.dtype.kind, dtype.kind} <= set("biu") and x.dtype.itemsize == dtype.itemsize:
-        return x.astype(dtype)
     return apply(BitCast(dtype), x).astype(dtypes.working(dtype))
 
 

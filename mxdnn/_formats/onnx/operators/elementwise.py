@@ -248,9 +248,11 @@ def _write_elementwise(graph: GraphBuilder, op: Elementwise, *inputs: ValueInfo)
     if op.kind in _SELECTS + _COMPARES or (dtype.kind == "b" and op.promotes):
         first = int(op.kind == "where")
         types[first:] = map(_widened, types[first:])
+    if op.kind == "where" and dtype == np.uint64:  # the same bits, in a type that it has
+        types[1:] = [np.dtype(np.int64)] * 2
     y = _function(graph, op, list(map(graph.cast, inputs, types)))
-    is_wider = types[-1] != dtype and (op.promotes or op.kind == "where")
-    return graph.cast(y, dtype) if is_wider and y is not NotImplemented else y
+    is_converted = types[-1] != dtype and (op.promotes or op.kind == "where")
+    return graph.cast(y, dtype) if is_converted and y is not NotImplemented else y
 
 
 def _function(graph: GraphBuilder, op: Elementwise, operands: list[str]) -> Any:
