@@ -97,6 +97,17 @@ INLINE void update(stage kind, const mx_recurrent_step *step, int64_t row, int64
     store_part(step->y + row * step->y_stride + unit, y, count);
 }
 
+/* The inputs and results of a block lie too scattered for the CPU to foresee. */
+INLINE void prefetch(const mx_recurrent_step *step, int64_t row, int64_t rows, int64_t unit,
+                     int first, int count) {
+    for (const int64_t end = row + rows; row < end; row++) {
+        const float *input = step->input + row * step->input_stride + unit;
+        UNROLLED (int i = first; i < first + count; i++)
+            __builtin_prefetch(input + i * step->layer->weights.size, 0, 2);
+        __builtin_prefetch(step->y + row * step->y_stride + unit, 1, 2);
+    }
+}
+
 INLINE void run(stage kind, int first, int count, int gates, const mx_recurrent_step *step,
                 int64_t begin, int64_t end) {
     const int64_t size = step->layer->weights.size, stride = mx_round_up(size, LANES);
@@ -108,6 +119,7 @@ INLINE void run(stage kind, int first, int count, int gates, const mx_recurrent_
         for (int64_t row = 0; row < step->rows; row += ROWS) {
             const int64_t height = mx_smaller(ROWS, step->rows - row);
             gate_sums sums[ROWS];
+            prefetch(step, row, height, block * LANES, first, count);
             UNROLLED (int rows = 1; rows <= ROWS; rows++)
                 if (rows == height)
                     multiply(rows, count, gates, h + row * stride, size, weights + first * LANES,
