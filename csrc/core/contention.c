@@ -2,19 +2,20 @@
 
 #include <math.h>
 
-static const double TOLERATED_SHARE = 0.15;
-/* One stall, however long, is not enough. */
-static const double LONGEST_STALL = 2e-3, MOST_DEBT = 3e-3;
+static const double TOLERATED_SHARE = 0.2;
+/* A few stalls, however long, are not enough: a worker that wakes may wait for one time slice, or
+ * start on the caller's core. */
+static const double LONGEST_STALL = 3e-3, MOST_DEBT = 10e-3;
 /* Each try costs a few stalls, so tries grow rarer the longer the cores have been busy. */
-static const double SHORTEST_WAIT = 0.01, LONGEST_WAIT = 0.25;
+static const double SHORTEST_WAIT = 0.05, LONGEST_WAIT = 1.5;
 
 static void wait_from(mx_contention *state, double now) {
-    state->until = now + fmin(fmax((now - state->since) / 2, SHORTEST_WAIT), LONGEST_WAIT);
+    state->until = now + fmin(fmax(now - state->since, SHORTEST_WAIT), LONGEST_WAIT);
 }
 
 int mx_granted_threads(mx_contention *state, int team, double now) {
     if (state->spared && now >= state->until) {
-        state->spared /= 2, state->debt = MOST_DEBT - LONGEST_STALL / 2;
+        state->spared /= 2;
         wait_from(state, now);
     }
     return team > state->spared ? team - state->spared : 1;

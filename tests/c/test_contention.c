@@ -23,23 +23,23 @@ TEST(one_long_stall_changes_nothing) {
 TEST(the_team_shrinks_to_the_free_cores_and_grows_back) {
     mx_contention state = {0};
     double now = 100;
-    simulate(&state, 2, 1, &now, 1000);
-    CHECK(simulate(&state, 2, 1, &now, 2000) < 1.03);
-    simulate(&state, 2, 2, &now, 251);
+    simulate(&state, 2, 1, &now, 3000);
+    CHECK(simulate(&state, 2, 1, &now, 9000) < 1.03);
+    simulate(&state, 2, 2, &now, 1501);
     CHECK(simulate(&state, 2, 2, &now, 100) == 2);
 }
 
 TEST(a_large_team_gives_up_only_a_part) {
     mx_contention state = {0};
     double now = 100;
-    const double mean = simulate(&state, 32, 30, &now, 3000);
+    const double mean = simulate(&state, 32, 30, &now, 9000);
     CHECK(22 < mean && mean < 30);
 }
 
 TEST(a_short_disturbance_is_soon_forgotten) {
     mx_contention state = {0};
     double now = 100;
-    simulate(&state, 2, 1, &now, 30);
-    simulate(&state, 2, 2, &now, 16);
+    simulate(&state, 2, 1, &now, 50);
+    CHECK(simulate(&state, 2, 2, &now, 50) < 2);
     CHECK(simulate(&state, 2, 2, &now, 100) == 2);
 }
