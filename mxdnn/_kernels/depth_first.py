@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._ir.op import Shape
+from .._native import context
 from .._native.cpu_info import CPU
 from .._native.errors import Declined
 from .._ops.convolution import Convolution
@@ -28,7 +29,7 @@ _FEWEST_ROWS = 4  # strips overlap, and thinner ones would repeat too much work
 @kernel(DepthFirst, cost=PREFERRED)
 def in_tiles(plan: Builder, op: DepthFirst, x: Value, *others: Value) -> Value:
     shapes = [spec.shape for spec in op.specs(x.spec, tuple(value.spec for value in others))]
-    if not _repays_tiles(op, shapes, others):
+    if not _repays_tiles(op, shapes, x, others):
         raise Declined("the values in between fit the cache as they are")
     windows, results = zip(
         *(
@@ -54,10 +55,14 @@ def in_tiles(plan: Builder, op: DepthFirst, x: Value, *others: Value) -> Value:
     return lower_tiled(plan, [x, *addend], shapes[-1], tiles, lower_tile)
 
 
-def _repays_tiles(op: DepthFirst, shapes: Sequence[Shape], others: Sequence[Value]) -> bool:
+def _repays_tiles(
+    op: DepthFirst, shapes: Sequence[Shape], x: Value, others: Sequence[Value]
+) -> bool:
     first, *between, last = map(math.prod, shapes)
     if op.links[0].result_qparams:
         return max(between) >= _WORTH_TILING * _QUANTIZED_FACTOR
+    if context.settings.get().own_kernels and not x.desc.is_blocked:
+        return False  # `depthwise.with_neighbours` takes all that gain
     # Without AVX-512 arithmetic takes most of the time. On a Zen 3, small values then gain only
     # if they are most of what is moved, and if strips overlap little.
     is_thin = all(own[0].shape[2] <= 3 for _, own in op.parts(others))

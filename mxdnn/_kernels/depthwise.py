@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._ir.op import FLOAT32, Data, Shape
 from .._native.cpu_info import CPU
@@ -29,16 +30,16 @@ _BAND_PIXELS = 96  # enough to repay reading the products' weights
 _FEWEST_LINES = 3  # for each line that two workers both compute
 
 
-def _is_depthwise(weight: Shape, groups: int) -> bool:
+def _is_depthwise(weight: Shape, groups: int, multiplier: int = 1) -> bool:
     fits = len(weight) == 3 or (len(weight) == 4 and weight[2] <= MOST_DEPTHWISE_LINES)
-    return groups > 1 and weight[:2] == (groups, 1) and fits
+    return groups > 1 and weight[:2] == (groups * multiplier, 1) and fits
 
 
 def _supports(problem: ConvolutionProblem) -> bool:
     operands = problem.operands
     return (
         not problem.is_transposed
-        and _is_depthwise(operands.weight.shape, problem.groups)
+        and _is_depthwise(operands.weight.shape, problem.groups, problem.shape[1] // problem.groups)
         and gemm.takes(operands)
     )
 
@@ -47,6 +48,10 @@ def _supports(problem: ConvolutionProblem) -> bool:
 def alone(plan: Builder, problem: ConvolutionProblem) -> Value:
     operands, _, axes, shape, _ = problem
     x, result = gemm.with_channels_last(plan, operands.x), channels_last(shape, FLOAT32)
+    if x.shape[1] < shape[1]:  # each filter gets a copy of its channel
+        maps: list[ArrayLike] = list(map(range, x.shape))
+        maps[1] = np.arange(shape[1]) // (shape[1] // x.shape[1])
+        x = gemm.with_channels_last(plan, plan.remap(x, maps))
     addend = operands.addend and gemm.with_channels_last(plan, operands.addend)
     epilogue, band = float_epilogue(operands.post_ops), -(-_TASK_ELEMENTS // (shape[1] * shape[-1]))
     assert epilogue is not None

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -90,3 +91,28 @@ def _block(tiles: int, words: int, filters: int, workers: int) -> int:
     while blocks * -(-filters // SLICE) % workers and blocks < tiles:
         blocks += 1
     return -(-tiles // blocks)
+
+
+def _swapped(problem: ConvolutionProblem, swap: Callable[[Value], Value]) -> ConvolutionProblem:
+    operands, _, (*outer, down, across), (*first, height, width), _ = problem
+    x, weight, addend = operands.x, operands.weight, operands.addend
+    return problem._replace(
+        operands=operands._replace(x=swap(x), weight=swap(weight), addend=addend and swap(addend)),
+        axes=(*outer, across, down),
+        shape=(*first, width, height),
+    )
+
+
+def _cost_of_column(problem: ConvolutionProblem) -> float:
+    is_column = len(problem.axes) > 1 and problem.axes[-1].kernel == problem.shape[-1] == 1
+    return _cost(_swapped(problem, lambda x: x)) if is_column else math.inf
+
+
+@kernel(ConvolutionProblem, cost=_cost_of_column, own=True)
+def down_a_column(plan: Builder, problem: ConvolutionProblem) -> Value:
+    """Some exporters write a convolution along one axis as one of an image that is a column."""
+
+    def swap(x: Value) -> Value:
+        return plan.transpose(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+    return swap(winograd(plan, _swapped(problem, swap)))

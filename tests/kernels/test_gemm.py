@@ -127,6 +127,30 @@ def test_depthwise(seed):
     )
 
 
+def test_depthwise_with_several_filters_for_each_channel(rng):
+    weight, x = weights(rng, 57, 1, 3, 3), image(rng, 2, 19, 28, 31)
+    assert check(lambda x: mxdnn.convolution(x, weight, groups=19, pad=1), x, rng, "depthwise")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_few_filters_take_several_pixels_at_once(seed):
+    rng = np.random.default_rng(seed)
+    window = *rng.integers(1, 6, seed % 2), rng.choice([3, 9, 39, 256])
+    weight = weights(rng, rng.choice([1, 2, 3, 8]), rng.choice([1, 8, 33]), *window)
+    x = image(rng, 2, weight.shape[1], *[21] * (seed % 2), rng.choice([512, 701]))
+    bias, stride = weights(rng, len(weight)), rng.integers(1, 3)
+
+    def layer(x):
+        y = mxdnn.convolution(x, weight, bias, stride=stride, pad="same")
+        return mxdnn.relu(
+            y + np.cos(np.arange(y.size, dtype=np.float32)).reshape(y.shape) * (seed % 3)
+        )
+
+    with mxdnn.options(backend="numpy"):
+        expected = layer(x)
+    assert_close(mxdnn.compile(layer)(x), expected)
+
+
 def test_a_row_does_not_depend_on_the_others(rng):
     weight, x = weights(rng, 100, 1000), rng.standard_normal((50, 1000), np.float32)
     rows = [np.asarray(mxdnn.fully_connected(x[:count], weight))[0] for count in (1, 7, 50)]
