@@ -13,10 +13,11 @@ from .idioms import ACTIVATIONS, LAYER_NORM
 from .padding import PADDING
 from .projections import merge_projections
 from .qdq import canonicalize_qdq
+from .softmax import SOFTMAX
 from .tiling import tile_depthwise
 from .value_ids import identify_values
 
-simplify = Rules(*ACTIVATIONS, *LAYER_NORM, *PADDING, SUM_OF_TWO)
+simplify = Rules(*ACTIVATIONS, *LAYER_NORM, *SOFTMAX, *PADDING, SUM_OF_TWO)
 
 FOLDING: tuple[Pass, ...] = (simplify, fold_affine)
 """These leave standard operators, so their result can be calibrated and saved."""

@@ -9,9 +9,8 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.evaluation import evaluate
 from .._ir.op import FLOAT32, Data, DType, Op, Spec
-from .._native.errors import CheckError
+from .._native.errors import CheckError, step_name
 from .._native.layout import Desc
-from .fallback import describe
 
 _PRECISE = np.dtype(np.float64)
 _SHAKES = 6
@@ -63,6 +62,12 @@ class Check:
             drifts = (self._drift(inputs, position, want, seed) for seed in range(_SHAKES))
             if worst <= allowed or any(worst <= allowed + drift for drift in drifts):
                 continue
+            specs = (Spec(desc.shape, desc.dtype) for desc in self.inputs)
+            if isinstance(self.op, Normalization) and self.op.population(*specs) == 2:
+                # Two values normalise to -1 and 1 however shaken, yet their mean still rounds.
+                rounded = evaluate(self.op, inputs, FLOAT32)[position]
+                if worst <= allowed + _MARGIN * _distance(rounded, want).max():
+                    continue
             where = _index(int(error.argmax()), got)
             raise self._error(
                 f"result {position} is {float(got[where]):.8g} at {where}, where NumPy gives "
@@ -100,7 +105,7 @@ class Check:
     def _error(self, finding: str) -> CheckError:
         before, after = (", ".join(map(str, descs)) for descs in (self.inputs, self.outputs))
         return CheckError(
-            f"{describe(self.op, self.node)}: {finding}\n"
+            f"{step_name(self.op.name, self.node)}: {finding}\n"
             f"  parameters: {self.op}\n"
             f"  layouts: {before} -> {after}\n"
             f"  kernel: {', '.join(self.kernels) or 'none'}"

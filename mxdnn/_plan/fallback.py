@@ -11,7 +11,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.evaluation import evaluate
 from .._ir.op import Data, DType, Op
-from .._native.errors import Error, FallbackWarning, ShapeError, blame
+from .._native.errors import Error, FallbackWarning, ShapeError, blame, step_name
 
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _warned: set[tuple[str, DType]] = set()
@@ -31,14 +31,10 @@ class Fallback:
             if shapes != expected:
                 raise ShapeError(f"returned shapes {shapes}, but its infer() gave {expected}")
         except Error as error:
-            raise blame(error, describe(self.op, self.node)) from error.__cause__
+            raise blame(error, step_name(self.op.name, self.node)) from error.__cause__
         with np.errstate(all="ignore"):
             for output, result in zip(outputs, results):
                 np.copyto(output, result, casting="unsafe")
-
-
-def describe(op: Op, node: str | None) -> str:
-    return op.name if node in (None, op.name) else f"{op.name} {node!r}"
 
 
 def warn_of_dtype(op: Op, dtype: DType) -> None:

@@ -52,6 +52,8 @@ def check(tmp_path, rng):
 
 DOMAINS = {
     "Erf": (-3, 3),
+    "Expm1": (-3, 3),
+    "Log1p": (-0.9, 5),
     "Sin": (-7, 7),
     "Cos": (-7, 7),
     "Tan": (-1.4, 1.4),
@@ -73,7 +75,7 @@ def test_slopes(name, check, rng):
 
 def test_every_slope_that_is_no_activations_has_a_domain():
     names = {name for name, f in FUNCTIONS.items() if f.slope and not f.is_activation}
-    assert {name.replace("arc", "a").title() for name in names} == set(DOMAINS)
+    assert {name.replace("arc", "a").capitalize() for name in names} == set(DOMAINS)
 
 
 @pytest.mark.parametrize("name", ["Floor", "Ceil", "Round", "Sign"])
