@@ -253,6 +253,7 @@ def test_cut_short_anywhere(net, path):
 
 
 @pytest.mark.filterwarnings("ignore::mxdnn.FallbackWarning")
+@pytest.mark.filterwarnings("ignore:the model uses ONNX opset")
 def test_mutated_files_run_or_raise_our_errors(path, rng, x):
     whole, ran = path.read_bytes(), 0
     for _ in range(600):

@@ -16,6 +16,7 @@ from ..._native.errors import ParameterError, UnsupportedError
 from ..._native.layout import MAX_AXES
 from ..._ops.arguments import LARGEST
 from ..._ops.sizes import from_sizes
+from .package import messages
 
 FLOAT, FLOAT16, INT64 = 1, 10, 7
 """ONNX's codes for these types."""
@@ -60,7 +61,10 @@ def listed(value: Any) -> list[Any]:
 
 def element_type(code: int, owner: str) -> DType:
     if code not in _TYPES:
-        raise UnsupportedError(f"{owner} has ONNX's element type {code}, which is not supported")
+        names = {number: name for name, number in messages().TensorProto.DataType.items()}
+        raise UnsupportedError(
+            f"{owner} has ONNX's element type {names.get(code, code)}, which is not supported"
+        )
     return np.dtype(_TYPES[code])
 
 

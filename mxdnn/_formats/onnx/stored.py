@@ -1,6 +1,7 @@
 """The tensors of an ONNX file, wherever it keeps them."""
 
 import math
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from ..._ir.op import Data, DType, Shape
 from ..._native.errors import ModelError
 from ..files import Source
 from .arguments import element_type
+from .graph import Operation
 from .wire import Extent
 
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ _LISTS = {
     "uint32": "uint64_data",
     "uint64": "uint64_data",
 }
+_WIDENED = {21: 2, 22: 3}
+"""The codes of UINT4 and INT4, with those of UINT8 and INT8."""
 
 
 class StoredTensor:
@@ -36,16 +40,24 @@ class StoredTensor:
 
     @property
     def dtype(self) -> DType:
-        return element_type(self.code, f"tensor {self._proto.name!r}")
+        """Integers of four bits are read as bytes."""
+        return element_type(_WIDENED.get(self.code, self.code), f"tensor {self._proto.name!r}")
 
     def to_numpy(self) -> Data:
         return self.read().to_numpy()
 
     def read(self) -> LayoutArray:
-        dtype = self.dtype
         if min(self.shape, default=0) < 0:
             raise ModelError(f"tensor {self._proto.name!r} has shape {self.shape}")
-        nbytes = math.prod(self.shape) * dtype.itemsize
+        if self.code not in _WIDENED:
+            return self._elements(self.shape)
+        size = math.prod(self.shape)
+        pairs = self._elements(((size + 1) // 2,)).to_numpy()
+        return array((np.stack([pairs << 4, pairs], 1) >> 4).ravel()[:size].reshape(self.shape))
+
+    def _elements(self, shape: Shape) -> LayoutArray:
+        dtype = self.dtype
+        nbytes = math.prod(shape) * dtype.itemsize
         if self._proto.data_location == self._proto.EXTERNAL:
             path, extent = self._external(nbytes)
         elif self._extent is not None:
@@ -53,9 +65,9 @@ class StoredTensor:
         else:
             content = self._embedded()
             self._require_size(content.nbytes, nbytes)
-            return array(content.view(dtype).reshape(self.shape))
+            return array(content.view(dtype).reshape(shape))
         self._require_size(extent.stop - extent.start, nbytes)
-        result = empty(self.shape, dtype)
+        result = empty(shape, dtype)
         with path.open("rb") as file:
             file.seek(extent.start)
             count = file.readinto(np.asarray(result).reshape(-1).view(np.uint8).data)
@@ -100,6 +112,16 @@ class StoredTensor:
                 f"{start + length}"
             )
         return path, Extent(start, start + length)
+
+
+def require_whole_bytes(
+    operations: Iterable[Operation], tensors: Mapping[str, StoredTensor]
+) -> None:
+    """Only dequantising means the same on four bits and on eight."""
+    for operation in operations:
+        if not operation.kind.endswith("DequantizeLinear"):
+            for name in filter(tensors.__contains__, operation.inputs):
+                element_type(tensors[name].code, f"tensor {name!r} of node {operation.name!r}")
 
 
 def text(value: str | bytes) -> str:
