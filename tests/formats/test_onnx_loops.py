@@ -237,6 +237,15 @@ def test_a_sequence_grows_in_a_loop(is_deferred, serves, normal):
         model(normal(2, 3), 0, [1])
 
 
+def test_a_deferred_node_takes_and_gives_sequences(serves, normal):
+    graph = """(float[n, 3] x, int64[1] axis) => (float[m, 3] y) {
+        rows = SplitToSequence(x)  s = ReduceMax<keepdims = 0>(x, axis)
+        at = ArgMax<keepdims = 0>(s)
+        fewer = SequenceErase(rows, at)  y = ConcatFromSequence<axis = 0>(fewer) }"""
+    calls = (normal(4, 3), [0]), (normal(6, 3), [1])
+    serves(graph, *calls, opset=18, is_one_graph=False)
+
+
 def test_an_optional_from_a_branch(serves, normal):
     graph = """(float[n] x, bool flag) => (float[n] y) {
         maybe = If<then_branch = a () => (p) { e = Exp(x)  p = Optional(e) },

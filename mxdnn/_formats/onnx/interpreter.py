@@ -1,7 +1,7 @@
 """Goes through an ONNX file's nodes once, and builds their graph from mxdnn's operators."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -67,9 +67,26 @@ class Interpreter:
     def run(self, operations: Sequence[Operation], outputs: Sequence[str]) -> list[Symbol]:
         deferred: list[Operation] = []
         awaited, deciding = set[str](), list[str]()
-        for operation in operations:
+
+        def is_ready(name: str) -> bool:
+            return not name or (name not in awaited and not is_unranked(self._values[name].dtype))
+
+        def emit(wanted: Iterable[str]) -> None:
+            if late := [name for name in dict.fromkeys(wanted) if name in awaited]:
+                results = self._defer(deferred.copy(), late, awaited, deciding)
+                self._values.update(zip(late, results))
+            for pending in (deferred, awaited, deciding):
+                pending.clear()
+
+        for position, operation in enumerate(operations):
+            reads = operation.reads
+            # A sequence holds anything. Deferred, it would need a graph for each of its lengths.
+            if operation.kind == "SequenceInsert" and all(map(is_ready, reads[::2])):
+                if reads[1] in awaited:
+                    emit([*(name for op in operations[position:] for name in op.reads), *outputs])
+                reads = ()
             try:
-                if not any(n in awaited or self._is_unranked(n) for n in operation.reads):
+                if all(map(is_ready, reads)):
                     self._import(operation)
                     continue
             except UnknownSize:
@@ -78,12 +95,8 @@ class Interpreter:
                 deciding += needed
             deferred.append(operation)
             awaited.update(filter(None, operation.outputs))
-        if late := [name for name in dict.fromkeys(outputs) if name in awaited]:
-            self._values.update(zip(late, self._defer(deferred, late, awaited, deciding)))
+        emit(outputs)
         return [self._values[name] for name in outputs]
-
-    def _is_unranked(self, name: str) -> bool:
-        return bool(name) and is_unranked(self._values[name].dtype)
 
     def _needed_by(self, operation: Operation) -> list[str] | None:
         """The values to defer a node on, or None if it would then fail in the same way."""
