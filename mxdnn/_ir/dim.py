@@ -333,6 +333,8 @@ def broadcast(a: int, b: int) -> int:
     sizes = [size for size in _flattened(stretched, a, b) if size != 1]
     if fixed := [size for size in sizes if not isinstance(size, Dim)]:
         return fixed[0]
+    if multiples := [size for size in sizes if math.gcd(*terms_of(size).values()) > 1]:
+        return multiples[0]  # such as batch * heads, which is never 1
     sizes = [size for size in sizes if not any(_is_capped(size, whole) for whole in sizes)]
     if len(sizes) < 2:
         return stretched(*sizes)
