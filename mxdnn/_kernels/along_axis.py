@@ -14,7 +14,7 @@ from .._ops.arguments import LARGEST
 from .._ops.concat import with_size
 from .._ops.cumulative import Cumulative
 from .._ops.masks import INT64
-from .._ops.reduce import ArgExtreme
+from .._ops.reduce import ArgExtreme, Reduce
 from .._ops.topk import TopK
 from .._plan.builder import Builder
 from .._plan.steps import Value
@@ -76,6 +76,18 @@ def arg_extreme(plan: Builder, op: ArgExtreme, x: Value) -> Value:
     y = plan.new(lanes.result(1, INT64))
     plan.add(ArgExtremeRoutine(lanes.shape, largest), [lanes.x], [y])
     return y
+
+
+@kernel(Reduce, dtypes=tuple(map(np.dtype, "?" + np.typecodes["AllInteger"])))
+def reduce_integers(plan: Builder, op: Reduce, x: Value) -> Value:
+    """Those are mostly small masks and lengths, which are not worth a kernel of their own."""
+    for axis in op.reduced(x.shape):
+        if op.kind == "sum":
+            last = [range(n)[-1:] if a == axis else range(n) for a, n in enumerate(x.shape)]
+            x = plan.index(cumsum(plan, Cumulative("sum", axis), x), last)
+        else:
+            x = topk(plan, TopK(1, axis, op.kind == "max"), x)[0]
+    return x
 
 
 def _comparable(plan: Builder, x: Value) -> Value:

@@ -72,7 +72,9 @@ def test_matches_onnx_runtime_before_and_after_saving(name, tmp_path):
 
     model = mxdnn.load(source)
     model.save(saved)
-    assert_all_match(model(**feed), expected, tolerance)
+    with mxdnn.profile() as ran:
+        assert_all_match(model(**feed), expected, tolerance)
+    assert not [step for step in ran.steps if step.impl == "numpy"]
     feed = {key: widened(x) for key, x in feed.items()}
     assert_all_match(session(saved).run(None, feed), expected, tolerance)
     assert_all_match(mxdnn.load(saved)(**feed), expected, tolerance)

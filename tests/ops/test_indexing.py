@@ -95,6 +95,16 @@ def test_types_follow_numpy(dtype, rng):
     assert_same(values, np.take_along_axis(x, np.asarray(indices), 1))
 
 
+@pytest.mark.parametrize("dtype", REAL[:8])
+def test_integers_reduce_natively_and_exactly(dtype, rng):
+    x = rng.integers(-(2**63), 2**63, (3, 40, 5)).astype(dtype)
+    with mxdnn.options(backend="onednn"):
+        for name in ("sum", "max", "min"):
+            for axis in (None, 1, (0, 2), ()):
+                held = mxdnn.array(x, layout="acb")
+                assert_same(getattr(mxdnn, name)(held, axis), getattr(np, name)(x, axis))
+
+
 def test_a_long_running_sum_does_not_drift():
     x = np.full(3_000_000, 0.1, np.float32)
     np.testing.assert_allclose(
