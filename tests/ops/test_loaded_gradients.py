@@ -52,8 +52,6 @@ def check(tmp_path, rng):
 
 DOMAINS = {
     "Erf": (-3, 3),
-    "Expm1": (-3, 3),
-    "Log1p": (-0.9, 5),
     "Sin": (-7, 7),
     "Cos": (-7, 7),
     "Tan": (-1.4, 1.4),
@@ -73,9 +71,20 @@ def test_slopes(name, check, rng):
     check(f"y = {name}(x)", {"x": rng.uniform(*DOMAINS[name], (3, 11))})
 
 
+NEWER = {"expm1", "log1p"}  # than the opset in which ONNX Runtime judges the others
+
+
+@pytest.mark.parametrize("name", sorted(NEWER))
+def test_slopes_of_newer_functions(name, rng):
+    function, x = getattr(np, name), rng.uniform(-0.9, 3, 30)
+    _, pullback = mxdnn.vjp(function, x.astype("f"))
+    slopes = (function(x + STEP) - function(x - STEP)) / (2 * STEP)
+    assert_close(pullback(np.ones(30, "f"))[0], slopes)
+
+
 def test_every_slope_that_is_no_activations_has_a_domain():
     names = {name for name, f in FUNCTIONS.items() if f.slope and not f.is_activation}
-    assert {name.replace("arc", "a").capitalize() for name in names} == set(DOMAINS)
+    assert {name.replace("arc", "a").title() for name in names - NEWER} == set(DOMAINS)
 
 
 @pytest.mark.parametrize("name", ["Floor", "Ceil", "Round", "Sign"])
