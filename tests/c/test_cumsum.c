@@ -13,7 +13,8 @@ TEST(floats_in_either_direction) {
             const int64_t row = i / inner % op.length;
             float sum = op.exclusive ? 0 : source[i];
             for (int64_t other = 0; other < op.length; other++)
-                if (op.reverse ? other > row : other < row) sum += source[i + (other - row) * inner];
+                if (op.reverse ? other > row : other < row)
+                    sum += source[i + (other - row) * inner];
             CHECK(target[i] == sum);
         }
         free(source), free(target);

@@ -40,9 +40,10 @@ MX_INLINE bool locate_as(int itemsize, int coordinates, const locating *work, in
 MX_VECTORISED static void locate_tasks(const void *context, int64_t begin, int64_t end) {
     const locating *work = context;
     const int coordinates = work->locate->coordinates;
-    const bool is_outside = work->locate->itemsize == 4 ? locate_as(4, coordinates, work, begin, end)
-                            : coordinates == 1          ? locate_as(8, 1, work, begin, end)
-                                                        : locate_as(8, coordinates, work, begin, end);
+    const bool is_narrow = work->locate->itemsize == 4;
+    const bool is_outside = is_narrow          ? locate_as(4, coordinates, work, begin, end)
+                            : coordinates == 1 ? locate_as(8, 1, work, begin, end)
+                                               : locate_as(8, coordinates, work, begin, end);
     if (is_outside) atomic_store(work->is_refused, true);
 }
 
@@ -143,7 +144,8 @@ static int move(const moving *work, int threads) {
 }
 
 int mx_gather_routine(const void *gather, char *const *operands, int threads) {
-    return move(&(moving){gather, operands[0], operands[2], (int64_t *)operands[1], false}, threads);
+    const moving work = {gather, operands[0], operands[2], (int64_t *)operands[1], false};
+    return move(&work, threads);
 }
 
 int mx_scatter_routine(const void *gather, char *const *operands, int threads) {

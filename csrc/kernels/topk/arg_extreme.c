@@ -40,7 +40,8 @@ MX_INLINE void down_columns(const float *source, int32_t length, int64_t step, i
     for (int64_t i = 0; i < width; i++) best[i] = mx_rank(source + i, negation), found[i] = 0;
     for (int32_t row = 1; row < length; row++)
         for (int64_t i = 0; i < width; i++) {
-            const int32_t next = mx_rank(source + row * step + i, negation), wins = -(next > best[i]);
+            const int32_t next = mx_rank(source + row * step + i, negation);
+            const int32_t wins = -(next > best[i]);
             found[i] = (row & wins) | (found[i] & ~wins);
             best[i] = next > best[i] ? next : best[i];
         }

@@ -1,6 +1,6 @@
 /* A row's best k so far set a bar. Whatever beats it waits behind them until as many have come,
  * and is then sorted and merged in. So most elements cost one comparison, and no order of them
- * costs more than length * log(k). */
+ * costs more than length * log(k). Where k is small, each is inserted at once. */
 #include "topk.h"
 
 #include "core/counting.h"
@@ -116,7 +116,8 @@ MX_INLINE void select_row(mx_topk_type type, const job *work, int64_t row, entry
     if (count > k) keep_best(best, spare, k, count, k);
 
     for (int64_t i = 0, at = outer * k * inner + column; i < k; i++, at += inner) {
-        memcpy(work->operands[1] + at * itemsize, source + best[i].index * stride, (size_t)itemsize);
+        const char *element = source + best[i].index * stride;
+        memcpy(work->operands[1] + at * itemsize, element, (size_t)itemsize);
         ((int64_t *)work->operands[2])[at] = best[i].index;
     }
 }
