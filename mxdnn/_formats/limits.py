@@ -13,7 +13,9 @@ from .._native.errors import UnsupportedError
 from .._ops.convolution import Convolution, Deconvolution
 from .._ops.lrn import Lrn
 from .._ops.matmul import FullyConnected, MatMul
+from .._ops.nms import PaddedNms
 from .._ops.pooling import Pooling
+from .._ops.roi import RoiPooling
 
 _FREE_ELEMENTS = 1 << 28
 _ELEMENTS_FOR_EACH_OF_A_LEAF = 1 << 12
@@ -22,7 +24,7 @@ _LARGEST_VALUES_IN_ALL = 8
 _TERMS_FOR_EACH_ELEMENT = 1 << 10
 _LONGEST_OVERHANG = 1 << 16
 _MOST_AXES = 64
-_HEAVY = Convolution, Deconvolution, FullyConnected, Lrn, MatMul, Pooling
+_HEAVY = Convolution, Deconvolution, FullyConnected, Lrn, MatMul, PaddedNms, Pooling, RoiPooling
 
 
 class Allowance:

@@ -11,6 +11,7 @@ import itertools
 import math
 import operator
 import os
+import textwrap
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -46,13 +47,13 @@ class UnknownSize(UnsupportedError):
 class Atom:
     """A named size, or a function of sizes that is no polynomial. Equal atoms are one object."""
 
-    __slots__ = ("__weakref__", "bounds", "function", "names", "operands", "serial")
+    __slots__ = ("__weakref__", "_text", "bounds", "function", "names", "operands", "serial")
 
     def __init__(
         self, function: Callable[..., int] | str, operands: tuple[int, ...], bounds: Bounds
     ) -> None:
         self.function, self.operands, self.bounds = function, operands, bounds
-        self.serial = next(_serials)
+        self.serial, self._text = next(_serials), ""
         self.names = frozenset([function]) if isinstance(function, str) else names_in(operands)
 
     def __lt__(self, other: "Atom") -> bool:
@@ -61,8 +62,11 @@ class Atom:
     def __repr__(self) -> str:
         if isinstance(self.function, str):
             return self.function
-        name = getattr(self.function, "__name__", self.function)
-        return f"{name}({', '.join(map(str, self.operands))})"
+        if not self._text:  # cut short, as atoms that share operands double it at each level
+            name = getattr(self.function, "__name__", self.function)
+            operands = textwrap.shorten(", ".join(map(str, self.operands)), 200, placeholder=" ...")
+            self._text = f"{name}({operands})"
+        return self._text
 
 
 Monomial: TypeAlias = tuple[Atom, ...]

@@ -26,7 +26,6 @@ from .._ir.value_types import (
 from .._ir.walk import ordered, rewrite
 from .._native.array import as_array
 from .._native.errors import ModelError, ParameterError, ShapeError
-from .revealing import After as After
 from .revealing import revealing
 from .sizes import from_sizes
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._ir.graph import Dynamic, fresh_size
+from .._ir.fresh import fresh_size
+from .._ir.graph import Dynamic
 from .._ir.op import Data, Spec
 from .._ir.symbol import Symbol, trace
 from .arguments import axis_of

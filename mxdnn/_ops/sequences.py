@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._ir.graph import Subprogram, fresh_size
+from .._ir.fresh import fresh_size
+from .._ir.graph import Subprogram
 from .._ir.op import FLOAT32, DType, Spec
 from .._ir.symbol import Symbol, spec_of, trace
 from .._ir.value_types import (

@@ -10,6 +10,7 @@ from ..files import Source
 from .arguments import FLOAT, FLOAT16, INT64, element_type
 from .functions import Functions
 from .graph import Operation, Subgraph
+from .importers import NEWEST_OPSET
 from .package import messages
 from .stored import StoredTensor, text
 from .wire import without_weights
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     )
 
 _OWN_DOMAINS = ("", "ai.onnx")
-_NEWEST_OPSET = 2**31
 _ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings", 13: "tp"}
 
 
@@ -65,7 +65,7 @@ class Document:
         self.proto: ModelProto = model
         """Without the contents of its larger initializers."""
         self._path, self._functions = path, Functions(model)
-        self.opset = _opset(model.opset_import, _NEWEST_OPSET)
+        self.opset = _opset(model.opset_import, NEWEST_OPSET)
         self.tensors = {
             text(proto.name): StoredTensor(proto, path, extent)
             for proto, extent in zip(model.graph.initializer, extents)
@@ -137,18 +137,18 @@ class Document:
         attributes = {key: self._attribute(each) for key, each in protos.items()}
         for key, graph in graphs.items():
             try:
-                attributes[key] = self._subgraph(graph, f"{name}/{key}", scope)
+                attributes[key] = self._subgraph(graph, key, scope)
             except Error as error:
                 blame(error, f"node {name!r} ({kind}): its {key}")
                 raise
         scope.operations.append(Operation(kind, name, inputs, outputs, attributes, scope.opset))
 
-    def _subgraph(self, graph: "GraphProto", place: str, outer: _Scope) -> Subgraph:
+    def _subgraph(self, graph: "GraphProto", key: str, outer: _Scope) -> Subgraph:
         """Its values get names of their own, and its initializers join the model's."""
         own = {name for node in graph.node for name in node.output if name}
         own |= {value.name for value in (*graph.input, *graph.initializer)}
         self._subgraph_count += 1
-        prefix = f"{place}#{self._subgraph_count}/"
+        prefix = f"{key}#{self._subgraph_count}/"
 
         def rename(name: str) -> str:
             return prefix + text(name) if name in own else outer.rename(name)

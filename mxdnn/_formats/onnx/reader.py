@@ -23,6 +23,7 @@ from .network import OnnxNetwork
 from .network import restore as restore
 from .operators.control import check_subgraphs
 from .operators.shapes import MEASURES
+from .stored import require_whole_bytes
 
 _HALF = np.dtype(np.float16)
 
@@ -50,6 +51,7 @@ def network_of(
     custom = _custom(operations, custom_ops or {})
     standard = [op for op in flattened(operations) if op.outputs not in custom]
     _require_supported(standard)
+    require_whole_bytes(flattened(operations), document.tensors)
 
     used = _used(operations, outputs)
     ports = tuple(_port(document, name) for name in _inputs(document, outputs, used))

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..._ir.dim import Dim, is_static
-from ..._ir.graph import Graph, fresh_size
+from ..._ir.fresh import fresh_size
+from ..._ir.graph import Graph
 from ..._ir.node import Node
 from ..._ir.op import Spec
 from ..._ir.symbol import Symbol, placeholder, spec_of, trace
