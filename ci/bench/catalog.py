@@ -26,6 +26,7 @@ _MAGNIFIED = {
     "ppocr_det": 1e-3,  # its sigmoid is steep at the edges of text
     "retinaface_int8_qdq": TOLERANCES["int8"],
     "squeezenet_fp16": 1e-2,
+    "winml_candy": 1e-3,  # ONNX Runtime's own result is 3e-4 from the one in float64
 }
 
 
