@@ -33,8 +33,6 @@ class Port(NamedTuple):
     """What inputs are cast to. With None, floats and bytes become float32, and the rest stay."""
     shape: tuple[int | None, ...] | None = None
     """What the file says, if anything, with None for a free axis. It is a hint, not a limit."""
-    is_static: bool = False
-    """Whether its values decide shapes. It is then traced as a leaf with `data`, once for each."""
     axis_names: tuple[str | None, ...] = ()
     """What the file calls its free axes, as far as it does."""
 
@@ -50,8 +48,6 @@ class Port(NamedTuple):
 
     def freed(self, spec: Spec) -> Spec:
         """With a named size for each axis, but for those that have the size that the file fixes."""
-        if self.is_static:
-            return spec
         is_declared = self.shape is not None and len(self.shape) == spec.ndim
         declared = self.shape if self.shape and is_declared else (None,) * spec.ndim
         sizes = enumerate(zip(spec.shape, declared))
