@@ -35,6 +35,8 @@ class Port(NamedTuple):
     """What the file says, if anything, with None for a free axis. It is a hint, not a limit."""
     axis_names: tuple[str | None, ...] = ()
     """What the file calls its free axes, as far as it does."""
+    has_channels: bool = True
+    """Whether axis 1 holds channels, which a saved model fixes, and not a length or a batch."""
 
     def size_name(self, axis: int) -> str:
         return f"{self.name}.shape[{axis}]"
