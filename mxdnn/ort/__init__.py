@@ -1,5 +1,6 @@
 """ONNX Runtime's Python interface on mxdnn: `import mxdnn.ort as onnxruntime`."""
 
+from .._ops import random as _random
 from .._version import __version__ as _own_version
 from . import capi as capi
 from ._binding import IOBinding as IOBinding
@@ -28,6 +29,11 @@ def get_version_string() -> str:
 def get_build_info() -> str:
     """Names mxdnn and its own version."""
     return f"mxdnn {_own_version}, with the interface of ONNX Runtime {__version__}"
+
+
+def set_seed(seed: int, /) -> None:
+    """Seeds the random operators that have no seed of their own, and have not drawn with one yet."""
+    _random.set_default_seed(seed)
 
 
 def set_default_logger_severity(severity: int, /) -> None:

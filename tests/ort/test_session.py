@@ -347,6 +347,21 @@ def test_the_file_for_an_optimised_model_can_be_loaded(tmp_path):
     assert later == [first, first]
 
 
+def test_a_seed_makes_sessions_repeat(monkeypatch):
+    monkeypatch.setattr("mxdnn._ops.random._default_seed", None)
+    model = build("(float[2, 2] x) => (float[2, 2] y) { y = RandomNormalLike(x) }")
+
+    def draws(seed):
+        mxdnn.ort.set_seed(seed)
+        session = open_session(mxdnn.ort, model)
+        return [session.run(None, {"x": X})[0].tolist() for _ in range(2)]
+
+    first, second = draws(1)
+    assert first != second
+    assert draws(1) == [first, second] != draws(2)
+    assert draws(-1) == draws(-1)
+
+
 def test_run_async():
     model = build("(float[N] x, float[M] y) => (float[K] z) { z = Add(x, y) }")
     session, answers = open_session(mxdnn.ort, model), queue.Queue()
