@@ -180,6 +180,10 @@ def lookups():
         yield from each(op, box, {}, {"axis": 0, "is_ascend": False}, {"axis": "None"})
     yield from each("argsort~ties", lambda m: [m.whole(0, 3, 2, 9)], {"is_ascend": False})
     yield from each("argmax", box)
+    yield from each("argmax_channel", box)
+    yield from each("cumsum", box, {}, {"axis": 1})
+    yield from each("split_v2", box, *({"indices_or_sections": n, "axis": 2} for n in (2, (1, 3))))
+    yield from each("ones_like", box, {"dtype": "int64"})
     yield from each("norm", box, {}, {"ord": 1, "axis": 1, "keepdims": True})
     yield from each("smooth_l1", lambda m: [m.normal(3, 5)], {"scalar": 1.5})
     yield from each("dot", lambda m: [m.normal(2, 3, 4), m.normal(4, 2, 3)])
@@ -242,12 +246,23 @@ def gluon_lstm(m):
     return layer(m.normal(2, 5, 4))
 
 
+def projected_lstm(m):
+    layer = mx.gluon.rnn.LSTM(5, 2, bidirectional=True, input_size=4, projection_size=3)
+    y, states = layer(m.normal(6, 2, 4), [m.normal(4, 2, 3), m.normal(4, 2, 5)])
+    return sym.Group([y, *states])
+
+
+def normalized(m):
+    return m.normal(2, 3, 2, 2), *(m.of(m.rng.uniform(0.5, 1, 3), f"v{n}_weight") for n in range(4))
+
+
 def sequences():
     for mode, shape in itertools.product(("lstm", "gru", "rnn_tanh", "rnn_relu"), [(1, 1), (2, 2)]):
         yield f"RNN-{mode}-{shape[0]}", lambda m, a=(mode, *shape): recurrent(*a, m)
     yield "fused_cell", lambda m: language_model(lambda: mx.rnn.FusedRNNCell(6, 2), m)
     yield "unrolled_cells", lambda m: language_model(stacked_cells, m)
     yield "gluon_lstm", gluon_lstm
+    yield "projected_lstm", projected_lstm
     limited = {"use_sequence_length": True}
     for op in ("SequenceMask", "SequenceLast", "SequenceReverse"):
         yield from each(op, lambda m: [m.normal(4, 3, 2)])
@@ -274,6 +289,7 @@ def sequences():
         {"use_length": True},
         {"use_length": True, "axis": 1, "temperature": 0.5},
     )
+    yield from each("BatchNormWithReLU", normalized)
     yield from each("div_sqrt_dim", lambda m: [m.normal(2, 5)])
     for kind, shapes in {
         "selfatt_qk": [(4, 3, 18)],
@@ -339,7 +355,8 @@ def record():
             if key not in maker.arrays:
                 maker.normal(*shape, name=key, scale=0.5)
         arrays = {key: mx.nd.array(x) for key, x in maker.arrays.items()}
-        results = symbol.bind(mx.cpu(), arrays, grad_req="null").forward()
+        states = {key: arrays.pop(key) for key in symbol.list_auxiliary_states()}
+        results = symbol.bind(mx.cpu(), arrays, aux_states=states, grad_req="null").forward()
         assert f"{name}/symbol" not in recorded
         recorded[f"{name}/symbol"] = np.frombuffer(symbol.tojson().encode(), np.uint8)
         recorded |= {f"{name}/in/{key}": x for key, x in maker.arrays.items()}

@@ -143,6 +143,7 @@ RNN = {"mode": "gru", "state_size": 2, "num_layers": 1}
     ("op", "attributes", "shapes", "error", "mention"),
     [
         ("RNN", RNN | {"projection_size": 1}, [1] * 3, mxdnn.UnsupportedError, "projection_size"),
+        ("RNN", RNN | {"lstm_state_clip_min": 0}, [1] * 3, mxdnn.UnsupportedError, "clip_min"),
         ("RNN", RNN | {"num_layers": 10**9}, [1] * 3, mxdnn.ModelError, "num_layers"),
         ("RNN", RNN, [(3, 1, 2), 35, (1, 1, 2)], mxdnn.ShapeError, r"expected \(36,\)"),
         ("RNN", RNN, [(3, 1, 2), 36, (1, 2, 2)], mxdnn.ShapeError, "a state has shape"),

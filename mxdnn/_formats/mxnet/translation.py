@@ -12,7 +12,7 @@ from .layer import TRANSLATORS, Layer
 
 _WEIGHT_ENDINGS = ("_weight", "_bias", "_gamma", "_beta", ".weight", ".bias", "_const")
 LABEL_READERS = {
-    *("_contrib_MultiBoxTarget", "_npx_multibox_target", "MultiBoxTarget", "softmax_cross_entropy"),
+    *("_contrib_MultiBoxTarget", "MultiBoxTarget", "softmax_cross_entropy"),
     *("CTCLoss", "ctc_loss", "_contrib_CTCLoss", "_contrib_ctc_loss"),
 }
 """The operators that mean nothing without labels."""

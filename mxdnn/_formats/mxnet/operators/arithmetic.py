@@ -16,6 +16,7 @@ from ...._ops import reduce
 from ...._ops.activation import activation
 from ...._ops.add_n import add_n
 from ...._ops.arithmetic import add, divide, maximum, minimum, multiply, power, subtract
+from ...._ops.cumulative import cumsum
 from ...._ops.elementwise import Elementwise
 from ..attributes import Attributes
 from ..layer import Layer, axis_in, translates
@@ -282,6 +283,17 @@ def _position_of(function: _Function, attributes: Attributes) -> Layer:
 
 translates("argmax")(partial(_position_of, reduce.argmax))
 translates("argmin")(partial(_position_of, reduce.argmin))
+
+
+@translates("argmax_channel")
+def _argmax_channel(_: Attributes) -> Layer:
+    return Layer(lambda x: reduce.argmax(x, 1).astype(x.dtype))
+
+
+@translates("_np_cumsum", "_npi_cumsum")
+def _cumsum(attributes: Attributes) -> Layer:
+    attributes.choice("dtype", ["float32"], "float32")
+    return Layer(partial(cumsum, axis=attributes.integer("axis", None)))
 
 
 @translates("norm")

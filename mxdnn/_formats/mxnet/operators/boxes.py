@@ -61,7 +61,7 @@ def sizes_of(attributes: Attributes, key: str, default: tuple[float, ...]) -> Te
     return np.array(values, FLOAT32)
 
 
-@translates("_contrib_MultiBoxPrior", "_npx_multibox_prior", "MultiBoxPrior")
+@translates("_contrib_MultiBoxPrior", "MultiBoxPrior")
 def _multibox_prior(attributes: Attributes) -> Layer:
     sizes, ratios = sizes_of(attributes, "sizes", (1,)), sizes_of(attributes, "ratios", (1,))
     steps, offsets = (
@@ -86,7 +86,7 @@ def _multibox_prior(attributes: Attributes) -> Layer:
     return Layer(run)
 
 
-@translates("_contrib_box_decode", "_npx_box_decode")
+@translates("_contrib_box_decode")
 def _box_decode(attributes: Attributes) -> Layer:
     deviations = np.array([attributes.number(f"std{n}", 1) for n in range(4)], FLOAT32)
     largest = attributes.number("clip", -1)

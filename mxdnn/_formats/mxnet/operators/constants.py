@@ -50,7 +50,8 @@ def _full(value: float | None, attributes: Attributes) -> Layer:
     return Layer(run, inputs=0, unknown_sizes=sum(n <= 0 for n in shape))
 
 
-def _full_like(value: float, _: Attributes) -> Layer:
+def _full_like(value: float, attributes: Attributes) -> Layer:
+    attributes.ignore("dtype")  # GluonCV writes one, which MXNet does not read
     return Layer(lambda x: filled(x.shape, value, x.dtype))
 
 
@@ -82,7 +83,7 @@ def _arange(attributes: Attributes) -> Layer:
     return Layer(partial(_progression, math.ceil(length) * repeat, repeat, start, step, dtype), 0)
 
 
-@translates("_contrib_arange_like", "_npx_arange_like")
+@translates("_contrib_arange_like")
 def _arange_like(attributes: Attributes) -> Layer:
     attributes.ignore("ctx")
     start, step = attributes.number("start", 0), attributes.number("step", 1)

@@ -112,7 +112,7 @@ def _compacted(rows: Tensor, is_valid: Tensor) -> Tensor:
     return where(sources[..., None] < 0, -1, _rows_at(rows, sources))
 
 
-@translates("_contrib_MultiBoxDetection", "_npx_multibox_detection", "MultiBoxDetection")
+@translates("_contrib_MultiBoxDetection", "MultiBoxDetection")
 def _multibox_detection(attributes: Attributes) -> Layer:
     attributes.ignore("background_id")  # MXNet takes class 0, whatever this says
     least, clips = attributes.number("threshold", 0.01), attributes.flag("clip", True)
@@ -222,7 +222,7 @@ def _pooled(op: RoiPooling, x: Tensor, rois: Tensor) -> Tensor:
     return apply(op, x, where(is_absent[:, None], outside, boxes), where(is_absent, 0, images))
 
 
-@translates("ROIPooling", "_npx_roi_pooling")
+@translates("ROIPooling")
 def _roi_pooling(attributes: Attributes) -> Layer:
     op = parse_pool(attributes.integers("pooled_size"), attributes.number("spatial_scale"))
     return Layer(partial(_pooled, op), inputs=2)

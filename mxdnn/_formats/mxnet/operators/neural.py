@@ -163,6 +163,12 @@ def _batch_norm(attributes: Attributes) -> Layer:
     return Layer(run, weights=4)
 
 
+@translates("_contrib_BatchNormWithReLU")
+def _batch_norm_with_relu(attributes: Attributes) -> Layer:
+    layer = _batch_norm(attributes)
+    return layer._replace(run=lambda *inputs: activation(layer.run(*inputs), "relu"))
+
+
 @translates("InstanceNorm")
 def _instance_norm(attributes: Attributes) -> Layer:
     return Layer(partial(instance_norm, eps=attributes.number("eps", 1e-3)), weights=2)

@@ -1,8 +1,6 @@
-"""Recurrent layers, sequences of several lengths in one batch, and GluonNLP's attention."""
+"""Sequences of several lengths in one batch, and GluonNLP's attention."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,73 +8,13 @@ import numpy as np
 from ...._ir.dispatch import apply
 from ...._ir.guards import mismatch
 from ...._ir.op import Tensor
-from ...._native.errors import ModelError, ShapeError
+from ...._native.errors import ShapeError
 from ...._ops.arithmetic import where
-from ...._ops.concat import concat
 from ...._ops.gather import GatherND
 from ...._ops.masks import INT64, positions
-from ...._ops.recurrent import recurrent
 from ..attributes import Attributes
 from ..layer import Layer, on_axis, require_axes, translates
 from .constants import as_floats, number
-
-_GATE_ORDERS = {"lstm": (0, 3, 1, 2), "gru": (1, 0, 2), "rnn_relu": (0,), "rnn_tanh": (0,)}
-"""Where each of ONNX's gates lies among MXNet's."""
-_MOST_LAYERS = 1 << 10
-
-
-def _unpacked(packed: Tensor, order: Sequence[int], shapes: list[tuple[int, ...]]) -> list[Tensor]:
-    """Each shape is that of one gate's part. The results have a first axis of 1."""
-    lengths = [len(order) * math.prod(shape) for shape in shapes]
-    if mismatch(packed.shape, (sum(lengths),)):
-        raise ShapeError(f"the parameters have shape {packed.shape}, expected ({sum(lengths)},)")
-
-    def gates(start: int, shape: tuple[int, ...]) -> Iterator[Tensor]:
-        size = math.prod(shape)
-        return (packed[start + n * size : start + (n + 1) * size].reshape(shape) for n in order)
-
-    starts = itertools.accumulate(lengths, initial=0)
-    return [concat(list(gates(*part)), 0)[None] for part in zip(starts, shapes)]
-
-
-@translates("RNN")
-def _rnn(attributes: Attributes) -> Layer:
-    attributes.ignore("p", "lstm_state_clip_nan")
-    for key in ("projection_size", "lstm_state_clip_min", "lstm_state_clip_max"):
-        attributes.choice(key, ["None"], "None")
-    mode, size = attributes.choice("mode", _GATE_ORDERS), attributes.integer("state_size", least=1)
-    if (depth := attributes.integer("num_layers", least=1)) > _MOST_LAYERS:
-        raise ModelError(f"num_layers={depth}, expected at most {_MOST_LAYERS}")
-    ways, gives_states = 1 + attributes.flag("bidirectional"), attributes.flag("state_outputs")
-    names = ["h", "c"] if mode == "lstm" else ["h"]
-    has_lengths = attributes.flag("use_sequence_length")
-    cell, _, function = mode.partition("_")
-    direction = "forward" if ways == 1 else "bidirectional"
-    options = direction, [function] if function else None, None, False, mode == "gru"
-
-    def run(x: Tensor, packed: Tensor, *rest: Tensor) -> list[Tensor]:
-        """The weights come by layer and direction, the input's first, and then the biases do."""
-        require_axes(x, 3)
-        states, expected = dict(zip(names, rest)), (depth * ways, x.shape[1], size)
-        for state in states.values():
-            if mismatch(state.shape, expected):
-                raise ShapeError(f"a state has shape {state.shape}, expected {expected}")
-        widths = [int(x.shape[2])] * ways + [ways * size] * ways * (depth - 1)
-        shapes = [shape for width in widths for shape in [(size, width), (size, size)]]
-        parts = _unpacked(packed, _GATE_ORDERS[mode], [*shapes, *[(size,)] * len(shapes)])
-        weights, biases = parts[: len(shapes)], parts[len(shapes) :]
-        lengths, ends = rest[-1].astype(INT64) if has_lengths else None, []
-        for first in range(0, depth * ways, ways):
-            own = slice(2 * first, 2 * (first + ways))
-            w, r = (concat(weights[own][n::2], 0) for n in (0, 1))
-            given = {"bias": concat(biases[own], 0).reshape(ways, -1), "lengths": lengths}
-            given |= {name: state[first : first + ways] for name, state in states.items()}
-            y, *last = recurrent(cell, (x, w, r), given, False, *options)
-            x = y.transpose(0, 2, 1, 3).reshape(*x.shape[:2], ways * size)
-            ends.append(last)
-        return [x, *(concat(each, 0) for each in zip(*ends) if gives_states)]
-
-    return Layer(run, inputs=2 + len(names) + has_lengths, inner_weights=(1,))
 
 
 def _time_axis(attributes: Attributes) -> tuple[int, bool]:

@@ -249,15 +249,24 @@ def _stack(attributes: Attributes) -> Layer:
 
 
 @translates("SliceChannel", "split")
-def _split(attributes: Attributes) -> Layer:
-    count, axis = attributes.integer("num_outputs", least=1), attributes.integer("axis", 1)
-    squeezes = attributes.flag("squeeze_axis")
+def _slice_channel(attributes: Attributes) -> Layer:
+    return _split(attributes, attributes.integer("num_outputs", least=1))
+
+
+@translates("_split_v2")
+def _split_v2(attributes: Attributes) -> Layer:
+    starts, count = attributes.integers("indices", ()), attributes.integer("sections", 0, least=0)
+    return _split(attributes, count) if count else _split(attributes, len(starts), starts[1:])
+
+
+def _split(attributes: Attributes, count: int, cuts: Sequence[int] = ()) -> Layer:
+    axis, squeezes = attributes.integer("axis", 1), attributes.flag("squeeze_axis")
     if count > MOST_OUTPUTS:
         raise ModelError(f"num_outputs={count}, expected at most {MOST_OUTPUTS}")
 
     def run(x: Tensor) -> list[Tensor]:
         if not squeezes:
-            return split(x, count, axis)
+            return split(x, cuts or count, axis)
         if mismatch(x.shape[position := axis_in(x.ndim, axis)], count):
             raise ShapeError(f"squeeze_axis needs {count} cells on axis {axis} of shape {x.shape}")
         return [at_least_1d(x[on_axis(position, cell)]) for cell in range(count)]
