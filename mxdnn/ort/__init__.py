@@ -32,7 +32,7 @@ def get_build_info() -> str:
 
 
 def set_seed(seed: int, /) -> None:
-    """Seeds the random operators that have no seed of their own, and have not drawn with one yet."""
+    """Seeds the random operators that have no seed of their own, in later sessions."""
     _random.set_default_seed(seed)
 
 
