@@ -19,9 +19,6 @@ import mxdnn
 PLAIN_TYPES = {*range(1, 8), *range(9, 14)}
 """The integers, bool, and the floats of 16, 32 and 64 bits that NumPy has."""
 
-# These want results near zero to three digits, which is finer than the rounding of the numbers
-# that they are the differences of. They are held to the corpus's measure, and count as misses.
-FINER_THAN_ROUNDING = re.compile("logsoftmax_small_log_probability|sce_small_loss|geglu")
 # These expect what NumPy's global generator happened to draw. They count as misses.
 UNREPEATABLE = re.compile("bernoulli")
 
@@ -92,13 +89,7 @@ def outcome(case, folder, saves=True):
         if UNREPEATABLE.search(case.name):
             assert [(y.shape, y.dtype) for y in results] == [(y.shape, y.dtype) for y in outputs]
             return Outcome("missed")
-        try:
-            _compare(case, results, outputs)
-        except AssertionError:
-            if not FINER_THAN_ROUNDING.search(case.name):
-                raise
-            _compare_loosely(results, outputs)
-            return Outcome("missed")
+        _compare(case, results, outputs)
     except mxdnn.UnsupportedError as error:
         return Outcome("refused", str(error))
     except Exception as error:

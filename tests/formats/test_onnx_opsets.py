@@ -58,6 +58,12 @@ def test_old_form(opset, body, definition, tmp_path, normal):
     [
         "ImageScaler<scale = 0.5, bias = [1.0, -2.0, 3.0]>",
         "Affine<alpha = 3.0, beta = -1.0>",
+        "Scale<scale = 0.3>",
+        "ScaledTanh<alpha = 0.3, beta = 2.0>",
+        "ParametricSoftplus<alpha = 0.3, beta = 2.0>",
+        "ThresholdedRelu<alpha = 0.3>",
+        "MeanVarianceNormalization<across_channels = 1>",
+        "MeanVarianceNormalization<normalize_variance = 0>",
         "Crop<border = [1, 2, 3, 0]>",
         "Crop<border = [2, 1, 0, 0], scale = [3, 4]>",
     ],
@@ -65,6 +71,11 @@ def test_old_form(opset, body, definition, tmp_path, normal):
 def test_dropped_operator(node, tmp_path, normal):
     path = write(tmp_path, f"(float[n, 3, h, w] x) => (float[] y) {{ y = {node}(x) }}", 8)
     assert_matches_runtime(path, normal(1, 3, 7, 9), normal(2, 3, 12, 6))
+
+
+def test_dynamic_slice(tmp_path, normal):
+    graph = "(float[n, m] x) => (float[] y) { y = DynamicSlice(x, starts, ends, axes) }"
+    assert_matches_runtime(write(tmp_path, graph, 9, starts=[1], ends=[-2], axes=[1]), normal(2, 7))
 
 
 def test_a_crop_must_fit(tmp_path, normal):

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from corpus import assert_close
+from onnx.reference import ReferenceEvaluator
 from onnx_graphs import session, write
 from saving import interface, listed
 
@@ -150,6 +151,17 @@ def test_crop_and_resize(mode, check):
     body = f"wobble = Mul(r, tenth)  {body}"
     constants = {"box": np.float32([-0.1, 0.2, 0.8, 1.1]), "tenth": np.float32(0.1)}
     check(body, IMAGE | {"r": "4"}, sizes=[6, 17], **constants)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_interpolated_bytes_are_rounded_and_saturate(mode, tmp_path, rng):
+    graph = f'(uint8[1, 2, h, w] x) => (uint8[] y) {{ y = Resize<mode = "{mode}">(x, "", scales) }}'
+    path = write(tmp_path, graph, 19, scales=np.float32([1, 1, 2, 4]))
+    x = rng.choice(np.uint8([0, 37, 255]), (1, 2, 5, 6))
+    (exact,) = ReferenceEvaluator(str(path)).run(None, {"x": x.astype(np.float64)})
+    y = np.asarray(mxdnn.load(path)(x))
+    assert y.dtype == np.uint8
+    np.testing.assert_allclose(y, exact.clip(0, 255), atol=0.501)
 
 
 @pytest.mark.parametrize(

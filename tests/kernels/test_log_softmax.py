@@ -38,3 +38,20 @@ def test_sizes_of_networks(shape, axis, layout, normal):
 def test_a_small_loss_has_its_digits(dtype):
     y = mxdnn.log_softmax(np.array([[0, -40, -41]], dtype))
     np.testing.assert_allclose(np.asarray(y)[0, 0], -np.exp(-40) - np.exp(-41), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("sum_axis", "is_found"), [(-2, True), (2, False)])
+def test_spelled_out(sum_axis, is_found, normal, steps_of):
+    def logarithm(x):
+        shifted = x - x.max(1, keepdims=True)
+        return shifted - np.log(np.exp(shifted).sum(sum_axis, keepdims=True))
+
+    def plain(x):
+        weights = np.exp(x - x.max(1, keepdims=True))
+        return weights / weights.sum(sum_axis, keepdims=True)
+
+    x = normal(3, 40, 40)
+    for name, function in {"log_softmax": logarithm, "softmax": plain}.items():
+        model = mxdnn.compile(function)
+        assert (name in {step.op for step in steps_of(model, x)}) == is_found
+        np.testing.assert_allclose(model(x), function(x), rtol=1e-5, atol=1e-6)
