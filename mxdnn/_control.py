@@ -110,6 +110,6 @@ def show_config() -> None:
         "Python": platform.python_version(),
         "CPU": f"{platform.machine()}, {CPU.isa}",
         "threads": get_num_threads(),
-        **settings._asdict(),
+        **{name: value for name, value in settings._asdict().items() if name != "int16"},
     }
     print("\n".join(f"{name:<9} {value}" for name, value in facts.items()))

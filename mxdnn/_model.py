@@ -8,13 +8,16 @@ from typing import Any
 
 from ._ir.graph import Pass
 from ._ir.symbol import Symbol
+from ._native import context
+from ._native.cpu_info import CPU
 from ._native.dispatch import Traced
 from ._native.errors import ParameterError, printable
 from ._ops.arguments import choice
+from ._quantize.cpu_support import warn_if_unsupported
 from ._runtime import specs
 from ._runtime.arrays import NamedArrays
 from ._runtime.function import PythonFunction
-from ._runtime.network import Network
+from ._runtime.network import Network, Port
 from ._runtime.runner import Runner
 
 
@@ -30,19 +33,20 @@ class Model:
         _calibration: dict[str, Any] | None = None,
     ) -> None:
         self._network, self._precision, self._calibration = _network, _precision, _calibration
-        finish: Pass = tuple
+        lower_precision: Pass | None = None
         if _calibration is not None:
             from ._quantize.int8 import Int8
 
-            finish = Int8.of(_calibration)
+            lower_precision = Int8.of(_calibration)
         elif isinstance(_precision, str) and _precision == "int8":
             raise ParameterError("precision='int8' needs sample inputs: use mxdnn.quantize")
-        elif choice("precision", _precision, ("float32", "bfloat16")) == "bfloat16":
-            from ._quantize import bfloat16
+        elif choice("precision", _precision, ("float32", "int16", "bfloat16")) == "bfloat16":
+            from ._quantize.bfloat16 import in_bfloat16
 
-            bfloat16.warn_if_unsupported()
-            finish = bfloat16.in_bfloat16
-        self._runner = Runner(_network, finish)
+            lower_precision = in_bfloat16
+        warn_if_unsupported(_precision)
+        self._in_int16 = _precision == "int16" and CPU.int16_is_faster
+        self._runner = Runner(_network, lower_precision)
 
     @property
     def inputs(self) -> list[str]:
@@ -108,9 +112,20 @@ class Model:
         if any(isinstance(item, Traced) for item in (*inputs, *named.values())):
             results = self._network.inline(arguments := self._network.arrange(inputs, named))
         else:
-            results = self._runner.run(arguments := self._runner.arrange(inputs, named))
+            results = self._run(arguments := self._runner.arrange(inputs, named))
         is_tuple = len(results) != 1 or self._network.returns_tuple(arguments)
         return tuple(results) if is_tuple else results[0]
+
+    def _run(self, arrays: dict[Port, Any]) -> list[Any]:
+        """int16 is a choice of kernels, not a pass: it holds for whatever is planned meanwhile."""
+        settings = context.settings.get()
+        if settings.int16 == self._in_int16:
+            return self._runner.run(arrays)
+        token = context.settings.set(settings._replace(int16=self._in_int16))
+        try:
+            return self._runner.run(arrays)
+        finally:
+            context.settings.reset(token)
 
     def save(
         self,

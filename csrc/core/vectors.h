@@ -36,6 +36,15 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32") for
 
+/* Keeps the compiler from working out anything ahead from this integer, pointer or vector. What it
+ * moves out of a loop takes registers that a kernel needs for its sums. */
+#define HIDE(value) __asm__ volatile("" : "+r"(value))
+#ifdef __x86_64__
+#define HIDE_VECTOR(value) __asm__ volatile("" : "+v"(value))
+#else
+#define HIDE_VECTOR(value) (void)(value)
+#endif
+
 /* If `value` is `constant`, runs the statement with that as `name`, so that the compiler makes a
  * version of it for that number. */
 #define IF_CONSTANT(name, constant, value, ...) \

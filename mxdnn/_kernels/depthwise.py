@@ -40,6 +40,7 @@ def _supports(problem: ConvolutionProblem) -> bool:
     return (
         not problem.is_transposed
         and _is_depthwise(operands.weight.shape, problem.groups, problem.shape[1] // problem.groups)
+        and not gemm.suits_window(operands.weight.shape, problem.groups)
         and gemm.takes(operands)
     )
 
@@ -104,7 +105,10 @@ class _Layer(NamedTuple):
     ) -> tuple[Gemm, list[Value]]:
         if not gemm.suits_window(self.weight.shape, self.groups):
             raise Declined("a neighbour does not suit the GEMM")
-        weights = gemm.PackedWeights.of(plan, self.weight, self.bias, self.groups)
+        in_int16 = plan.allows_int16 and gemm.gains_from_int16(self.weight.shape, self.groups)
+        weights = gemm.PackedWeights.of(
+            plan, self.weight, self.bias, self.groups, in_int16=in_int16
+        )
         source = x.desc if x else channels_last(self.source, FLOAT32)
         result = channels_last(self.result, FLOAT32)
         return weights.gemm(self.axes, source, result, addend, self.epilogue, 1), weights.values

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._ir.op import FLOAT32, Data, Shape
-from .._native.gemm import Gemm, Packing, has_channels_last
+from .._native.gemm import MOST_INT16_TAPS, Gemm, Packing, has_channels_last
 from .._native.kernel import HostKernel, Kernel
 from .._native.layout import Desc, channels_last, packed
 from .._native.post_ops import KernelEpilogue, float_epilogue
@@ -19,6 +19,8 @@ from .registry import PREFERRED, kernel
 
 _MOST_TAPS = 4096  # a worker lists where each one lies
 _FEWEST_FILTERS_IN_A_GROUP = 8
+# What int16 adds, in multiply-adds of floats.
+_PER_ROW, _PER_ELEMENT, _PER_GATHERED_ELEMENT, _PER_RESULT = 600, 6, 14, 3
 
 
 class PackedWeights(NamedTuple):
@@ -28,13 +30,13 @@ class PackedWeights(NamedTuple):
 
     @classmethod
     def of(
-        cls, plan: Builder, weight: Value, bias: Value | None, groups: int = 1
+        cls, plan: Builder, weight: Value, bias: Value | None, groups: int = 1, *, in_int16: bool
     ) -> "PackedWeights":
         """From (filters, channels, *window) weights in any layout."""
         filters, channels, *window = weight.shape
         shape = groups, filters // groups, channels, math.prod(window)
         weight = plan.reshape(plan.unblocked(weight), shape)
-        packing = _packing(weight.desc)
+        packing = _packing(weight.desc, in_int16)
         values = [plan.packed_by(packing, [weight], packing.result)]
         return cls(packing, values if bias is None else [*values, plan.default(bias)])
 
@@ -63,6 +65,17 @@ def takes(operands: Operands) -> bool:
         and not operands.x.desc.is_blocked
         and float_epilogue(operands.post_ops) is not None
     )
+
+
+def gains_from_int16(weight: Shape, groups: int = 1) -> bool:
+    """Whether half the products' time repays quantising a row, and scaling its results.
+
+    It looks at the weights alone, so that a sample's result does not depend on its batch.
+    """
+    filters, taps, depth = weight[0], math.prod(weight[2:]), math.prod(weight[1:])
+    quantizing = _PER_ROW + depth * (_PER_ELEMENT if taps == 1 else _PER_GATHERED_ELEMENT)
+    is_faster = (depth / 2 - _PER_RESULT) * filters > quantizing
+    return is_faster and groups == 1 and taps <= MOST_INT16_TAPS
 
 
 def with_channels_last(plan: Builder, x: Value) -> Value:
@@ -108,7 +121,9 @@ def _multiply(
 )
 def product(plan: Builder, problem: ProductProblem) -> Value:
     operands = problem.operands
-    weights = PackedWeights.of(plan, plan.transpose(operands.weight, (1, 0)), operands.bias)
+    weight = plan.transpose(operands.weight, (1, 0))
+    in_int16 = operands.allows_int16 and gains_from_int16(weight.shape)
+    weights = PackedWeights.of(plan, weight, operands.bias, in_int16=in_int16)
     return _multiply(plan, operands, weights, (), problem.shape)
 
 
@@ -129,7 +144,10 @@ def _suits_convolution(problem: ConvolutionProblem) -> bool:
 @kernel(ConvolutionProblem, supports=_suits_convolution, cost=PREFERRED, own=True)
 def convolution(plan: Builder, problem: ConvolutionProblem) -> Value:
     operands = problem.operands
-    weights = PackedWeights.of(plan, operands.weight, operands.bias, problem.groups)
+    in_int16 = operands.allows_int16 and gains_from_int16(operands.weight.shape, problem.groups)
+    weights = PackedWeights.of(
+        plan, operands.weight, operands.bias, problem.groups, in_int16=in_int16
+    )
     return _multiply(plan, operands, weights, problem.axes, problem.shape)
 
 
@@ -158,7 +176,8 @@ def deconvolution(plan: Builder, problem: ConvolutionProblem) -> Value:
     by_phase = packed((phases * filters, channels, *taps), FLOAT32)
     weight = plan.packed_by(rearranging, [plan.default(operands.weight)], by_phase)
     bias = operands.bias and plan.broadcast(operands.bias, (phases, filters))
-    weights = PackedWeights.of(plan, weight, bias, phases // strides[-1])
+    in_int16 = operands.allows_int16 and gains_from_int16(weight.shape)
+    weights = PackedWeights.of(plan, weight, bias, phases // strides[-1], in_int16=in_int16)
 
     windows = tuple(Axis(n, before=n - 1 - a.before // a.stride) for a, n in zip(axes, taps))
     kept = [range(a.before % a.stride, a.before % a.stride + n) for a, n in zip(axes, shape[2:])]

@@ -40,6 +40,8 @@ class Operands(NamedTuple):
     """Whether oneDNN would sum two products in 16 bits that they can overflow, as without VNNI."""
     meets_ties: bool = False
     """Whether the sums are exact, so that a kernel's least error could round a tie wrongly."""
+    allows_int16: bool = False
+    """Whether a kernel may round these floats to 16-bit integers, each row with its own scale."""
 
     @property
     def dtype(self) -> DType:
@@ -137,7 +139,7 @@ def candidates(
             if stored := _requantizing(plan, quantized, scales, epilogue.qparams):
                 yield stored
             yield quantized._replace(scales=plan.literal(scales))
-    yield floats
+    yield floats._replace(allows_int16=plan.allows_int16 and not floats.meets_ties)
 
 
 def meets_ties(*all_qparams: QuantParams) -> bool:

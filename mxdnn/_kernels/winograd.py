@@ -19,6 +19,7 @@ from .operands import ConvolutionProblem, Operands
 from .registry import kernel
 
 _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
+_INT16_SPEED = 1.5  # relative to float32, where windows must be gathered
 
 
 def _estimate(problem: ConvolutionProblem) -> winograd_cost.Estimate | None:
@@ -29,7 +30,13 @@ def _estimate(problem: ConvolutionProblem) -> winograd_cost.Estimate | None:
         return None
     channels, keeps_weights = operands.x.shape[1], operands.weight.is_constant
     if operands.x.dtype == FLOAT32 and not operands.meets_ties:  # its transforms round
-        return winograd_cost.for_floats(channels, shape, axes, keeps_weights=keeps_weights)
+        speed = 1.0
+        if operands.allows_int16:  # the choice must not depend on the batch, as the results would
+            shape = 1, *shape[1:]
+            speed = _INT16_SPEED if gemm.gains_from_int16(operands.weight.shape) else 1
+        return winograd_cost.for_floats(
+            channels, shape, axes, keeps_weights=keeps_weights, rival_speed=speed
+        )
     if operands.x.dtype == np.uint8 and keeps_weights and winograd_cost.applies(axes):
         return winograd_cost.for_int8(channels, shape)
     return None

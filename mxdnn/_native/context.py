@@ -16,6 +16,8 @@ class Settings(NamedTuple):
     check: bool
     winograd: bool
     own_kernels: bool
+    int16: bool = False
+    """No option, but set while a model of that precision runs."""
 
 
 class ProfileStep(NamedTuple):

@@ -45,6 +45,13 @@ class CpuInfo(NamedTuple):
         """`kernel_variant` as an mx_instructions."""
         return ("portable", "avx2", "avx512").index(self.kernel_variant)
 
+    @property
+    def int16_is_faster(self) -> bool:
+        """Without VNNI a product takes two instructions, which only AVX2 runs side by side."""
+        return self.vector_bytes == 32 or (
+            self.vector_bytes == 64 and not self.int8_products_saturate
+        )
+
     def share_of_l1(self, fraction: float) -> int:
         """In bytes, to the nearest thousand."""
         return int(round(self.l1_bytes * fraction, -3))

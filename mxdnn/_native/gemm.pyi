@@ -7,12 +7,13 @@ from .post_ops import KernelEpilogue
 _Windows: TypeAlias = tuple[tuple[int, ...], ...]
 
 MOST_DEPTHWISE_LINES: int
+MOST_INT16_TAPS: int
 
 def has_channels_last(desc: Desc) -> bool: ...
 
 class Packing(Kernel):
     result: Desc
-    def __init__(self, source: Desc) -> None: ...
+    def __init__(self, source: Desc, in_int16: bool) -> None: ...
 
 class Gemm(Kernel):
     scratch: Desc

@@ -12,11 +12,11 @@ from .cpu_info import CPU
 
 cdef extern from "kernels/depthwise/depthwise.h" nogil:
     enum:
-        MX_GEMM_AXES, MX_DEPTHWISE_MOST_LINES
+        MX_GEMM_AXES, MX_DEPTHWISE_MOST_LINES, MX_FLOATS, MX_INT16, MX_INT16_VNNI
 
     ctypedef struct mx_gemm_weights:
-        int instructions
-        int64_t groups, filters, channels, taps, group_floats
+        int instructions, product
+        int64_t groups, filters, channels, taps, group_words
         int64_t group_stride, filter_stride, channel_stride, tap_stride
 
     ctypedef struct mx_gemm:
@@ -43,7 +43,11 @@ cdef extern from "kernels/depthwise/depthwise.h" nogil:
     int mx_gemm_routine(const void *, char **, int)
     int mx_float_depthwise_routine(const void *, char **, int)
 
-MOST_DEPTHWISE_LINES = MX_DEPTHWISE_MOST_LINES
+cdef extern from "kernels/gemm/int16.h":
+    enum:
+        MX_INT16_MOST_TAPS
+
+MOST_DEPTHWISE_LINES, MOST_INT16_TAPS = MX_DEPTHWISE_MOST_LINES, MX_INT16_MOST_TAPS
 cdef str VARIANT = CPU.kernel_variant
 cdef int INSTRUCTIONS = CPU.instructions
 cdef int64_t CACHE_BYTES = CPU.l2_bytes
@@ -59,8 +63,9 @@ cdef class Packing(Kernel):
 
     cdef mx_gemm_weights form
     cdef readonly Desc result
+    cdef str name
 
-    def __init__(self, Desc source not None):
+    def __init__(self, Desc source not None, bint in_int16):
         cdef mx_gemm_weights *form = &self.form
         if source.is_blocked or source.is_opaque or source.dtype != "float32" or not source.size:
             raise SystemError(f"cannot pack {source}")
@@ -68,11 +73,17 @@ cdef class Packing(Kernel):
         form.groups, form.filters, form.channels, form.taps = source.shape
         form.group_stride, form.filter_stride = stride_of(source, 0), stride_of(source, 1)
         form.channel_stride, form.tap_stride = stride_of(source, 2), stride_of(source, 3)
+        self.name, form.product = "gemm", MX_FLOATS
+        if in_int16:
+            if form.taps > MX_INT16_MOST_TAPS or not CPU.int16_is_faster:
+                raise SystemError(f"cannot pack {source} in int16")
+            self.name = "gemm_int16"
+            form.product = MX_INT16 if CPU.int8_products_saturate else MX_INT16_VNNI
         mx_gemm_lay_out(form)
-        self.result = packed((form.groups * form.group_floats,), source.dtype)
+        self.result = packed((form.groups * form.group_words,), source.dtype)
         self.routine, self.parameters = <mx_routine>mx_gemm_pack_routine, form
         self.impl = "mxdnn:gemm_packing"
-        self.key = self.impl, source
+        self.key = self.impl, source, in_int16
 
 
 cdef class Gemm(Kernel):
@@ -83,6 +94,7 @@ cdef class Gemm(Kernel):
     """
 
     cdef mx_gemm gemm
+    cdef str name
     cdef readonly Desc scratch
 
     def __init__(self, Packing weights not None, tuple windows, Desc source not None,
@@ -98,6 +110,8 @@ cdef class Gemm(Kernel):
             taps *= gemm.axes[number].kernel
         if upsampling:
             filters //= self.interleave(upsampling, result, addend)
+        elif form.groups > 1 and form.product != MX_FLOATS:
+            raise SystemError("a product in int16 has one group")
         else:
             gemm.input_group_stride, gemm.group_strides[1] = form.channels, form.filters
             channels *= form.groups
@@ -107,7 +121,7 @@ cdef class Gemm(Kernel):
         mx_gemm_prepare(gemm, CACHE_BYTES)
         self.scratch = packed((workers * gemm.worker_bytes,), "uint8")
         self.routine, self.parameters = <mx_routine>mx_gemm_routine, gemm
-        self.impl = f"mxdnn:gemm_{VARIANT}"
+        self.name, self.impl = weights.name, f"mxdnn:{weights.name}_{VARIANT}"
         self.key = weights.key, windows, source, result, addend, has_bias, epilogue, upsampling
 
     cdef int64_t interleave(self, tuple upsampling, Desc result, Desc addend) except -1:
@@ -158,7 +172,7 @@ cdef class Depthwise(Kernel):
 
         self.scratch = packed((max(workers * mx_depthwise_worker_bytes(conv), 1),), "uint8")
         self.routine, self.parameters = <mx_routine>mx_float_depthwise_routine, conv
-        parts = ["gemm"] * (before is not None) + ["depthwise"] + ["gemm"] * (after is not None)
-        self.impl = f"mxdnn:{'+'.join(parts)}_{VARIANT}"
+        parts = [before and before.name, "depthwise", after and after.name]
+        self.impl = f"mxdnn:{'+'.join(filter(None, parts))}_{VARIANT}"
         keys = tuple([None if each is None else each.key for each in self.neighbours])
         self.key = windows, source, result, addend, epilogue, keys

@@ -60,6 +60,7 @@ class Builder(Emitter):
         self._select = select
         self._flushes_denormals = flushes_denormals
         self.settings = context.settings.get()
+        self.allows_int16 = self.settings.int16 and shared is not None  # never for an eager call
         self.precision = Precision(self)
         self._inputs: list[Value] = []
 

@@ -19,6 +19,8 @@ _MARGIN = 16
 _WINOGRAD_MARGIN = 8 * _MARGIN
 # A polynomial's absolute error is about that of summing this many ones.
 _POLYNOMIAL_TERMS = 64
+# In int16 an element errs by up to half a step, and a step follows its chunk's norm or largest.
+_INT16_STEP, _INT16_CHUNK = 2.0**-15, 384
 
 
 @runtime_checkable
@@ -98,7 +100,8 @@ class Check:
 
     def _drift(self, inputs: list[Data], position: int, want: Data, seed: int) -> float:
         rng = np.random.default_rng(seed)
-        moved = self._reference([_shake(array, rng) for array in inputs])[position]
+        shake = _shake_by_a_step if any("int16" in kernel for kernel in self.kernels) else _shake
+        moved = self._reference([shake(array, rng) for array in inputs])[position]
         drift = abs(moved - want).max(where=_is_ordinary(want) & np.isfinite(moved), initial=0)
         return float(self._margin * drift)
 
@@ -132,3 +135,10 @@ def _shake(array: Data, rng: "np.random.Generator") -> Data:
 
 def _index(flat: int, array: Data) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(flat, array.shape)))
+
+
+def _shake_by_a_step(array: Data, rng: "np.random.Generator") -> Data:
+    values = array[_is_ordinary(array)].astype(_PRECISE)
+    norm = math.sqrt(np.square(values).sum() * _INT16_CHUNK / max(values.size, _INT16_CHUNK))
+    step = _INT16_STEP * max(norm, abs(values).max(initial=0))
+    return np.asarray(array + step * rng.uniform(-0.5, 0.5, array.shape), array.dtype)

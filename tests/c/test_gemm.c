@@ -53,7 +53,7 @@ static layer random_layer(mx_gemm_weights form, const int64_t *shape, int64_t ke
     make_dense(made.gemm.axes, form.groups * form.channels, form.groups * form.filters);
     made.weights = random_floats(form.groups * form.group_stride);
     made.bias = random_floats(form.groups * form.filters);
-    made.packed = random_floats(form.groups * form.group_floats);
+    made.packed = random_floats(form.groups * form.group_words);
     mx_gemm_pack_routine(&form, (char *[]){(char *)made.weights, (char *)made.packed}, 2);
     return made;
 }
@@ -83,6 +83,15 @@ static float *definition(const layer *made, const float *input) {
     return results;
 }
 
+static bool multiplies(mx_instructions variant, mx_product product) {
+#ifdef __x86_64__
+    if (variant == MX_AVX512)
+        return product == MX_INT16_VNNI && __builtin_cpu_supports("avx512vnni");
+    if (variant == MX_AVX2) return product == MX_INT16 || __builtin_cpu_supports("avxvnni");
+#endif
+    return false;
+}
+
 TEST(convolutions_match_the_definition) {
     FOR_EACH_VARIANT (variant) {
         for (int round = 0; round < 40; round++) {
@@ -104,6 +113,31 @@ TEST(convolutions_match_the_definition) {
                                 scratch};
             mx_gemm_routine(&made.gemm, (char **)operands, 2);
             for (int64_t i = 0; i < count; i++) CHECK(result[i] == expected[i]);
+            free(input), free(expected), free(result), free(scratch), release(&made);
+        }
+    }
+}
+
+TEST(int16_stays_near_the_definition) {
+    FOR_EACH_VARIANT (variant) {
+        for (int round = 0; round < 24; round++) {
+            const mx_product product = round % 2 ? MX_INT16 : MX_INT16_VNNI;
+            if (!multiplies(variant, product)) continue;
+            const int64_t shape[] = {1, random_int(1, 4), random_int(1, 20)};
+            const mx_gemm_weights form = {.instructions = variant,
+                                          1,
+                                          random_int(1, 70),
+                                          round % 3 ? random_int(1, 19) : 401,
+                                          .product = product};
+            layer made = random_layer(form, shape, random_int(1, 3), 2);
+            float *input = random_floats(made.gemm.axes[0].input_stride);
+            float *expected = definition(&made, input), *result = random_floats(results_of(&made));
+            mx_gemm_prepare(&made.gemm, round % 4 < 2 ? 1 << 20 : 1 << 10);
+            float *scratch = random_floats(made.gemm.workers * made.gemm.worker_bytes / 4);
+            mx_gemm_routine(&made.gemm,
+                            (char **)(void *[]){input, made.packed, made.bias, result, scratch}, 2);
+            for (int64_t i = 0; i < results_of(&made); i++)
+                CHECK(fabsf(result[i] - expected[i]) < 0.5f);
             free(input), free(expected), free(result), free(scratch), release(&made);
         }
     }

@@ -22,17 +22,24 @@ INLINE void multiply_tile(int rows, int vectors, const product *of, int64_t firs
     tile sums;
     UNROLLED (int row = 0; row < rows; row++) a[row] = of->a + (first + row) * of->row_stride;
     EACH_SUM (rows, vectors) sums[row][i] = splat(0);
-    accumulate(rows, vectors, sums, (factor){a, 0, of->depth_stride}, of->depth,
+    accumulate(MX_FLOATS, rows, vectors, sums, (factor){a, 0, of->depth_stride}, of->depth,
                (const float *)of->b, WIDTH, NULL);
     if (of->factors)
         EACH_SUM (rows, vectors) sums[row][i] += of->y[first + row][i] * of->factors[i];
     EACH_SUM (rows, vectors) of->y[first + row][i] = sums[row][i];
 }
 
-static void multiply(const product *of, int64_t vector_count) {
+#define DEFINE(rows, vectors)                                                   \
+    static void multiply_##rows##x##vectors(const product *of, int64_t first) { \
+        multiply_tile(rows, vectors, of, first);                                \
+    }
+#define LIST(rows, vectors) multiply_##rows##x##vectors,
+TILE_SHAPES(DEFINE)
+
+static void multiply(const product *of, int64_t vectors) {
+    static void (*const functions[])(const product *, int64_t) = {TILE_SHAPES(LIST)};
     for (int64_t first = 0; first < of->rows; first += ROWS)
-        WITH_TILE_SHAPE(mx_smaller(ROWS, of->rows - first), vector_count,
-                        multiply_tile(rows, vectors, of, first));
+        functions[tile_shape(mx_smaller(ROWS, of->rows - first), vectors)](of, first);
 }
 
 static void hide_keys(const mx_attention *attention, const mx_queries *queries, int64_t first,

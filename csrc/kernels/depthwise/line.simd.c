@@ -22,7 +22,7 @@ INLINE void slide(int kernel, int stride, tile at, const float *line, const floa
     floats taps[WIDEST];
     UNROLLED (int tap = 0; tap < kernel; tap++) taps[tap] = load(weights + tap * LANES);
     UNROLLED (int cell = 0; cell < (PIXELS - 1) * stride + kernel; cell++, address += step) {
-        __asm__("" : "+r"(address)); /* or every cell's is worked out ahead, and spilled */
+        HIDE(address);
         if (__builtin_expect(!(at.inside >> cell & 1), false)) continue;
         const floats x = load_part((const float *)address, count);
         UNROLLED (int tap = 0; tap < kernel; tap++)
@@ -57,7 +57,7 @@ INLINE void convolve_lanes(int kernel, int stride, tile at, const float *weights
             tap_by_tap(at, at.lines[line] + channel, of_line, count, sums);
     }
     UNROLLED (int pixel = 0; pixel < PIXELS; pixel++, result += step) {
-        __asm__("" : "+r"(result));
+        HIDE(result);
         if (pixel < at.pixels) store_part(result, clipped(sums[pixel], at.low, at.high), count);
     }
 }

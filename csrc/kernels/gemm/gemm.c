@@ -41,14 +41,6 @@ static void merge_axes(mx_gemm *gemm) {
     while (inner > axes) *--inner = NO_AXIS;
 }
 
-/* A worker's scratch. */
-typedef struct {
-    float *partial_sums, *zeros;
-    mx_gemm_strip *strips;
-    mx_gemm_run *runs;
-    int64_t strip_count, tiles;
-} workspace;
-
 static int64_t most_tiles(const mx_gemm *gemm) {
     const int64_t lines =
         gemm->straddles_lines ? 0 : gemm->block / gemm->axes[AXES - 1].positions + 2;
@@ -56,19 +48,22 @@ static int64_t most_tiles(const mx_gemm *gemm) {
 }
 
 /* Gives the bytes of all parts. They are only counted if `scratch` is NULL. */
-static int64_t divide_scratch(const mx_gemm *gemm, char *scratch, workspace *parts) {
+static int64_t divide_scratch(const mx_gemm *gemm, char *scratch, mx_gemm_block *parts) {
     const mx_gemm_weights *form = &gemm->weights;
-    const int64_t zeros = mx_larger(gemm->block, ROWS) * form->width * (int64_t)sizeof(float);
+    const int64_t word = sizeof(float), zeros = gemm->block * form->width * word;
     const int64_t channels = form->channels + (form->groups - 1) * gemm->input_group_stride;
-    const int64_t strips = zeros + mx_round_up(channels * (int64_t)sizeof(float), LINE);
+    const int64_t int16_rows = zeros + mx_round_up(channels * word, LINE);
+    const int64_t strips =
+        int16_rows + (form->product != MX_FLOATS) * gemm->block * mx_int16_stride(form) * word;
     const int64_t runs = strips + most_tiles(gemm) * (int64_t)sizeof(mx_gemm_strip);
     if (scratch)
-        *parts = (workspace){(float *)scratch,
-                             (float *)(scratch + zeros),
-                             (mx_gemm_strip *)(scratch + strips),
-                             (mx_gemm_run *)(scratch + runs),
-                             0,
-                             0};
+        *parts = (mx_gemm_block){(float *)scratch,
+                                 (float *)(scratch + zeros),
+                                 (float *)(scratch + int16_rows),
+                                 (mx_gemm_strip *)(scratch + strips),
+                                 (mx_gemm_run *)(scratch + runs),
+                                 0,
+                                 0};
     return mx_round_up(runs + most_tiles(gemm) * form->taps * (int64_t)sizeof(mx_gemm_run), LINE);
 }
 
@@ -79,16 +74,23 @@ void mx_gemm_prepare(mx_gemm *gemm, int64_t cache_bytes) {
     for (int i = 0; i < AXES; i++) gemm->rows *= gemm->axes[i].positions;
 
     const int64_t panels = form->groups * form->panels, tiles = mx_divide_up(gemm->rows, ROWS);
-    const int64_t weights = form->groups * form->group_floats;
+    const int64_t weights = form->groups * form->group_words;
     const bool are_cached = weights * (int64_t)sizeof(float) <= cache_bytes / 4;
     /* What is shared out is read by one core, and the rest by all. */
     gemm->shares_rows = panels < gemm->workers || 2 * gemm->rows > form->groups * form->filters;
 
     int64_t most = mx_larger(mx_smaller(MOST_BLOCK_TILES, MOST_BLOCK_RUNS / form->taps), 1);
     if (are_cached) most = mx_smaller(most, mx_larger(TASK_PRODUCTS / (ROWS * weights), 8));
+    if (form->product != MX_FLOATS) {
+        /* A block is quantised when a worker comes to it, so it should do that once, and keep it.
+         */
+        const int64_t fitting = cache_bytes / 3 / (ROWS * form->words * (int64_t)sizeof(float));
+        most = mx_smaller(most, mx_larger(fitting, 4));
+        gemm->shares_rows |= tiles > most;
+    }
     int64_t blocks = mx_divide_up(tiles, most);
     if (gemm->shares_rows) blocks = mx_round_up(blocks, gemm->workers);
-    if (gemm->workers > 1)
+    if (gemm->workers > 1 && (gemm->shares_rows || form->product == MX_FLOATS))
         blocks =
             mx_larger(blocks, mx_smaller(TASKS_FOR_A_WORKER * gemm->workers / panels, tiles / 4));
     gemm->block = mx_divide_up(tiles, blocks) * ROWS;
@@ -98,100 +100,14 @@ void mx_gemm_prepare(mx_gemm *gemm, int64_t cache_bytes) {
     gemm->worker_bytes = divide_scratch(gemm, NULL, NULL);
 }
 
-/* A row's position along each axis. */
-typedef struct {
-    int64_t along[AXES];
-} position;
-
-static void advance(const mx_gemm *gemm, position *at, int64_t rows) {
-    for (int i = AXES - 1; i >= 0 && rows; i--) {
-        const int64_t reached = at->along[i] + rows, positions = gemm->axes[i].positions;
-        rows = reached < positions ? 0 : reached < 2 * positions ? 1 : reached / positions;
-        at->along[i] = reached - rows * positions;
-    }
-}
-
-/* How many windows of a line, from `column` on, lie clear of the padding at its ends. */
-static int64_t clear_columns(const mx_window_axis *axis, int64_t column) {
-    const int64_t room = axis->size - 1 - mx_cell(axis, column, axis->kernel - 1);
-    if (mx_cell(axis, column, 0) < 0 || room < 0) return 0;
-    return mx_smaller(room / axis->stride + 1, axis->positions - column);
-}
-
-/* Lists the runs of a strip, leaving out those in which every row meets padding. */
-static int64_t list_runs(const mx_gemm *gemm, const float *input, const float *zeros, position at,
-                         const mx_gemm_strip *strip, mx_gemm_run *runs) {
-    const mx_window_axis *batch = gemm->axes, *depth = batch + 1, *down = batch + 2,
-                         *across = batch + 3;
-    for (int64_t row = 0; row < strip->rows; row++, advance(gemm, &at, 1)) {
-        mx_gemm_run *run = runs;
-        for (int64_t i = 0; i < depth->kernel; i++) {
-            for (int64_t j = 0; j < down->kernel; j++) {
-                const int64_t z = mx_cell(depth, at.along[1], i), y = mx_cell(down, at.along[2], j);
-                const bool is_inside = mx_is_inside(depth, z) && mx_is_inside(down, y);
-                const int64_t line = at.along[0] * batch->input_stride + z * depth->input_stride +
-                                     y * down->input_stride;
-                for (int64_t k = 0; k < across->kernel; k += strip->run_taps, run++) {
-                    const int64_t x = mx_cell(across, at.along[3], k);
-                    run->rows[row] = is_inside && mx_is_inside(across, x)
-                                         ? input + line + x * across->input_stride
-                                         : zeros;
-                }
-            }
-        }
-    }
-    int64_t count = 0;
-    for (int64_t tap = 0, number = 0; tap < gemm->weights.taps; tap += strip->run_taps, number++) {
-        bool is_needed = false;
-        for (int64_t row = 0; row < strip->rows; row++)
-            is_needed |= runs[number].rows[row] != zeros;
-        runs[count] = runs[number], runs[count].tap = tap;
-        count += is_needed;
-    }
-    return count;
-}
-
-/* Rows that are evenly spaced and clear of the padding make one strip, and others a tile each. */
-static void list_strips(const mx_gemm *gemm, const float *input, int64_t first, int64_t count,
-                        workspace *space) {
-    const mx_gemm_weights *form = &gemm->weights;
-    const mx_window_axis *across = &gemm->axes[AXES - 1];
-    const bool taps_adjoin =
-        across->dilate * across->input_stride == form->chunk && form->chunk == form->channels;
-    mx_gemm_run *runs = space->runs;
-    position at = {{0}};
-    advance(gemm, &at, first);
-    for (space->strip_count = space->tiles = 0; count;) {
-        const int64_t column = at.along[AXES - 1];
-        const int64_t clear = mx_smaller(clear_columns(across, column), count);
-        const int64_t rows = mx_smaller(mx_smaller(ROWS, count),
-                                        gemm->straddles_lines ? ROWS : across->positions - column);
-        mx_gemm_strip *strip = &space->strips[space->strip_count++];
-        *strip = (mx_gemm_strip){
-            .rows = rows,
-            .tiles = mx_larger(clear / ROWS, 1),
-            .input_step = ROWS * across->stride * across->input_stride,
-            .runs = runs,
-            .run_taps = clear >= rows && taps_adjoin ? across->kernel : 1,
-        };
-        for (int i = 0; i < AXES; i++) {
-            strip->addend += at.along[i] * gemm->axes[i].addend_stride;
-            strip->result += at.along[i] * gemm->axes[i].result_stride;
-        }
-        runs += strip->run_count = list_runs(gemm, input, space->zeros, at, strip, runs);
-        advance(gemm, &at, strip->tiles * rows);
-        count -= strip->tiles * rows, space->tiles += strip->tiles;
-    }
-}
-
 static const float *weights_of(const mx_gemm_weights *form, const float *packed, int64_t panel) {
-    return packed + panel / form->panels * form->group_floats +
-           panel % form->panels * form->width * form->taps * form->channels;
+    return packed + panel / form->panels * form->group_words +
+           panel % form->panels * form->width * form->words;
 }
 
 /* `following` is the panel that is likely to come next. */
 static void multiply_panel(const mx_gemm *gemm, const mx_gemm_operands *operands,
-                           const workspace *space, int64_t number, int64_t following) {
+                           const mx_gemm_block *space, int64_t number, int64_t following) {
     const mx_gemm_weights *form = &gemm->weights;
     const int64_t group = number / form->panels, filter = number % form->panels * form->width;
     const int64_t offset = group / gemm->inner_groups * gemm->group_strides[0] +
@@ -203,35 +119,42 @@ static void multiply_panel(const mx_gemm *gemm, const mx_gemm_operands *operands
         .addend = operands->addend ? operands->addend + offset : NULL,
         .result = operands->result + offset,
         .filters = mx_smaller(form->width, form->filters - filter),
+        .int16_rows = space->int16_rows,
+        .int16_stride = mx_int16_stride(form),
         .partial_sums = space->partial_sums,
         .tiles = space->tiles,
+        .limits = mx_last_clamp(&gemm->epilogue),
     };
     const int64_t width = mx_round_up(panel.filters, mx_lanes(form->instructions));
     for (int64_t channel = 0; channel < form->channels; channel += form->chunk) {
         panel.first_channel = group * gemm->input_group_stride + channel;
         panel.channels = mx_smaller(form->chunk, form->channels - channel);
         panel.is_first = channel == 0, panel.is_last = channel + form->chunk >= form->channels;
-        panel.next_weights = !panel.is_last ? panel.weights + form->taps * form->chunk * width
+        panel.stores_results = panel.is_last && mx_is_simple(&gemm->epilogue);
+        panel.next_weights = !panel.is_last
+                                 ? panel.weights + mx_chunk_words(form, form->chunk) * width
                              : following != number ? weights_of(form, operands->weights, following)
                                                    : NULL;
         MX_CHOOSE(mx_gemm_multiply, form->instructions)(&panel, space->strips, space->strip_count);
         panel.weights = panel.next_weights;
+        if (form->product != MX_FLOATS) panel.int16_rows += mx_chunk_words(form, panel.channels);
     }
 }
 
-static workspace workspace_in(const mx_gemm *gemm, char *scratch) {
-    workspace space;
+static mx_gemm_block block_in(const mx_gemm *gemm, char *scratch) {
+    mx_gemm_block space;
     divide_scratch(gemm, scratch, &space);
-    memset(space.zeros, 0, (size_t)((char *)space.strips - (char *)space.zeros));
+    memset(space.zeros, 0, (size_t)((char *)space.int16_rows - (char *)space.zeros));
     return space;
 }
 
 void mx_gemm_rows(const mx_gemm *gemm, const mx_gemm_operands *operands, int64_t first,
                   int64_t count, char *scratch) {
     const int64_t panels = gemm->weights.groups * gemm->weights.panels;
-    workspace space = workspace_in(gemm, scratch);
+    mx_gemm_block space = block_in(gemm, scratch);
     for (const int64_t end = first + count; first < end; first += gemm->block) {
-        list_strips(gemm, operands->input, first, mx_smaller(gemm->block, end - first), &space);
+        mx_gemm_find_rows(gemm, operands->input, first, mx_smaller(gemm->block, end - first),
+                          &space);
         for (int64_t panel = 0; panel < panels; panel++)
             multiply_panel(gemm, operands, &space, panel, (panel + 1) % panels);
     }
@@ -248,15 +171,15 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
     const job *work = context;
     const mx_gemm *gemm = work->gemm;
     const int64_t panels = gemm->weights.groups * gemm->weights.panels;
-    workspace space = workspace_in(gemm, work->scratch + worker * gemm->worker_bytes);
+    mx_gemm_block space = block_in(gemm, work->scratch + worker * gemm->worker_bytes);
     for (int64_t task, listed = -1; (task = mx_next_task(tasks, worker)) >= 0;) {
         const int64_t block = gemm->shares_rows ? task / work->sets : task % work->blocks;
         const int64_t set = gemm->shares_rows ? task % work->sets : task / work->blocks;
         const int64_t first = block * gemm->block,
                       end = mx_smaller((set + 1) * gemm->task_panels, panels);
         if (block != listed)
-            list_strips(gemm, work->operands.input, first,
-                        mx_smaller(gemm->block, gemm->rows - first), &space);
+            mx_gemm_find_rows(gemm, work->operands.input, first,
+                              mx_smaller(gemm->block, gemm->rows - first), &space);
         listed = block;
         for (int64_t panel = set * gemm->task_panels; panel < end; panel++)
             multiply_panel(gemm, &work->operands, &space, panel, (panel + 1) % panels);

@@ -18,17 +18,28 @@ static inline int64_t mx_tile_vectors(mx_instructions instructions) {
     return instructions == MX_AVX512 ? 4 : 2;
 }
 
-/* Packed weights are (groups, panels, chunks, taps, channels of the chunk, filters of the panel).
- * The last panel is padded with zeros to whole vectors. */
+/* What is multiplied, and how. See int16.h for the two in int16. They need AVX2 at least, and with
+ * AVX-512 only VNNI's is faster than floats. */
+typedef enum { MX_FLOATS, MX_INT16, MX_INT16_VNNI } mx_product;
+
+/* Packed weights are (groups, panels, chunks, words of the chunk, filters of the panel), where the
+ * words run through the taps, and within each the channels. The last panel is padded with zeros to
+ * whole vectors. */
 typedef struct {
     mx_instructions instructions;
     int64_t groups, filters, channels, taps; /* filters and channels are those of one group */
     int64_t group_stride, filter_stride, channel_stride, tap_stride; /* before packing, in floats */
+    mx_product product;
 
     /* mx_gemm_lay_out sets these. */
     int64_t width, panels, chunk;
-    int64_t group_floats;
+    int64_t words, group_words; /* of one filter, and of a group's panels */
 } mx_gemm_weights;
+
+static inline int64_t mx_chunk_words(const mx_gemm_weights *weights, int64_t channels) {
+    const int64_t depth = weights->taps * channels;
+    return weights->product == MX_FLOATS ? depth : 1 + (depth + 1) / 2;
+}
 
 void mx_gemm_lay_out(mx_gemm_weights *weights);
 
@@ -41,6 +52,7 @@ typedef struct {
     /* Group g reads from g * input_group_stride on. Its results start at (g / inner_groups) *
      * group_strides[0] + (g % inner_groups) * group_strides[1], which can interleave them, as a
      * deconvolution needs. An addend's lie as the result's do. */
+    /* In int16 all groups must read the same input. */
     int64_t input_group_stride, inner_groups, group_strides[2];
     bool has_bias;
     mx_epilogue epilogue; /* without `addend_affine` */

@@ -9,11 +9,37 @@ enum { ROWS = MX_GEMM_ROWS, VECTORS = REGISTERS / 8, WIDTH = VECTORS * LANES };
 
 typedef floats tile[ROWS][VECTORS];
 
+#define EACH_SUM(rows, vectors)                 \
+    UNROLLED (int row = 0; row < (rows); row++) \
+        UNROLLED (int i = 0; i < (vectors); i++)
+
 /* Weights come from far slower memory than rows do. Each step of a product asks for a little of
  * those that are needed next. */
 typedef struct {
     uintptr_t address, step;
 } prefetcher;
+
+/* Adds the product of the word at `a` with each of `b`. In int16 the sums are integers. */
+INLINE floats multiply_add(mx_product product, floats sums, const float *a, floats b) {
+    if (product == MX_FLOATS) return sums + splat(*a) * b;
+#if LANES > 4
+    int32_t pair;
+    memcpy(&pair, a, sizeof pair);
+    const ints pairs = pair + (ints){0};
+#endif
+    /* Given VNNI's intrinsic, GCC 12 copies every sum to another register and back. */
+#if LANES == 16
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(pairs), "v"(b));
+#elif LANES == 8
+    if (product == MX_INT16_VNNI)
+        __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(pairs), "x"(b));
+    else
+        __asm__("vpaddd %1, %0, %0"
+                : "+x"(sums)
+                : "x"(_mm256_madd_epi16((__m256i)pairs, (__m256i)b)));
+#endif
+    return sums;
+}
 
 /* a[row][k] is rows[row][first + k * stride]. */
 typedef struct {
@@ -21,50 +47,49 @@ typedef struct {
     int64_t first, stride;
 } factor;
 
-/* sums[row] += a[row][k] * b[k], for `depth` values of k. The vectors of b[k + 1] start `stride`
- * floats after those of b[k]. */
-INLINE void accumulate(int rows, int vectors, tile sums, factor a, int64_t depth, const float *b,
-                       int64_t stride, prefetcher *ahead) {
+INLINE void accumulate_once(mx_product product, int rows, int vectors, tile sums,
+                            const float *const *a, int64_t k, const float *b, prefetcher *ahead) {
+    floats weights[VECTORS];
+    UNROLLED (int i = 0; i < vectors; i++) weights[i] = load(b + i * LANES);
+    if (ahead) {
+        __builtin_prefetch((const void *)ahead->address, 0, 2);
+        if (vectors * LANES > 32) __builtin_prefetch((const void *)(ahead->address + 64), 0, 2);
+        ahead->address += ahead->step;
+    }
+    EACH_SUM (rows, vectors)
+        sums[row][i] = multiply_add(product, sums[row][i], &a[row][k], weights[i]);
+}
+
+/* sums[row] += a[row][k] * b[k], for `depth` values of k, at least one. The vectors of b[k + 1]
+ * start `stride` floats after those of b[k]. */
+INLINE void accumulate(mx_product product, int rows, int vectors, tile sums, factor a,
+                       int64_t depth, const float *b, int64_t stride, prefetcher *ahead) {
     const float *starts[ROWS];
     UNROLLED (int row = 0; row < rows; row++) starts[row] = a.rows[row] + a.first;
+    int64_t k = 0;
+    if (product == MX_FLOATS) {
 #pragma GCC unroll 2
-    for (int64_t k = 0; depth--; k += a.stride, b += stride) {
-        floats weights[VECTORS];
-        UNROLLED (int i = 0; i < vectors; i++) weights[i] = load(b + i * LANES);
-        if (ahead) {
-            __builtin_prefetch((const void *)ahead->address, 0, 2);
-            if (vectors * LANES > 32) __builtin_prefetch((const void *)(ahead->address + 64), 0, 2);
-            ahead->address += ahead->step;
-        }
-        UNROLLED (int row = 0; row < rows; row++) {
-            const floats cell = splat(starts[row][k]);
-            UNROLLED (int i = 0; i < vectors; i++) sums[row][i] += cell * weights[i];
-        }
+        for (; depth--; k += a.stride, b += stride)
+            accumulate_once(product, rows, vectors, sums, starts, k, b, ahead);
+    } else { /* in any other form of loop, GCC copies every sum in every round */
+        do accumulate_once(product, rows, vectors, sums, starts, k, b, ahead);
+        while (k += a.stride, b += stride, --depth);
+        EACH_SUM (rows, vectors) HIDE_VECTOR(sums[row][i]);
     }
 }
 
-#define EACH_SUM(rows, vectors)                 \
-    UNROLLED (int row = 0; row < (rows); row++) \
-        UNROLLED (int i = 0; i < (vectors); i++)
+/* Applies X(rows, vectors) to every shape of tile. Each gets a function of its own: among many
+ * loops in one, GCC no longer keeps all sums in registers. */
+#define TILE_SHAPES_OF(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#if REGISTERS == 32
+#define TILE_SHAPES(X) \
+    TILE_SHAPES_OF(X, 1) TILE_SHAPES_OF(X, 2) TILE_SHAPES_OF(X, 3) TILE_SHAPES_OF(X, 4)
+#else
+#define TILE_SHAPES(X) TILE_SHAPES_OF(X, 1) TILE_SHAPES_OF(X, 2)
+#endif
 
-/* Runs a statement with constants `rows` and `vectors` that equal the given numbers. */
-#define WITH_TILE_SHAPE(row_count, vector_count, ...) \
-    WITH_ROWS(row_count, WITH_VECTORS(vector_count, __VA_ARGS__))
-#define WITH_ROWS(count, ...) \
-    do { \
-        IF_CONSTANT(rows, 6, count, __VA_ARGS__) \
-        IF_CONSTANT(rows, 5, count, __VA_ARGS__) \
-        IF_CONSTANT(rows, 4, count, __VA_ARGS__) \
-        IF_CONSTANT(rows, 3, count, __VA_ARGS__) \
-        IF_CONSTANT(rows, 2, count, __VA_ARGS__) \
-        IF_CONSTANT(rows, 1, count, __VA_ARGS__) \
-    } while (0)
-#define WITH_VECTORS(count, ...) \
-    do { \
-        IF_CONSTANT(vectors, 4, VECTORS < 4 ? 0 : (count), __VA_ARGS__) \
-        IF_CONSTANT(vectors, 3, VECTORS < 3 ? 0 : (count), __VA_ARGS__) \
-        IF_CONSTANT(vectors, 2, count, __VA_ARGS__) \
-        IF_CONSTANT(vectors, 1, count, __VA_ARGS__) \
-    } while (0)
+/* A shape's place in that order. */
+INLINE int64_t tile_shape(int64_t rows, int64_t vectors) { return (vectors - 1) * ROWS + rows - 1; }
 
 #endif

@@ -5,70 +5,116 @@
 /* The last vector of a row has `tail` filters, and the others are full. */
 #define FILTERS_OF(i) ((i) == vectors - 1 ? tail : LANES)
 
-INLINE void multiply_strip(int rows, int vectors, const mx_gemm_panel *panel,
-                           const mx_gemm_strip *strip, float *partial, prefetcher *prefetching) {
+/* The bias, or what the chunks before have summed. */
+INLINE void start(int rows, int vectors, const mx_gemm_panel *panel, const float *partial,
+                  tile sums) {
+    HIDE(panel);
+    const int64_t tail = panel->filters - (vectors - 1) * LANES;
+    if (!panel->is_first) {
+        EACH_SUM (rows, vectors) sums[row][i] += load(partial + (row * vectors + i) * LANES);
+    } else if (panel->bias) {
+        EACH_SUM (rows, vectors) sums[row][i] += load_part(panel->bias + i * LANES, FILTERS_OF(i));
+    } else {
+        EACH_SUM (rows, vectors) sums[row][i] += 0;
+    }
+}
+
+INLINE void sum_floats(int rows, int vectors, const mx_gemm_panel *panel,
+                       const mx_gemm_strip *strip, int64_t number, tile sums, prefetcher *ahead) {
+    const int64_t first = panel->first_channel + number * strip->input_step,
+                  width = vectors * LANES;
+    for (const mx_gemm_run *run = strip->runs; run < strip->runs + strip->run_count; run++)
+        accumulate(MX_FLOATS, rows, vectors, sums, (factor){run->rows, first, 1},
+                   strip->run_taps * panel->channels,
+                   panel->weights + run->tap * panel->channels * width, width, ahead);
+}
+
+INLINE void sum_int16(mx_product product, int rows, int vectors, const mx_gemm_panel *panel,
+                      int64_t first_row, tile sums, prefetcher *ahead) {
+    const int64_t pairs = mx_chunk_words(&panel->gemm->weights, panel->channels) - 1,
+                  width = vectors * LANES;
+    const float *a[ROWS];
+    UNROLLED (int row = 0; row < rows; row++)
+        a[row] = panel->int16_rows + (first_row + row) * panel->int16_stride;
+    accumulate(product, rows, vectors, sums, (factor){a, 1, 1}, pairs, panel->weights + width,
+               width, ahead);
+    HIDE(panel);
+    EACH_SUM (rows, vectors)
+        sums[row][i] = __builtin_convertvector((ints)sums[row][i], floats) *
+                       load(panel->weights + i * LANES) * a[row][0];
+}
+
+INLINE void finish(int rows, int vectors, const mx_gemm_panel *panel, const mx_gemm_strip *strip,
+                   int64_t first_row, float *partial, tile sums) {
+    HIDE(panel);
     const mx_epilogue *epilogue = &panel->gemm->epilogue;
     const mx_window_axis *across = &panel->gemm->axes[MX_GEMM_AXES - 1];
     const int64_t width = vectors * LANES, tail = panel->filters - (vectors - 1) * LANES;
     const int64_t addend_stride = across->addend_stride, result_stride = across->result_stride;
-    const bool is_simple = mx_is_simple(epilogue),
-               is_chunked = !(panel->is_first && panel->is_last);
-    const mx_clamp limits = mx_last_clamp(epilogue);
+    const mx_clamp limits = panel->limits;
+    const float *addend = panel->addend;
+    if (addend) addend += strip->addend + first_row * addend_stride;
+    float *result = panel->result + strip->result + first_row * result_stride;
+    if (panel->stores_results) {
+        if (addend)
+            EACH_SUM (rows, vectors)
+                sums[row][i] += load_part(addend + row * addend_stride + i * LANES, FILTERS_OF(i));
+        if (limits.applies)
+            EACH_SUM (rows, vectors) sums[row][i] = clipped(sums[row][i], limits.low, limits.high);
+        EACH_SUM (rows, vectors)
+            store_part(result + row * result_stride + i * LANES, sums[row][i], FILTERS_OF(i));
+        return;
+    }
+    EACH_SUM (rows, vectors) store(partial + row * width + i * LANES, sums[row][i]);
+    if (panel->is_last)
+        VARIANT(mx_finish)(epilogue, &(mx_sums){rows, panel->filters, partial, addend, result,
+                                                width, addend_stride, result_stride});
+}
+
+INLINE void multiply_strip(mx_product product, int rows, int vectors, const mx_gemm_panel *panel,
+                           const mx_gemm_strip *strip, int64_t first_row, prefetcher *prefetching) {
+    const int64_t width = vectors * LANES;
+    const bool is_chunked = !(panel->is_first && panel->is_last);
     prefetcher ahead = *prefetching;
-
-    for (int64_t number = 0; number < strip->tiles;
-         number++, partial += is_chunked * rows * width) {
+    for (int64_t number = 0; number < strip->tiles; number++, first_row += rows) {
+        float *partial = panel->partial_sums + is_chunked * first_row * width;
         tile sums;
-        if (!panel->is_first) {
-            EACH_SUM (rows, vectors) sums[row][i] = load(partial + row * width + i * LANES);
-        } else if (panel->bias) {
-            EACH_SUM (rows, vectors)
-                sums[row][i] = load_part(panel->bias + i * LANES, FILTERS_OF(i));
-        } else {
-            EACH_SUM (rows, vectors) sums[row][i] = splat(0);
-        }
+        /* Adding to a negative zero costs nothing. */
+        EACH_SUM (rows, vectors) sums[row][i] = splat(product == MX_FLOATS ? -0.0f : 0);
+        if (product != MX_FLOATS) sum_int16(product, rows, vectors, panel, first_row, sums, &ahead);
+        start(rows, vectors, panel, partial, sums);
+        if (product == MX_FLOATS) sum_floats(rows, vectors, panel, strip, number, sums, &ahead);
 
-        const int64_t first = panel->first_channel + number * strip->input_step;
-        for (const mx_gemm_run *run = strip->runs; run < strip->runs + strip->run_count; run++)
-            accumulate(rows, vectors, sums, (factor){run->rows, first, 1},
-                       strip->run_taps * panel->channels,
-                       panel->weights + run->tap * panel->channels * width, width, &ahead);
-
-        const float *addend = panel->addend;
-        if (addend) addend += strip->addend + number * rows * addend_stride;
-        float *result = panel->result + strip->result + number * rows * result_stride;
-        if (panel->is_last && is_simple) {
-            if (addend)
-                EACH_SUM (rows, vectors)
-                    sums[row][i] +=
-                        load_part(addend + row * addend_stride + i * LANES, FILTERS_OF(i));
-            if (limits.applies)
-                EACH_SUM (rows, vectors)
-                    sums[row][i] = clipped(sums[row][i], limits.low, limits.high);
-            EACH_SUM (rows, vectors)
-                store_part(result + row * result_stride + i * LANES, sums[row][i], FILTERS_OF(i));
-            continue;
-        }
-        EACH_SUM (rows, vectors) store(partial + row * width + i * LANES, sums[row][i]);
-        if (panel->is_last)
-            VARIANT(mx_finish)(epilogue, &(mx_sums){rows, panel->filters, partial, addend, result,
-                                                    width, addend_stride, result_stride});
+        finish(rows, vectors, panel, strip, number * rows, partial, sums);
     }
     *prefetching = ahead;
 }
 
+typedef void strip_function(const mx_gemm_panel *, const mx_gemm_strip *, int64_t, prefetcher *);
+
+#define DEFINE(product, rows, vectors)                                                            \
+    static void product##_##rows##x##vectors(                                                     \
+        const mx_gemm_panel *panel, const mx_gemm_strip *strip, int64_t row, prefetcher *ahead) { \
+        if (IS_BUILT(product)) multiply_strip(product, rows, vectors, panel, strip, row, ahead);  \
+    }
+#define IS_BUILT(product) \
+    (product == MX_FLOATS || LANES == 8 || (LANES == 16 && product == MX_INT16_VNNI))
+#define DEFINE_ALL(rows, vectors)    \
+    DEFINE(MX_FLOATS, rows, vectors) \
+    DEFINE(MX_INT16, rows, vectors) DEFINE(MX_INT16_VNNI, rows, vectors)
+#define LIST_ALL(rows, vectors) \
+    {MX_FLOATS_##rows##x##vectors, MX_INT16_##rows##x##vectors, MX_INT16_VNNI_##rows##x##vectors},
+
+TILE_SHAPES(DEFINE_ALL)
+static strip_function *const STRIP_FUNCTIONS[][3] = {TILE_SHAPES(LIST_ALL)};
+
 void VARIANT(mx_gemm_multiply)(const mx_gemm_panel *panel, const mx_gemm_strip *strips,
                                int64_t count) {
-    const int64_t panel_vectors = mx_divide_up(panel->filters, LANES);
-    const int64_t step = mx_divide_up(panel_vectors * (int64_t)sizeof(floats), panel->tiles);
+    const mx_product product = panel->gemm->weights.product;
+    const int64_t vectors = mx_divide_up(panel->filters, LANES);
+    const int64_t step = mx_divide_up(vectors * (int64_t)sizeof(floats), panel->tiles);
     prefetcher ahead = {(uintptr_t)panel->next_weights, (uintptr_t)step};
     if (!panel->next_weights) ahead = (prefetcher){(uintptr_t)panel->weights, 0};
-    float *partial = panel->partial_sums;
-    for (const mx_gemm_strip *strip = strips; strip < strips + count; strip++) {
-        const int64_t strip_rows = strip->rows;
-        WITH_TILE_SHAPE(strip_rows, panel_vectors,
-                        multiply_strip(rows, vectors, panel, strip, partial, &ahead));
-        if (!(panel->is_first && panel->is_last))
-            partial += strip->tiles * strip->rows * panel_vectors * LANES;
-    }
+    for (int64_t row = 0; count--; row += strips->tiles * strips->rows, strips++)
+        STRIP_FUNCTIONS[tile_shape(strips->rows, vectors)][product](panel, strips, row, &ahead);
 }

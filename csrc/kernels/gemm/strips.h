@@ -1,8 +1,10 @@
-/* What passes from gemm.c, which finds where rows lie, to panel.simd.c, which multiplies them. */
+/* What passes from rows.c, which finds where rows lie, to panel.simd.c, which multiplies them. */
 #ifndef MX_STRIPS_H
 #define MX_STRIPS_H
 
+#include "core/counting.h"
 #include "gemm.h"
+#include "int16.h"
 
 /* Where each row of a tile has the channels for the taps from `tap` on. */
 typedef struct {
@@ -18,6 +20,27 @@ typedef struct {
     int64_t run_count, run_taps;
 } mx_gemm_strip;
 
+/* A worker's scratch, and the block of rows that it describes. */
+typedef struct {
+    float *partial_sums, *zeros, *int16_rows;
+    mx_gemm_strip *strips;
+    mx_gemm_run *runs;
+    int64_t strip_count, tiles;
+} mx_gemm_block;
+
+/* The words from one quantised row to the next: an odd number of cache lines. */
+static inline int64_t mx_int16_stride(const mx_gemm_weights *weights) {
+    return (mx_divide_up(weights->words + MX_INT16_SLACK, 16) | 1) * 16;
+}
+
+/* Lists the strips of `count` rows from `first` on. For a product in int16 it quantises them too.
+ */
+void mx_gemm_find_rows(const mx_gemm *gemm, const float *input, int64_t first, int64_t count,
+                       mx_gemm_block *block);
+
+typedef void mx_gemm_quantize(const mx_gemm_weights *weights, const mx_gemm_block *block);
+MX_VARIANTS(mx_gemm_quantize, mx_gemm_quantize);
+
 /* One chunk of one panel. The pointers are to its first filter. */
 typedef struct {
     const mx_gemm *gemm;
@@ -25,6 +48,10 @@ typedef struct {
     float *result;
     int64_t filters, first_channel, channels;
     bool is_first, is_last;
+    bool stores_results; /* from the registers, within `limits` */
+    mx_clamp limits;
+    const float *int16_rows; /* the chunk of the first row, if the product is in int16 */
+    int64_t int16_stride;
     float *partial_sums; /* (rows, whole panel), from one chunk to the next */
     const float *next_weights;
     int64_t tiles; /* in all strips */

@@ -1,0 +1,129 @@
+#include "int16.h"
+
+#include "core/counting.h"
+#include "core/vectors.h"
+#include "strips.h"
+
+static const float NORM = 46000, LARGEST = 32767;
+
+typedef struct {
+    float largest, squares;
+} size;
+
+INLINE size size_of(const float *x, int64_t depth, float factor) {
+    floats largest[2] = {{0}}, squares[2] = {{0}};
+    int64_t at = 0;
+    for (; at + 2 * LANES <= depth; at += 2 * LANES) {
+        UNROLLED (int i = 0; i < 2; i++) {
+            const floats y = load(x + at + i * LANES) * factor;
+            largest[i] = at_least(largest[i], magnitude(y)), squares[i] += y * y;
+        }
+    }
+    for (; at < depth; at += LANES) {
+        const floats y = load_part(x + at, mx_smaller(LANES, depth - at)) * factor;
+        largest[0] = at_least(largest[0], magnitude(y)), squares[0] += y * y;
+    }
+    return (size){largest_lane(at_least(largest[0], largest[1])),
+                  sum_of_lanes(squares[0] + squares[1])};
+}
+
+/* Half a vector of words. */
+INLINE void store_nearest(float *target, floats x) {
+#if LANES == 16
+    _mm256_storeu_si256((void *)target, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(x)));
+#elif LANES == 8
+    const __m256i whole = _mm256_cvtps_epi32(x);
+    _mm_storeu_si128((void *)target, _mm_packs_epi32(_mm256_castsi256_si128(whole),
+                                                     _mm256_extracti128_si256(whole, 1)));
+#else
+    typedef int16_t shorts __attribute__((vector_size(2 * LANES)));
+    const shorts whole = __builtin_convertvector(nearest(x), shorts);
+    memcpy(target, &whole, sizeof whole);
+#endif
+}
+
+INLINE void round_all(const float *x, int64_t depth, float first, float second, float *target) {
+    int64_t at = 0;
+    for (; at + LANES <= depth; at += LANES)
+        store_nearest(target + at / 2, load(x + at) * first * second);
+    if (at < depth) store_nearest(target + at / 2, load_part(x + at, depth - at) * first * second);
+}
+
+INLINE float factor_for(size of) {
+    const float by_norm = sqrtf(of.squares) * (1 / NORM), by_element = of.largest * (1 / LARGEST);
+    return 1 / (by_norm > by_element ? by_norm : by_element);
+}
+
+/* Squares that overflow or underflow need the chunk brought nearer to 1 first. */
+static void quantize_extreme(const float *x, int64_t depth, float largest, float gain,
+                             float *target) {
+    const float nearer = largest > 1 ? 0x1p-80f : 0x1p90f;
+    const size of = size_of(x, depth, nearer);
+    if (of.squares > 0 && of.squares < INFINITY) {
+        target[0] = gain / factor_for(of) / nearer;
+        round_all(x, depth, nearer, factor_for(of), target + 1);
+    } else {
+        target[0] = of.squares == 0 ? 0 : NAN;
+        memset(target + 1, 0, (size_t)(depth + 1) / 2 * sizeof *target);
+    }
+}
+
+void VARIANT(mx_to_int16)(const float *const *chunks, int count, int64_t depth, float gain,
+                          float *target, int64_t stride) {
+    size sizes[MX_GEMM_ROWS]; /* all first, as each takes long to arrive */
+    for (int i = 0; i < count; i++) sizes[i] = size_of(chunks[i], depth, 1);
+    for (int i = 0; i < count; i++, target += stride) {
+        if (sizes[i].squares > 0x1p-80f && sizes[i].squares < 0x1p100f) {
+            const float factor = factor_for(sizes[i]);
+            target[0] = gain / factor;
+            round_all(chunks[i], depth, 1, factor, target + 1);
+        } else {
+            quantize_extreme(chunks[i], depth, sizes[i].largest, gain, target);
+        }
+    }
+}
+
+/* One chunk of one tile. Its rows are read where they lie if each has one run, and else gathered.
+ */
+static void quantize_tile(const mx_gemm_weights *form, const mx_gemm_strip *strip, int64_t first,
+                          int64_t channels, float *target) {
+    const int64_t depth = form->taps * channels, length = strip->run_taps * channels;
+    const int64_t whole = length / LANES * LANES, stride = mx_round_up(depth + LANES, LANES);
+    const mx_gemm_run *runs = strip->runs, *end = runs + strip->run_count;
+    const bool needs_gathering = strip->run_count != 1 || length < depth;
+    _Alignas(floats) float gathered[MX_GEMM_ROWS * (MX_INT16_MOST_DEPTH + LANES)];
+    const float *rows[MX_GEMM_ROWS];
+    if (strip->run_count * length < depth)
+        memset(gathered, 0, (size_t)(strip->rows * stride) * sizeof(float));
+    for (int row = 0; row < strip->rows; row++) {
+        rows[row] = needs_gathering ? gathered + row * stride : runs->rows[row] + first;
+        for (const mx_gemm_run *run = runs; needs_gathering && run < end; run++) {
+            const float *from = run->rows[row] + first;
+            float *to = gathered + row * stride + run->tap * channels;
+            for (int64_t at = 0; at < whole; at += LANES) {
+                HIDE(from); /* or it becomes a call of memcpy */
+                store(to + at, load(from + at));
+            }
+            /* The zeros beyond it fall on later taps. */
+            if (whole < length) store(to + whole, load_part(from + whole, length - whole));
+        }
+    }
+    VARIANT(mx_to_int16)(rows, (int)strip->rows, depth, MX_INT16_ROW_GAIN, target,
+                         mx_int16_stride(form));
+}
+
+void VARIANT(mx_gemm_quantize)(const mx_gemm_weights *form, const mx_gemm_block *block) {
+    float *rows = block->int16_rows;
+    for (const mx_gemm_strip *strip = block->strips; strip < block->strips + block->strip_count;
+         strip++) {
+        for (int64_t tile = 0; tile < strip->tiles;
+             tile++, rows += strip->rows * mx_int16_stride(form)) {
+            for (int64_t channel = 0, word = 0; channel < form->channels; channel += form->chunk) {
+                const int64_t channels = mx_smaller(form->chunk, form->channels - channel);
+                quantize_tile(form, strip, tile * strip->input_step + channel, channels,
+                              rows + word);
+                word += mx_chunk_words(form, channels);
+            }
+        }
+    }
+}
