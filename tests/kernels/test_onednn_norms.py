@@ -36,3 +36,12 @@ def test_group_norm(shape, groups, mean, layout, normal):
     rows = (rows - rows.mean(2, keepdims=True)) / np.sqrt(rows.var(2, keepdims=True) + 1e-5)
     expected = rows.reshape(shape) * gamma[:, None, None] + beta[:, None, None]
     np.testing.assert_allclose(y, expected, 0, 1e-5 * (mean + 4))
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_instance_norm_of_large_planes_keeps_its_digits(layout, normal):
+    x, ones = normal(1, 32, 181, 181) + 2, np.ones(32, np.float32)
+    y = natively(mxdnn.instance_norm, mxdnn.array(x, layout=layout), ones, 0 * ones)
+    centred = x - x.mean((2, 3), float, keepdims=True)
+    expected = centred / np.sqrt(centred.var((2, 3), keepdims=True) + 1e-5)
+    np.testing.assert_allclose(y, expected, 0, 2e-6)

@@ -20,6 +20,8 @@ from ..registry import kernel
 
 # oneDNN keeps one running float32 sum. Results are off by 1e-5 here, and by 5e-3 at 8 million.
 _LARGEST_POPULATION = 100_000
+# Style transfer stacks instance norms of large planes, and amplifies even that error twentyfold.
+_LARGEST_PLANE = 10_000
 
 
 def sums_accurately(
@@ -95,14 +97,18 @@ def _normalize(
     return restore(y), *rest
 
 
-@kernel(InstanceNorm, supports=sums_accurately)
+def _has_small_planes(op: InstanceNorm | GroupNorm, x: Value, *_: Value) -> bool:
+    return math.prod(x.shape[2:]) <= _LARGEST_PLANE and sums_accurately(op, x)
+
+
+@kernel(InstanceNorm, supports=_has_small_planes)
 def instance_norm(plan: Builder, op: InstanceNorm, x: Value, gamma: Value, beta: Value) -> Value:
     return group_norm(plan, GroupNorm(x.shape[1], op.eps), x, gamma, beta)
 
 
 def _suits_group_norm(op: GroupNorm, x: Value, *vectors: Value) -> bool:
     are_by_channel = [vector.shape for vector in vectors] == [x.shape[1:2]] * 2
-    return are_by_channel and x.ndim > 2 and sums_accurately(op, x)
+    return are_by_channel and x.ndim > 2 and _has_small_planes(op, x)
 
 
 @kernel(GroupNorm, supports=_suits_group_norm)
