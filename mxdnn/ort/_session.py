@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._array.layout_array import LayoutArray
-from .._formats.files import InMemory, Source, opened, reading
+from .._formats.files import InMemory, Source, reading
 from .._ir.op import Data
 from .._native.errors import Error, printable
 from .._native.runtime import call_with_threads
@@ -216,6 +216,10 @@ def _source_of(path_or_bytes: object) -> Source:
 
 
 def _copy_file(source: Source, target: Path) -> None:
-    if not (isinstance(source, Path) and target.exists() and target.samefile(source)):
-        with opened(source) as file:
+    if isinstance(source, Path) and target.exists() and target.samefile(source):
+        return
+    try:
+        with source.open("rb") as file:
             target.write_bytes(file.read())
+    except OSError as error:
+        raise Fail.because(f"optimized_model_filepath: {error}") from error

@@ -52,14 +52,14 @@ class ModelMetadata:
 class NodeArg:
     """An input or an output."""
 
-    def __init__(self, name: str, dtype: DType, shape: Iterable[Axis]) -> None:
+    def __init__(self, name: str, dtype: DType | None, shape: Iterable[Axis]) -> None:
         self.name, self._dtype, self._shape = name, dtype, tuple(shape)
         self._fixed = [(axis, n) for axis, n in enumerate(self._shape) if isinstance(n, int)]
 
     @property
     def type(self) -> str:
         """Such as "tensor(float)"."""
-        return type_name(self._dtype)
+        return "" if self._dtype is None else type_name(self._dtype)
 
     @property
     def shape(self) -> list[Axis]:
@@ -78,19 +78,27 @@ def declared(value: "ValueInfoProto", options: SessionOptions) -> NodeArg:
         return options._sizes_by_name.get(axis.dim_param, fixed or axis.dim_param or None)
 
     tensor = value.type.tensor_type
-    return NodeArg(value.name, dtype_of(tensor.elem_type), map(size, tensor.shape.dim))
+    dtype = dtype_of(tensor.elem_type) if tensor.elem_type else None
+    return NodeArg(value.name, dtype, map(size, tensor.shape.dim))
 
 
 class _InferredArg(NodeArg):
-    def __init__(self, declared: NodeArg, infer: Callable[[], Mapping[str, list[Axis]]]) -> None:
+    def __init__(self, declared: NodeArg, infer: Callable[[], Mapping[str, NodeArg]]) -> None:
         super().__init__(declared.name, declared._dtype, declared._shape)
-        self._infer = infer
+        self._declared, self._infer = declared, infer
+
+    def _inferred(self) -> NodeArg:
+        return self._infer().get(self.name, self._declared)
+
+    @property
+    def type(self) -> str:
+        return super().type or self._inferred().type
 
     @property
     def shape(self) -> list[Axis]:
         if self._shape and len(self._fixed) == len(self._shape):
             return list(self._shape)
-        inferred = self._infer().get(self.name, [])
+        inferred = self._inferred().shape
         if len(inferred) != len(self._shape):
             return list(self._shape or inferred)
         return [
@@ -103,11 +111,11 @@ def with_inference(
     outputs: Sequence[NodeArg], network: Network, inputs: Mapping[str, NodeArg]
 ) -> list[NodeArg]:
     """What the file leaves open is inferred when it is first read, since most only read names."""
-    infer = cache(partial(_inferred_shapes, network, inputs))
+    infer = cache(partial(_inferred_outputs, network, inputs))
     return [_InferredArg(output, infer) for output in outputs]
 
 
-def _inferred_shapes(network: Network, inputs: Mapping[str, NodeArg]) -> dict[str, list[Axis]]:
+def _inferred_outputs(network: Network, inputs: Mapping[str, NodeArg]) -> dict[str, NodeArg]:
     ports, names = [], dict[int, Axis]()
     for port in network.inputs:
         axes = inputs[port.name].shape
@@ -120,8 +128,8 @@ def _inferred_shapes(network: Network, inputs: Mapping[str, NodeArg]) -> dict[st
         return [names.get(size) if isinstance(size, Dim) else size for size in shape]
 
     with suppress(Error):
-        results = network.declared_graph(ports).outputs
-        return {name: described(y.shape) for name, y in zip(network.outputs, results)}
+        results = zip(network.outputs, network.declared_graph(ports).outputs)
+        return {name: NodeArg(name, y.dtype, described(y.shape)) for name, y in results}
     return {}
 
 

@@ -160,6 +160,17 @@ def test_inputs_and_outputs_are_described(configure):
     assert_alike(describe)
 
 
+def test_an_inner_value_that_is_made_an_output_needs_no_type():
+    model = build("(float[N, 2] x) => (float[N, 2] y) { p = Less(x, x)  y = Where(p, x, x) }")
+    model.graph.output.add(name="p")
+
+    def use(runtime):
+        session = open_session(runtime, model)
+        return session.get_outputs(), session.run(None, {"x": X})
+
+    assert_alike(use)
+
+
 def test_an_axis_that_the_options_fix_is_enforced():
     def fix(options):
         options.add_free_dimension_override_by_name("N", 7)
@@ -345,6 +356,9 @@ def test_the_file_for_an_optimised_model_can_be_loaded(tmp_path):
     sources = example().SerializeToString(), path, path
     first, *later = (plain(mxdnn.ort.InferenceSession(s, options).run(None, FEED)) for s in sources)
     assert later == [first, first]
+    options.optimized_model_filepath = str(tmp_path / "absent" / "next.onnx")
+    with pytest.raises(mxdnn.ort.capi._pybind_state.Fail, match="absent"):
+        mxdnn.ort.InferenceSession(path, options)
 
 
 def test_a_seed_makes_sessions_repeat(monkeypatch):
