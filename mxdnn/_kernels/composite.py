@@ -3,13 +3,19 @@
 from .._ir.composite import Composite
 from .._ir.symbol import outputs_of
 from .._native.array import as_array
+from .._native.errors import Declined
 from .._plan.builder import Builder
 from .._plan.steps import Value
+from .epilogue import NO_EPILOGUE, Epilogue
 from .registry import FALLBACK, kernel
 
 
 @kernel(Composite, cost=FALLBACK)
-def parts(plan: Builder, op: Composite, *inputs: Value) -> tuple[Value, ...]:
+def parts(
+    plan: Builder, op: Composite, *inputs: Value, epilogue: Epilogue = NO_EPILOGUE
+) -> tuple[Value, ...]:
+    if epilogue.post_ops:
+        raise Declined("its parts take no epilogue")
     graph = op.expansion(*(x.spec for x in inputs))
     values = dict(zip(graph.inputs, inputs))
     for node in graph.nodes:

@@ -26,6 +26,8 @@ class IntegerGemm(Kernel):
         source: Desc,
         result: Desc,
         windows: tuple[tuple[int, int, Axis], ...],
+        limits: tuple[float, float],
+        qparams: QuantParams | None,
         block: int,
         workers: int,
     ) -> None: ...

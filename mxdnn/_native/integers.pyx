@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_quantize, mx_routine
+from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_qparams, mx_quantize, mx_routine
 from .kernel cimport Kernel
 from .layout cimport Desc, packed
 
@@ -14,7 +14,7 @@ cdef extern from "kernels/quantize/quantize.h" nogil:
     int mx_dequantize_routine(const void *, char **, int)
 
 cdef extern from "kernels/integer_gemm/integer_gemm.h" nogil:
-    enum: MX_INTEGER_AXES
+    enum: MX_INTEGER_AXES, MX_SUMS, MX_SCALED, MX_ROUNDED
 
     ctypedef struct mx_integer_weights:
         int instructions
@@ -27,12 +27,18 @@ cdef extern from "kernels/integer_gemm/integer_gemm.h" nogil:
     ctypedef struct mx_integer_strides:
         int64_t group, cell
 
+    ctypedef struct mx_integer_output:
+        int kind
+        float low, high
+        mx_qparams qparams
+
     ctypedef struct mx_integer_gemm:
         mx_integer_weights weights
         int64_t batch, block
         mx_integer_axis axes[MX_INTEGER_AXES]
         mx_integer_strides input, result
-        bint is_signed, is_scaled
+        bint is_signed
+        mx_integer_output output
         int workers
 
     int64_t mx_integer_packed_bytes(const mx_integer_weights *)
@@ -43,6 +49,7 @@ cdef extern from "kernels/integer_gemm/integer_gemm.h" nogil:
 MOST_WINDOW_AXES = MX_INTEGER_AXES
 
 cdef dict CODES = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512_vnni": MX_AVX512}
+cdef dict KINDS = {"int32": MX_SUMS, "float32": MX_SCALED, "uint8": MX_ROUNDED}
 cdef str VARIANT = CPU.kernel_variant
 if VARIANT == "avx512":
     VARIANT = "avx2" if CPU.int8_products_saturate else "avx512_vnni"
@@ -104,19 +111,24 @@ cdef class IntegerGemm(Kernel):
     """`source` and `result` are (groups, cells, channels), with the channels consecutive.
 
     `windows` have the size, the result's size and the Axis of each axis that the cells span.
+    `limits` clip a result that is not in int32, and `qparams` round one that is in uint8.
     """
 
     cdef mx_integer_gemm gemm
     cdef readonly Desc scratch
 
     def __init__(self, IntegerPacking weights not None, Desc source not None, Desc result not None,
-                 tuple windows, int64_t block, int workers):
+                 tuple windows, tuple limits, qparams, int64_t block, int workers):
         cdef mx_integer_gemm *gemm = &self.gemm
         cdef mx_integer_axis *own
         gemm.weights, gemm.block, gemm.workers = weights.form, block, workers
         gemm.input, gemm.result = strides_of(source), strides_of(result)
         gemm.batch = result.shape[1]
-        gemm.is_signed, gemm.is_scaled = source.dtype == "int8", result.dtype == "float32"
+        gemm.is_signed = source.dtype == "int8"
+        gemm.output.kind, (gemm.output.low, gemm.output.high) = KINDS[result.dtype.name], limits
+        if result.dtype == "uint8":
+            gemm.output.qparams.scale, gemm.output.qparams.zero = (
+                qparams.scales[0], qparams.zero_points[0])
         for position in range(MX_INTEGER_AXES):
             gemm.axes[position] = mx_integer_axis(1, 1, 1, 1, 1, 0)
         if len(windows) > MX_INTEGER_AXES:
@@ -129,9 +141,8 @@ cdef class IntegerGemm(Kernel):
         self.scratch = packed((mx_integer_scratch_bytes(gemm),), "uint8")
         self.routine, self.parameters = <mx_routine>mx_integer_gemm_routine, gemm
         self.impl = f"mxdnn:integer_gemm:{VARIANT}"
-        self.key = weights.key, source, result, windows
+        self.key = weights.key, source, result, windows, limits, qparams
 
 
 cdef mx_integer_strides strides_of(Desc desc):
-    cdef int64_t size = desc.layout.itemsize
-    return mx_integer_strides(desc.layout.strides[0] // size, desc.layout.strides[1] // size)
+    return mx_integer_strides(desc.layout.strides[0], desc.layout.strides[1])

@@ -36,6 +36,10 @@ class Fused(Op):
         return self.head.weights
 
     @property
+    def promotes(self) -> bool:  # type: ignore[override]
+        return self.head.promotes
+
+    @property
     def has_addend(self) -> bool:
         return SUM in self.stages
 

@@ -55,6 +55,7 @@ class ScaledProduct(Composite):
     """An IntegerProduct in float32, times a scale and perhaps plus a bias. Both broadcast."""
 
     promotes = False
+    takes_epilogue = True
 
     layer: Layer
 

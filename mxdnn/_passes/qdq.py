@@ -19,8 +19,7 @@ from .._ops.elementwise import Elementwise
 from .._ops.integer_products import IntegerProduct, ScaledProduct
 from .._ops.low_precision import LowPrecision
 from .._ops.pooling import Pooling
-from .._ops.quantize import Dequantize, DequantizeBy, Quantize, Round
-from .._ops.quantize import qparams_of as qparams_of
+from .._ops.quantize import Dequantize, DequantizeBy, Quantize, Round, qparams_of
 from .._ops.views import Transpose
 from .integer_layers import INTEGER_LAYERS
 

@@ -42,7 +42,11 @@ static void check_a_product(mx_instructions instructions) {
     const int64_t filters = random_int(1, 70);
     const bool is_plain = random_int(0, 1), extreme = random_int(0, 1);
     mx_integer_gemm gemm = {.batch = random_int(1, 2), .block = random_int(1, 20)};
-    gemm.is_signed = random_int(0, 1), gemm.is_scaled = random_int(0, 1);
+    gemm.is_signed = random_int(0, 1);
+    const mx_integer_output output = gemm.output = (mx_integer_output){
+        random_int(MX_SUMS, MX_ROUNDED), random_int(0, 1) ? -INFINITY : -9000, 70000,
+        {(float)random_int(1, 3000), random_int(0, 255), false}};
+    const int64_t size = output.kind == MX_ROUNDED ? 1 : 4;
     gemm.workers = random_int(1, 3);
     int64_t cells = gemm.batch, rows = gemm.batch, depth = channels;
     for (int a = 0; a < MX_INTEGER_AXES; a++) {
@@ -50,7 +54,7 @@ static void check_a_product(mx_instructions instructions) {
         cells *= gemm.axes[a].size, rows *= gemm.axes[a].out_size, depth *= gemm.axes[a].kernel;
     }
     gemm.input = (mx_integer_strides){channels, groups * channels};
-    gemm.result = (mx_integer_strides){rows * filters, filters};
+    gemm.result = (mx_integer_strides){rows * filters * size, filters * size};
     const mx_integer_weights form = gemm.weights = (mx_integer_weights){
         instructions, groups, depth, filters, depth * filters, filters, 1, random_int(0, 1)};
 
@@ -60,12 +64,12 @@ static void check_a_product(mx_instructions instructions) {
     uint8_t *zeros = random_bytes(groups * filters, extreme);
     float *scales = random_floats(groups * filters), *bias = random_floats(groups * filters);
     char *packed = poisoned(mx_integer_packed_bytes(&form));
-    char *y = poisoned(groups * rows * filters * 4);
+    char *y = poisoned(groups * rows * filters * size);
     char *scratch = poisoned(mx_integer_scratch_bytes(&gemm));
     mx_integer_pack_routine(&form, (char *[]){(char *)w, (char *)zeros, packed}, 2);
     char *operands[] = {(char *)x, (char *)x_zero, packed,
                         (char *)scales, (char *)bias, y, scratch};
-    if (!gemm.is_scaled) operands[3] = y, operands[4] = scratch;
+    if (output.kind == MX_SUMS) operands[3] = y, operands[4] = scratch;
     mx_integer_gemm_routine(&gemm, operands, 2);
 
     for (int trial = 0; trial < 200; trial++) {
@@ -81,11 +85,12 @@ static void check_a_product(mx_instructions instructions) {
             sum += (integer(a, gemm.is_signed) - integer(*x_zero, gemm.is_signed)) *
                    (integer(b, form.is_signed) - integer(zeros[filter], form.is_signed));
         }
-        const double real = (double)sum * scales[filter] + bias[filter];
-        if (gemm.is_scaled)
-            CHECK(fabs(((float *)y)[at] - real) <= 2e-7 * fabs(real));
-        else
-            CHECK_EQUAL(((int32_t *)y)[at], sum);
+        const double scaled = (double)sum * scales[filter] + bias[filter];
+        const float real = fminf(fmaxf((float)scaled, output.low), output.high);
+        const float steps = nearbyintf(real / output.qparams.scale) + (float)output.qparams.zero;
+        if (output.kind == MX_SUMS) CHECK_EQUAL(((int32_t *)y)[at], sum);
+        if (output.kind == MX_SCALED) CHECK(fabsf(((float *)y)[at] - real) <= 2e-7 * fabsf(real));
+        if (output.kind == MX_ROUNDED) CHECK_EQUAL((uint8_t)y[at], fminf(fmaxf(steps, 0), 255));
     }
     free(x), free(x_zero), free(w), free(zeros), free(scales), free(bias);
     free(packed), free(y), free(scratch);

@@ -92,6 +92,16 @@ def test_ties_and_negative_scales_around_a_layer(tmp_path, rng, name, u, s, v, t
     assert_same_as_runtime(path, rng.uniform(-8, 8, shape).astype("f"))
 
 
+@pytest.mark.parametrize("name", [name for name, (_, weights) in LAYERS.items() if weights])
+def test_weights_with_a_zero_point_around_a_layer(tmp_path, rng, name):
+    (layer, weights), shape = LAYERS[name], (1, 32, 29, 29)
+    graph = between_pairs(layer.replace("(w, v)", "(w, v, k0)"), shape)
+    zeros = dict(zip(["z", "u", "k0"], np.uint8([11, 7, 200])))
+    scales = dict(zip("svt", np.float32([0.5, 0.25, 6])))
+    path = write(tmp_path, graph, **scales, **zeros, w=rng.integers(198, 203, weights, np.uint8))
+    assert_same_as_runtime(path, rng.uniform(-8, 8, shape).astype("f"))
+
+
 PRODUCTS = {
     "convolution": ((1, 64, 28, 28), (64, 64, 3, 3), "y = Conv(d, k)"),
     "strided": ((1, 3, 31, 31), (16, 3, 3, 3), "y = Conv<strides=[2,2]>(d, k)"),
@@ -128,6 +138,15 @@ def test_weights_with_a_scale_for_each_filter_do_not_saturate(tmp_path, weights,
     v, w = np.linspace(-1, 1, 16, dtype="f"), np.full(weights, 127, "i1")
     y = mxdnn.load(write(tmp_path, graph, s=np.float32(1), v=v, w=w))(np.full((2, 4, 64), 255, "f"))
     assert_allclose(y, np.broadcast_to(64 * 255 * 127 * v, y.shape), rtol=1e-5)
+
+
+def test_stored_weights_keep_their_last_bit_and_do_not_saturate(tmp_path, rng):
+    graph = """(uint8[9,64] q) => (float[9,16] y) {
+        d = DequantizeLinear(q, s)  k = DequantizeLinear(w, v)  y = MatMul(d, k) }"""
+    q, w = rng.integers(0, 256, (9, 64), np.uint8), rng.integers(-128, 128, (64, 16), np.int8)
+    v = 2 ** np.arange(16, dtype="f")
+    y = mxdnn.load(write(tmp_path, graph, s=np.float32(1), v=v, w=w))(q)
+    assert_array_equal(y, q.astype(int) @ w * v)
 
 
 def test_weights_that_outgrow_seven_bits_do_not_saturate(tmp_path):

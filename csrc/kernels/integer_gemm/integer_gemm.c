@@ -85,8 +85,7 @@ typedef struct {
     uint8_t zero;
     const uint32_t *packed;
     const float *scales, *bias;
-    uint32_t *result;
-    char *scratch;
+    char *result, *scratch;
     int64_t rows, blocks, channels;
     bool is_pointwise;
 } job;
@@ -153,7 +152,7 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
         const int64_t first = block % work->blocks * gemm->block;
         const int64_t count = mx_smaller(gemm->block, work->rows - first);
         const int64_t filter = slice * variant->slice_filters;
-        uint32_t *result = work->result + group * gemm->result.group + first * gemm->result.cell;
+        char *result = work->result + group * gemm->result.group + first * gemm->result.cell;
         for (int64_t row = 0; block != held && row < count; row++)
             variant->pack_row(window_of(work, group, first + row, window), form->depth, sign,
                               rows + row * length);
@@ -165,9 +164,10 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
             .words = words,
             .filters = mx_smaller(variant->slice_filters, form->filters - filter),
             .zero = work->zero ^ sign,
-            .scales = gemm->is_scaled ? work->scales + group * form->filters + filter : NULL,
-            .bias = gemm->is_scaled ? work->bias + group * form->filters + filter : NULL,
-            .result = result + filter,
+            .scales = work->scales ? work->scales + group * form->filters + filter : NULL,
+            .bias = work->bias ? work->bias + group * form->filters + filter : NULL,
+            .output = gemm->output,
+            .result = result + filter * (gemm->output.kind == MX_ROUNDED ? 1 : MX_WORD),
             .stride = gemm->result.cell,
         });
     }
@@ -176,15 +176,16 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
 
 int mx_integer_gemm_routine(const void *parameters, char *const *operands, int threads) {
     const mx_integer_gemm *gemm = parameters;
-    char *const *written = operands + (gemm->is_scaled ? 5 : 3);
+    const bool is_scaled = gemm->output.kind != MX_SUMS;
+    char *const *written = operands + (is_scaled ? 5 : 3);
     job work = {
         .gemm = gemm,
         .input = (const uint8_t *)operands[0],
         .zero = *(const uint8_t *)operands[1],
         .packed = (const uint32_t *)operands[2],
-        .scales = gemm->is_scaled ? (const float *)operands[3] : NULL,
-        .bias = gemm->is_scaled ? (const float *)operands[4] : NULL,
-        .result = (uint32_t *)written[0],
+        .scales = is_scaled ? (const float *)operands[3] : NULL,
+        .bias = is_scaled ? (const float *)operands[4] : NULL,
+        .result = written[0],
         .scratch = written[1],
         .rows = gemm->batch,
         .channels = gemm->weights.depth,

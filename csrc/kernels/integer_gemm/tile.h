@@ -19,8 +19,9 @@ typedef struct {
     const uint32_t *rows, *slice;
     int64_t count, words, filters; /* of the rows, of a row's elements, and of those that exist */
     uint32_t zero;
-    const float *scales, *bias; /* or NULL */
-    uint32_t *result;
+    const float *scales, *bias;
+    mx_integer_output output;
+    char *result;
     int64_t stride;
 } mx_integer_tile;
 
