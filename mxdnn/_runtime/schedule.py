@@ -111,7 +111,8 @@ class _Cut:
         self._is_profiled = not (node.op.is_plumbing or self._subgraphs)  # whose own steps are
 
     def run(self, sizes: dict[str, int], arrays: list[Any]) -> list[Any]:
-        op, start = self._op, perf_counter()
+        profiles = context.recorders.get() if self._is_profiled else ()
+        op, firsts, start = self._op, list(map(len, profiles)), perf_counter()
         try:
             made = op.run([partial(each.run, sizes) for each in self._subgraphs], *arrays)
         except Error as error:
@@ -119,8 +120,9 @@ class _Cut:
                 blame_node(error, op, self._name)
             raise
         results = [y if type(y) is Items else as_array(y) for y in made]
-        for steps in context.recorders.get() if self._is_profiled else ():
-            reason, seconds = "its result's size depends on values", perf_counter() - start
+        for steps, first in zip(profiles, firsts):  # which list any kernels that it has called
+            seconds = perf_counter() - start - sum(step.seconds for step in steps[first:])
+            reason = "its result's size depends on values"
             steps.append(context.ProfileStep(op.name, "numpy", reason, seconds, self._name))
         for name, position, axis in self._named_axes:
             sizes[name] = results[position].shape[axis]

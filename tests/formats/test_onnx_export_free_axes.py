@@ -271,7 +271,10 @@ def test_public_files(name, path, rng):
         session_of(path),
         {"fp16": 1e-3, "qdq": 4 / 255}.get(name.split("_")[-1], 1e-4),
     )
-    for each in (arrays, list(map(doubled, arrays, declared(path)))):
+    shapes = declared(path)
+    if name == "silero_vad":  # whose own file fails on a longer window
+        shapes[0] = (None, arrays[0].shape[1])
+    for each in (arrays, list(map(doubled, arrays, shapes))):
         results = saved.run(None, dict(zip(model.inputs, each)))
         for got, wanted in zip(results, listed(model(*each)), strict=True):
             assert got.any()

@@ -54,13 +54,21 @@ def written_with_free_axes(
     history: Sequence[Signature],
     finish: Callable[[Graph], Graph],
     write: Callable[[Graph], _Result],
+    before_fixing: Callable[[], object],
 ) -> _Result:
-    """What `write` gives for the graph, after `finish`. `history` is what the model has run on."""
+    """What `write` gives for the graph, after `finish`. `history` is what the model has run on.
+
+    `before_fixing` is called when a file's graph asks for a free size, and may end the search.
+    """
     if not network.takes_free_sizes:
         return _from_function(network, patterns, history, finish, write)
 
     def build(inputs: Mapping[Port, Symbol]) -> Graph:
-        return finish(network.graph(inputs))
+        try:
+            return finish(network.graph(inputs))
+        except UnknownSize:
+            before_fixing()
+            raise
 
     latest = history[-1] if history else {}
     is_guess = not history and not any(pattern or port.shape for port, pattern in patterns.items())
@@ -145,7 +153,7 @@ def _axes(shapes: Mapping[Port, Pattern], patterns: Patterns) -> list[_InputAxis
             return _Priority.REQUIRED if pattern[position] is None else _Priority.FIXED
         if len(declared := port.shape or ()) == len(shapes[port]) and declared[position] is None:
             return _Priority.DECLARED
-        return _Priority.FIXED if position == 1 else _Priority.OPTIONAL
+        return _Priority.FIXED if position == 1 and port.has_channels else _Priority.OPTIONAL
 
     axes = (
         _InputAxis(port, position, port.size_name(position), size, priority(port, position))

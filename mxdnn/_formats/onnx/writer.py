@@ -1,19 +1,19 @@
 """`Model.save`: checks what it is asked for, and writes the model's graph as ONNX."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..._ir.dim import Dim, is_static
+from ..._ir.dim import Dim, UnknownSize, is_static
 from ..._ir.fresh import fresh_size
 from ..._ir.graph import Graph
 from ..._ir.node import Node
 from ..._ir.op import Spec
 from ..._ir.symbol import Symbol, placeholder, spec_of, trace
 from ..._ir.walk import Constants, rewrite
-from ..._native.errors import Error, ParameterError, ShapeError, UnsupportedError, blame
+from ..._native.errors import Error, ParameterError, UnsupportedError, blame
 from ..._ops.arguments import integer, is_sequence
 from ..._ops.quantize import Dequantize
 from ..._passes.pipeline import fold
@@ -55,17 +55,21 @@ def _save(model: "Model", path: Path, shapes: object) -> None:
     if isinstance(network, OnnxNetwork) and model._precision != "int8" and can_copy(network):
         inputs = _told(network, patterns, latest)
         if all(port.shape is not None for port in inputs):
+            require = cache(partial(_require_one_graph, network, inputs))
             try:
-                _require_one_graph(network, inputs)
-                _save_graph(model, path, patterns, history)
-            except UnsupportedError:
+                _save_graph(model, path, patterns, history, require)
+            except (_NoOneGraph, UnsupportedError):
                 save_copy(network, inputs, path)
             return
     _save_graph(model, path, patterns, history)
 
 
 def _save_graph(
-    model: "Model", path: Path, patterns: Patterns, history: Sequence[Signature]
+    model: "Model",
+    path: Path,
+    patterns: Patterns,
+    history: Sequence[Signature],
+    before_fixing: Callable[[], object] = lambda: None,
 ) -> None:
     from .output_file import write
     from .protos import model_proto
@@ -82,7 +86,9 @@ def _save_graph(
         builder = GraphBuilder([port.name for port in patterns], network.params, folds=is_quantized)
         return graph, builder, builder.model_graph(graph, network.outputs)
 
-    graph, builder, nodes = written_with_free_axes(network, patterns, history, finish, written)
+    graph, builder, nodes = written_with_free_axes(
+        network, patterns, history, finish, written, before_fixing
+    )
     takes, gives = _declarations(graph, list(patterns), network.declared_outputs)
     inputs = {port.name: spec for port, spec in zip(patterns, takes)}
     write(*model_proto(builder, nodes, inputs, gives, network.metadata, network.properties), path)
@@ -99,8 +105,12 @@ def _told(network: OnnxNetwork, patterns: Patterns, latest: Signature) -> list[P
     return list(map(told, network.inputs, network.declared_inputs))
 
 
+class _NoOneGraph(Exception):
+    """It is no Error, so that it ends the search for free axes."""
+
+
 def _require_one_graph(network: OnnxNetwork, inputs: Sequence[Port]) -> None:
-    """Raises UnknownSize if the graph needs more of these inputs than sizes as expressions.
+    """That the graph needs no more of these inputs than their sizes, as expressions.
 
     A valid file gives each output a rank. If the source has none, fixing an axis may give it one.
     """
@@ -109,8 +119,11 @@ def _require_one_graph(network: OnnxNetwork, inputs: Sequence[Port]) -> None:
         port._replace(shape=tuple(2 if fixes and n is None else n for n in told.shape or ()))
         for port, told in zip(network.inputs, inputs)
     ]
-    with suppress(ParameterError, ShapeError):  # which saving will put better
+    try:
         network.declared_graph(ports)
+    except Error as error:  # the search will put any other better
+        if isinstance(error, UnknownSize):
+            raise _NoOneGraph from None
 
 
 def _with_weights_as_planned(outputs: Sequence[Symbol]) -> list[Symbol]:
