@@ -1,6 +1,5 @@
 """The bfloat16 scheme, which needs no calibration."""
 
-import warnings
 from collections.abc import Sequence
 
 from .._ir.dim import opaque
@@ -9,12 +8,9 @@ from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._ir.symbol import Symbol, trace
 from .._kernels import winograd_cost
 from .._native.cpu_info import CPU
-from .._native.errors import FallbackWarning
 from .._ops.convolution import Convolution
 from .._ops.quantize import Round
 from .low_precision import head, lower_precision
-
-_has_warned = False
 
 
 class BFloat16:
@@ -45,15 +41,3 @@ def _suits_winograd(channels: int, *shape: int) -> int:
 
 def in_bfloat16(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
     return lower_precision(outputs, BFloat16()) if CPU.multiplies_bfloat16 else outputs
-
-
-def warn_if_unsupported() -> None:
-    global _has_warned
-    if not CPU.multiplies_bfloat16 and not _has_warned:
-        _has_warned = True
-        warnings.warn(
-            f"precision='bfloat16': this CPU ({CPU.isa}) has no bfloat16 instructions, "
-            "so the model runs in float32. For more speed, try mxdnn.quantize.",
-            FallbackWarning,
-            stacklevel=4,
-        )
