@@ -127,6 +127,15 @@ INLINE floats with_sign_of(floats x, floats sign) {
     return (floats)((ints)x | ((ints)sign & INT32_MIN));
 }
 
+INLINE floats square_root(floats x) {
+#ifdef INTRINSIC
+    return INTRINSIC(sqrt_ps)(x);
+#else
+    UNROLLED (int i = 0; i < LANES; i++) x[i] = sqrtf(x[i]);
+    return x;
+#endif
+}
+
 /* The nearest integers, with ties to even, for magnitudes below 2^22. */
 INLINE floats nearest(floats x) {
 #if LANES == 16

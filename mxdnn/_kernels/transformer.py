@@ -3,6 +3,7 @@
 import math
 
 from .._ir.op import FLOAT32
+from .._native.gemm import MOST_INT16_DEPTH
 from .._native.layout import packed
 from .._native.transformer import AttentionRoutine, RowNormRoutine, has_dense_rows
 from .._ops.attention import Attention
@@ -12,6 +13,7 @@ from .._plan.steps import Value
 from .registry import PREFERRED, kernel
 
 _HEADS_WITHIN_ROWS = 0, 2, 1, 3  # which makes joining the heads a view
+_QUERIES_THAT_REPAY_INT16 = 100
 
 
 @kernel(Attention, own=True)
@@ -33,6 +35,9 @@ def attention(
         op.causal,
         op.safe_softmax,
         plan.threads(),
+        plan.allows_int16
+        and shape[2] >= _QUERIES_THAT_REPAY_INT16
+        and q.shape[3] <= MOST_INT16_DEPTH,
     )
     plan.add(routine, reads, [y, plan.new(routine.scratch)])
     return y

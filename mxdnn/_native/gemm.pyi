@@ -8,7 +8,9 @@ _Windows: TypeAlias = tuple[tuple[int, ...], ...]
 
 MOST_DEPTHWISE_LINES: int
 MOST_INT16_TAPS: int
+MOST_INT16_DEPTH: int
 
+def product_code(in_int16: bool) -> int: ...
 def has_channels_last(desc: Desc) -> bool: ...
 
 class Packing(Kernel):

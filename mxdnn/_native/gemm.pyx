@@ -45,12 +45,20 @@ cdef extern from "kernels/depthwise/depthwise.h" nogil:
 
 cdef extern from "kernels/gemm/int16.h":
     enum:
-        MX_INT16_MOST_TAPS
+        MX_INT16_MOST_TAPS, MX_INT16_MOST_DEPTH
 
-MOST_DEPTHWISE_LINES, MOST_INT16_TAPS = MX_DEPTHWISE_MOST_LINES, MX_INT16_MOST_TAPS
+MOST_DEPTHWISE_LINES = MX_DEPTHWISE_MOST_LINES
+MOST_INT16_TAPS, MOST_INT16_DEPTH = MX_INT16_MOST_TAPS, MX_INT16_MOST_DEPTH
 cdef str VARIANT = CPU.kernel_variant
 cdef int INSTRUCTIONS = CPU.instructions
 cdef int64_t CACHE_BYTES = CPU.l2_bytes
+
+
+def product_code(bint in_int16):
+    """The mx_product for this CPU."""
+    if in_int16 and not CPU.int16_is_faster:
+        raise SystemError(f"there is no kernel in int16 for {CPU.isa}")
+    return MX_FLOATS if not in_int16 else MX_INT16 if CPU.int8_products_saturate else MX_INT16_VNNI
 
 
 def has_channels_last(Desc desc not None):
@@ -73,12 +81,9 @@ cdef class Packing(Kernel):
         form.groups, form.filters, form.channels, form.taps = source.shape
         form.group_stride, form.filter_stride = stride_of(source, 0), stride_of(source, 1)
         form.channel_stride, form.tap_stride = stride_of(source, 2), stride_of(source, 3)
-        self.name, form.product = "gemm", MX_FLOATS
-        if in_int16:
-            if form.taps > MX_INT16_MOST_TAPS or not CPU.int16_is_faster:
-                raise SystemError(f"cannot pack {source} in int16")
-            self.name = "gemm_int16"
-            form.product = MX_INT16 if CPU.int8_products_saturate else MX_INT16_VNNI
+        if in_int16 and form.taps > MX_INT16_MOST_TAPS:
+            raise SystemError(f"cannot pack {source} in int16")
+        self.name, form.product = "gemm_int16" if in_int16 else "gemm", product_code(in_int16)
         mx_gemm_lay_out(form)
         self.result = packed((form.groups * form.group_words,), source.dtype)
         self.routine, self.parameters = <mx_routine>mx_gemm_pack_routine, form

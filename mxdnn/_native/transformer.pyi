@@ -16,6 +16,7 @@ class AttentionRoutine(Kernel):
         is_causal: bool,
         is_safe: bool,
         workers: int,
+        in_int16: bool,
     ) -> None: ...
 
 class RowNormRoutine(Kernel):

@@ -7,13 +7,14 @@ from .kernel cimport Kernel
 from .layout cimport Desc, packed
 
 from .cpu_info import CPU
+from .gemm import MOST_INT16_DEPTH, product_code
 
 cdef extern from "kernels/attention/attention.h" nogil:
     ctypedef struct mx_head_strides:
         int64_t batch, head, row
 
     ctypedef struct mx_attention:
-        int instructions, workers
+        int instructions, workers, product
         int64_t batch, heads, queries, keys, depth, value_depth, group
         mx_head_strides q, k, v, mask, result
         float scale
@@ -57,7 +58,8 @@ cdef class AttentionRoutine(Kernel):
     cdef readonly Desc scratch
 
     def __init__(self, Desc q not None, Desc k not None, Desc v not None, Desc mask,
-                 Desc result not None, float scale, bint is_causal, bint is_safe, int workers):
+                 Desc result not None, float scale, bint is_causal, bint is_safe, int workers,
+                 bint in_int16):
         cdef mx_attention *it = &self.attention
         it.batch, it.heads, it.queries, it.value_depth = result.shape
         _, shared, it.keys, it.depth = k.shape
@@ -70,10 +72,13 @@ cdef class AttentionRoutine(Kernel):
             it.mask = strides_of(mask, (it.batch, it.heads, it.queries, it.keys))
         it.scale, it.is_causal, it.is_safe = scale, is_causal, is_safe
         it.instructions, it.workers = CPU.instructions, workers
+        it.product = product_code(in_int16)
+        if in_int16 and it.depth > MOST_INT16_DEPTH:
+            raise SystemError(f"{q} is too deep for int16")
 
         self.scratch = packed((workers * mx_attention_worker_bytes(it),), "uint8")
         self.routine, self.parameters = <mx_routine>mx_attention_routine, it
-        self.impl = f"mxdnn:attention_{CPU.kernel_variant}"
+        self.impl = f"mxdnn:attention{'_int16' * in_int16}_{CPU.kernel_variant}"
         self.key = self.impl, q, k, v, mask, result, scale, is_causal, is_safe
 
 

@@ -18,7 +18,9 @@ static double definition(const mx_attention *it, float *const *arrays, int64_t h
 
 TEST(heads_that_share_their_keys_match_the_definition) {
     FOR_EACH_VARIANT (variant) {
-        for (int round = 0; round < 12; round++) {
+        for (int round = 0; round < 18; round++) {
+            const mx_product product = (mx_product)(round / 6);
+            if (!multiplies(variant, product)) continue;
             const int64_t queries = random_int(1, 70), keys = random_int(1, 200);
             const int64_t depth = random_int(1, 20), width = random_int(1, 19);
             const mx_attention it = {
@@ -39,6 +41,7 @@ TEST(heads_that_share_their_keys_match_the_definition) {
                 .has_mask = true,
                 .is_causal = round % 3 == 0,
                 .workers = 2,
+                .product = product,
             };
             float *arrays[] = {
                 random_floats(2 * queries * depth),
@@ -52,7 +55,7 @@ TEST(heads_that_share_their_keys_match_the_definition) {
             for (int64_t at = 0; at < 2 * queries * width; at++) {
                 const double expected =
                     definition(&it, arrays, at / width / queries, at / width % queries, at % width);
-                CHECK(fabs(arrays[4][at] - expected) < 1e-5);
+                CHECK(fabs(arrays[4][at] - expected) < (product == MX_FLOATS ? 1e-5 : 2e-3));
             }
             for (int i = 0; i < 6; i++) free(arrays[i]);
         }

@@ -83,15 +83,6 @@ static float *definition(const layer *made, const float *input) {
     return results;
 }
 
-static bool multiplies(mx_instructions variant, mx_product product) {
-#ifdef __x86_64__
-    if (variant == MX_AVX512)
-        return product == MX_INT16_VNNI && __builtin_cpu_supports("avx512vnni");
-    if (variant == MX_AVX2) return product == MX_INT16 || __builtin_cpu_supports("avxvnni");
-#endif
-    return false;
-}
-
 TEST(convolutions_match_the_definition) {
     FOR_EACH_VARIANT (variant) {
         for (int round = 0; round < 40; round++) {

@@ -3,6 +3,7 @@
 #define VARIANTS_H
 
 #include "core/cpu.h"
+#include "kernels/gemm/gemm.h"
 
 static inline mx_instructions best_instructions(void) {
 #ifdef __x86_64__
@@ -10,6 +11,16 @@ static inline mx_instructions best_instructions(void) {
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return MX_AVX2;
 #endif
     return MX_PORTABLE;
+}
+
+static inline bool multiplies(mx_instructions variant, mx_product product) {
+#ifdef __x86_64__
+    if (product == MX_FLOATS) return true;
+    if (variant == MX_AVX512)
+        return product == MX_INT16_VNNI && __builtin_cpu_supports("avx512vnni");
+    if (variant == MX_AVX2) return product == MX_INT16 || __builtin_cpu_supports("avxvnni");
+#endif
+    return product == MX_FLOATS;
 }
 
 #define FOR_EACH_VARIANT(name) \

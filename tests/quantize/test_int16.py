@@ -110,6 +110,22 @@ def test_a_network_is_accurate_and_a_sample_does_not_depend_on_its_batch(network
 
 
 @needs_int16
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys", "depth"), [(257, 257, 64), (101, 193, 33)])
+def test_attention(normal, queries, keys, depth, causal):
+    def attend(q, k, v, mask):
+        return mxdnn.attention(q, k, v, mask, causal=causal)
+
+    arrays = normal(2, 4, queries, depth), *normal(2, 2, 2, keys, depth), normal(2, 1, 1, keys)
+    arrays[3][1, ..., :100] = -np.inf
+    arrays[0][0, 1, 7, 3] = np.nan
+    model = mxdnn.compile(attend, precision="int16")
+    y = in_int16(lambda _: model(*arrays), None)
+    with mxdnn.options(backend="numpy"):
+        assert_close(y, attend(*arrays), 2e-4)
+
+
+@needs_int16
 def test_check_mode_knows_its_tolerance(network, normal, rng):
     with mxdnn.options(check=True):
         in_int16(mxdnn.compile(network, precision="int16"), normal(1, 35, 15, 15))
@@ -141,7 +157,7 @@ def test_eager_calls_and_other_models_within_it_stay_in_float32(normal):
 
 
 def test_with_avx2(run_python):
-    chosen = "parallel or accurate or huge"
+    chosen = "parallel or accurate or huge or attention"
     done = run_python("-m", "pytest", "-q", __file__, "-k", chosen, ONEDNN_MAX_CPU_ISA="AVX2")
     assert done.returncode == 0, done.stdout
 

@@ -4,11 +4,28 @@
 
 #include "core/counting.h"
 #include "core/parallel.h"
-#include "kernels/gemm/gemm.h"
+
+/* Gives the floats of all parts. They are only counted if `memory` is NULL. */
+static int64_t divide_scratch(const mx_attention *attention, float *memory,
+                              mx_attention_scratch *parts) {
+    const int64_t width = MX_ATTENTION_QUERIES, block = MX_ATTENTION_KEYS, depth = attention->depth,
+                  value_depth = attention->value_depth;
+    const int64_t keys = attention->product == MX_FLOATS ? 0 : attention->keys,
+                  words = mx_attention_words(depth);
+    const int64_t sizes[] = {
+        (depth + 1) * width, value_depth * width,
+        block * width,       mx_larger(mx_larger(block, words) * width, value_depth * block),
+        keys * words,        mx_divide_up(keys, block) * value_depth * mx_attention_words(block),
+    };
+    float **places[] = {&parts->q, &parts->y, &parts->scores, &parts->spare, &parts->k, &parts->v};
+    int64_t total = 0;
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; total += mx_round_up(sizes[i++], 16))
+        if (memory) *places[i] = memory + total;
+    return total;
+}
 
 int64_t mx_attention_worker_bytes(const mx_attention *attention) {
-    const int64_t rows = attention->depth + attention->value_depth + 2 * MX_ATTENTION_KEYS;
-    return rows * MX_ATTENTION_QUERIES * (int64_t)sizeof(float);
+    return divide_scratch(attention, NULL, &(mx_attention_scratch){0}) * (int64_t)sizeof(float);
 }
 
 typedef struct {
@@ -25,13 +42,16 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
     const job *work = context;
     const mx_attention *attention = work->attention;
     char *const *inputs = work->operands, *const *outputs = inputs + 3 + attention->has_mask;
-    float *scratch = (float *)(outputs[1] + worker * mx_attention_worker_bytes(attention));
+    mx_attention_scratch scratch;
+    divide_scratch(attention, (float *)(outputs[1] + worker * mx_attention_worker_bytes(attention)),
+                   &scratch);
     const int64_t lanes = mx_lanes(attention->instructions);
-    for (int64_t task; (task = mx_next_task(tasks, worker)) >= 0;) {
+    for (int64_t task, known = -1; (task = mx_next_task(tasks, worker)) >= 0;) {
         const int64_t block = task % work->blocks, head = task / work->blocks % attention->heads;
         const int64_t sample = task / work->blocks / attention->heads;
         const int64_t first = block * work->vectors / work->blocks * lanes;
         const int64_t end = (block + 1) * work->vectors / work->blocks * lanes;
+        const int64_t shared = task / work->blocks / attention->group;
         const mx_queries queries = {
             .q = head_of(inputs[0], attention->q, sample, head),
             .k = head_of(inputs[1], attention->k, sample, head / attention->group),
@@ -40,8 +60,10 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
             .result = head_of(outputs[0], attention->result, sample, head),
             .first = first,
             .count = mx_smaller(end, attention->queries) - first,
+            .has_new_keys = shared != known,
         };
-        MX_CHOOSE(mx_attend, attention->instructions)(attention, &queries, scratch);
+        known = shared;
+        MX_CHOOSE(mx_attend, attention->instructions)(attention, &queries, &scratch);
     }
     return dnnl_success;
 }

@@ -6,9 +6,8 @@
 #ifndef MX_ATTENTION_H
 #define MX_ATTENTION_H
 
-#include <stdbool.h>
-
-#include "core/cpu.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/int16.h"
 
 enum { MX_ATTENTION_KEYS = 96, MX_ATTENTION_QUERIES = 64 }; /* the most in a block */
 
@@ -26,6 +25,7 @@ typedef struct {
     bool has_mask, is_causal;
     bool is_safe; /* whether a query that sees no key gives zeros, and not NaN */
     int workers;
+    mx_product product; /* in int16 `depth` is at most MX_INT16_MOST_DEPTH */
 } mx_attention;
 
 int64_t mx_attention_worker_bytes(const mx_attention *attention);
@@ -38,9 +38,19 @@ typedef struct {
     const float *q, *k, *v, *mask;
     float *result;
     int64_t first, count;
+    bool has_new_keys; /* since the last task that used the scratch */
 } mx_queries;
 
-typedef void mx_attend(const mx_attention *attention, const mx_queries *queries, float *scratch);
+/* A worker's. Only int16 has `k` and `v`, which are a whole head's. */
+typedef struct {
+    float *q, *y, *scores, *spare, *k, *v;
+} mx_attention_scratch;
+
+/* The room for a chunk of `depth` numbers in int16. */
+static inline int64_t mx_attention_words(int64_t depth) { return 1 + (depth + 15) / 16 * 8; }
+
+typedef void mx_attend(const mx_attention *attention, const mx_queries *queries,
+                       const mx_attention_scratch *scratch);
 MX_VARIANTS(mx_attend, mx_attend);
 
 #endif

@@ -31,15 +31,6 @@ INLINE bool any_lane(ints holds) {
 INLINE floats maximum(floats a, floats b) { return choose(b != b, b, at_least(a, b)); }
 INLINE floats minimum(floats a, floats b) { return choose(b != b, b, at_most(a, b)); }
 
-INLINE floats square_root(floats x) {
-#ifdef INTRINSIC
-    return INTRINSIC(sqrt_ps)(x);
-#else
-    UNROLLED (int i = 0; i < LANES; i++) x[i] = sqrtf(x[i]);
-    return x;
-#endif
-}
-
 INLINE floats rounded(floats x) {
     const floats size = magnitude(x);
     return choose(size < 0x1p23f, with_sign_of(size + 0x1p23f - 0x1p23f, x), x);

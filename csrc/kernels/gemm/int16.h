@@ -18,8 +18,8 @@ enum {
  * the first about as large as the row's elements, so that it neither overflows nor underflows. */
 #define MX_INT16_ROW_GAIN 2048.0f
 
-/* `count` chunks of `depth` floats each, to targets that are `stride` words apart. Their scales are
- * multiplied by `gain`. That of a chunk with a NaN or an infinity is NaN. */
+/* Up to MX_GEMM_ROWS chunks of `depth` floats each, to targets that are `stride` words apart. Their
+ * scales are multiplied by `gain`. That of a chunk with a NaN or an infinity is NaN. */
 typedef void mx_to_int16(const float *const *chunks, int count, int64_t depth, float gain,
                          float *target, int64_t stride);
 MX_VARIANTS(mx_to_int16, mx_to_int16);

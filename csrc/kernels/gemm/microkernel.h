@@ -60,36 +60,57 @@ INLINE void accumulate_once(mx_product product, int rows, int vectors, tile sums
         sums[row][i] = multiply_add(product, sums[row][i], &a[row][k], weights[i]);
 }
 
-/* sums[row] += a[row][k] * b[k], for `depth` values of k, at least one. The vectors of b[k + 1]
- * start `stride` floats after those of b[k]. */
-INLINE void accumulate(mx_product product, int rows, int vectors, tile sums, factor a,
-                       int64_t depth, const float *b, int64_t stride, prefetcher *ahead) {
+/* sums[row] += a[row][k] * b[k], for `depth` values of k. The vectors of b[k + 1] start `stride`
+ * floats after those of b[k]. */
+INLINE void accumulate(int rows, int vectors, tile sums, factor a, int64_t depth, const float *b,
+                       int64_t stride, prefetcher *ahead) {
     const float *starts[ROWS];
     UNROLLED (int row = 0; row < rows; row++) starts[row] = a.rows[row] + a.first;
-    int64_t k = 0;
-    if (product == MX_FLOATS) {
 #pragma GCC unroll 2
-        for (; depth--; k += a.stride, b += stride)
-            accumulate_once(product, rows, vectors, sums, starts, k, b, ahead);
-    } else { /* in any other form of loop, GCC copies every sum in every round */
-        do accumulate_once(product, rows, vectors, sums, starts, k, b, ahead);
-        while (k += a.stride, b += stride, --depth);
-        EACH_SUM (rows, vectors) HIDE_VECTOR(sums[row][i]);
-    }
+    for (int64_t k = 0; depth--; k += a.stride, b += stride)
+        accumulate_once(MX_FLOATS, rows, vectors, sums, starts, k, b, ahead);
 }
 
-/* Applies X(rows, vectors) to every shape of tile. Each gets a function of its own: among many
- * loops in one, GCC no longer keeps all sums in registers. */
-#define TILE_SHAPES_OF(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
-#if REGISTERS == 32
-#define TILE_SHAPES(X) \
-    TILE_SHAPES_OF(X, 1) TILE_SHAPES_OF(X, 2) TILE_SHAPES_OF(X, 3) TILE_SHAPES_OF(X, 4)
-#else
-#define TILE_SHAPES(X) TILE_SHAPES_OF(X, 1) TILE_SHAPES_OF(X, 2)
-#endif
+/* sums[row] = a[row] @ b, for chunks in int16 that have `pairs` words after their scales. */
+INLINE void multiply_chunks(mx_product product, int rows, int vectors, tile sums,
+                            const float *const *a, int64_t pairs, const float *b, int64_t stride,
+                            prefetcher *ahead) {
+    EACH_SUM (rows, vectors) sums[row][i] = splat(0);
+    const float *words = b;
+    int64_t k = 1;
+    do /* in any other form of loop, GCC copies every sum in every round */
+        accumulate_once(product, rows, vectors, sums, a, k, words += stride, ahead);
+    while (k++ < pairs);
+    EACH_SUM (rows, vectors) HIDE_VECTOR(sums[row][i]);
+    HIDE(b);
+    EACH_SUM (rows, vectors)
+        sums[row][i] =
+            __builtin_convertvector((ints)sums[row][i], floats) * load(b + i * LANES) * a[row][0];
+}
 
-/* A shape's place in that order. */
-INLINE int64_t tile_shape(int64_t rows, int64_t vectors) { return (vectors - 1) * ROWS + rows - 1; }
+INLINE bool is_built(mx_product product) {
+    return product == MX_FLOATS || LANES == 8 || (LANES == 16 && product == MX_INT16_VNNI);
+}
+
+/* Applies X(product, rows, vectors) to every kind of tile. Each gets a function of its own: among
+ * many loops in one, GCC no longer keeps all sums in registers. */
+#if REGISTERS == 32
+#define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#else
+#define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#endif
+#define EACH_HEIGHT(X, vectors)                                                         \
+    EACH_PRODUCT(X, 1, vectors)                                                         \
+    EACH_PRODUCT(X, 2, vectors) EACH_PRODUCT(X, 3, vectors) EACH_PRODUCT(X, 4, vectors) \
+        EACH_PRODUCT(X, 5, vectors) EACH_PRODUCT(X, 6, vectors)
+#define EACH_PRODUCT(X, rows, vectors) \
+    X(MX_FLOATS, rows, vectors) X(MX_INT16, rows, vectors) X(MX_INT16_VNNI, rows, vectors)
+#define TILE_FUNCTION(product, rows, vectors) product##_##rows##x##vectors
+#define LISTED_TILE(product, rows, vectors) TILE_FUNCTION(product, rows, vectors),
+
+/* A tile's place in that order. */
+INLINE int64_t tile_number(mx_product product, int64_t rows, int64_t vectors) {
+    return ((vectors - 1) * ROWS + rows - 1) * 3 + product;
+}
 
 #endif

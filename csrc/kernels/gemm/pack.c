@@ -6,8 +6,8 @@
 #include "gemm.h"
 #include "int16.h"
 
-/* In int16 each chunk has its own scales, and the error grows with the root of its depth. */
-enum { CHUNK_DEPTH = 768, INT16_CHUNK_DEPTH = 384, CHANNEL_BLOCK = 16 };
+/* Each chunk is summed on its own, and in int16 has its own scales. Errors grow with its depth. */
+enum { CHUNK_DEPTH = 384, CHANNEL_BLOCK = 16 };
 
 void mx_gemm_lay_out(mx_gemm_weights *weights) {
     const int64_t lanes = mx_lanes(weights->instructions);
@@ -15,9 +15,8 @@ void mx_gemm_lay_out(mx_gemm_weights *weights) {
     weights->panels = mx_divide_up(vectors, mx_tile_vectors(weights->instructions));
     weights->width = mx_divide_up(vectors, weights->panels) * lanes;
 
-    const int64_t most = weights->product == MX_FLOATS ? CHUNK_DEPTH : INT16_CHUNK_DEPTH;
     const int64_t channels = weights->channels,
-                  chunks = mx_divide_up(weights->taps * channels, most);
+                  chunks = mx_divide_up(weights->taps * channels, CHUNK_DEPTH);
     weights->chunk =
         mx_smaller(mx_round_up(mx_divide_up(channels, chunks), CHANNEL_BLOCK), channels);
     const int64_t whole = (channels - 1) / weights->chunk;

@@ -5,26 +5,13 @@
 /* The last vector of a row has `tail` filters, and the others are full. */
 #define FILTERS_OF(i) ((i) == vectors - 1 ? tail : LANES)
 
-/* The bias, or what the chunks before have summed. */
-INLINE void start(int rows, int vectors, const mx_gemm_panel *panel, const float *partial,
-                  tile sums) {
-    HIDE(panel);
-    const int64_t tail = panel->filters - (vectors - 1) * LANES;
-    if (!panel->is_first) {
-        EACH_SUM (rows, vectors) sums[row][i] += load(partial + (row * vectors + i) * LANES);
-    } else if (panel->bias) {
-        EACH_SUM (rows, vectors) sums[row][i] += load_part(panel->bias + i * LANES, FILTERS_OF(i));
-    } else {
-        EACH_SUM (rows, vectors) sums[row][i] += 0;
-    }
-}
-
 INLINE void sum_floats(int rows, int vectors, const mx_gemm_panel *panel,
                        const mx_gemm_strip *strip, int64_t number, tile sums, prefetcher *ahead) {
     const int64_t first = panel->first_channel + number * strip->input_step,
                   width = vectors * LANES;
+    EACH_SUM (rows, vectors) sums[row][i] = splat(0);
     for (const mx_gemm_run *run = strip->runs; run < strip->runs + strip->run_count; run++)
-        accumulate(MX_FLOATS, rows, vectors, sums, (factor){run->rows, first, 1},
+        accumulate(rows, vectors, sums, (factor){run->rows, first, 1},
                    strip->run_taps * panel->channels,
                    panel->weights + run->tap * panel->channels * width, width, ahead);
 }
@@ -36,12 +23,7 @@ INLINE void sum_int16(mx_product product, int rows, int vectors, const mx_gemm_p
     const float *a[ROWS];
     UNROLLED (int row = 0; row < rows; row++)
         a[row] = panel->int16_rows + (first_row + row) * panel->int16_stride;
-    accumulate(product, rows, vectors, sums, (factor){a, 1, 1}, pairs, panel->weights + width,
-               width, ahead);
-    HIDE(panel);
-    EACH_SUM (rows, vectors)
-        sums[row][i] = __builtin_convertvector((ints)sums[row][i], floats) *
-                       load(panel->weights + i * LANES) * a[row][0];
+    multiply_chunks(product, rows, vectors, sums, a, pairs, panel->weights, width, ahead);
 }
 
 INLINE void finish(int rows, int vectors, const mx_gemm_panel *panel, const mx_gemm_strip *strip,
@@ -52,6 +34,11 @@ INLINE void finish(int rows, int vectors, const mx_gemm_panel *panel, const mx_g
     const int64_t width = vectors * LANES, tail = panel->filters - (vectors - 1) * LANES;
     const int64_t addend_stride = across->addend_stride, result_stride = across->result_stride;
     const mx_clamp limits = panel->limits;
+    if (!panel->is_first) {
+        EACH_SUM (rows, vectors) sums[row][i] += load(partial + row * width + i * LANES);
+    } else if (panel->bias) {
+        EACH_SUM (rows, vectors) sums[row][i] += load_part(panel->bias + i * LANES, FILTERS_OF(i));
+    }
     const float *addend = panel->addend;
     if (addend) addend += strip->addend + first_row * addend_stride;
     float *result = panel->result + strip->result + first_row * result_stride;
@@ -79,12 +66,10 @@ INLINE void multiply_strip(mx_product product, int rows, int vectors, const mx_g
     for (int64_t number = 0; number < strip->tiles; number++, first_row += rows) {
         float *partial = panel->partial_sums + is_chunked * first_row * width;
         tile sums;
-        /* Adding to a negative zero costs nothing. */
-        EACH_SUM (rows, vectors) sums[row][i] = splat(product == MX_FLOATS ? -0.0f : 0);
-        if (product != MX_FLOATS) sum_int16(product, rows, vectors, panel, first_row, sums, &ahead);
-        start(rows, vectors, panel, partial, sums);
-        if (product == MX_FLOATS) sum_floats(rows, vectors, panel, strip, number, sums, &ahead);
-
+        if (product == MX_FLOATS)
+            sum_floats(rows, vectors, panel, strip, number, sums, &ahead);
+        else
+            sum_int16(product, rows, vectors, panel, first_row, sums, &ahead);
         finish(rows, vectors, panel, strip, number * rows, partial, sums);
     }
     *prefetching = ahead;
@@ -92,21 +77,14 @@ INLINE void multiply_strip(mx_product product, int rows, int vectors, const mx_g
 
 typedef void strip_function(const mx_gemm_panel *, const mx_gemm_strip *, int64_t, prefetcher *);
 
-#define DEFINE(product, rows, vectors)                                                            \
-    static void product##_##rows##x##vectors(                                                     \
+#define DEFINE_TILE(product, rows, vectors)                                                       \
+    static void TILE_FUNCTION(product, rows, vectors)(                                            \
         const mx_gemm_panel *panel, const mx_gemm_strip *strip, int64_t row, prefetcher *ahead) { \
-        if (IS_BUILT(product)) multiply_strip(product, rows, vectors, panel, strip, row, ahead);  \
+        if (is_built(product)) multiply_strip(product, rows, vectors, panel, strip, row, ahead);  \
     }
-#define IS_BUILT(product) \
-    (product == MX_FLOATS || LANES == 8 || (LANES == 16 && product == MX_INT16_VNNI))
-#define DEFINE_ALL(rows, vectors)    \
-    DEFINE(MX_FLOATS, rows, vectors) \
-    DEFINE(MX_INT16, rows, vectors) DEFINE(MX_INT16_VNNI, rows, vectors)
-#define LIST_ALL(rows, vectors) \
-    {MX_FLOATS_##rows##x##vectors, MX_INT16_##rows##x##vectors, MX_INT16_VNNI_##rows##x##vectors},
+EACH_TILE(DEFINE_TILE)
 
-TILE_SHAPES(DEFINE_ALL)
-static strip_function *const STRIP_FUNCTIONS[][3] = {TILE_SHAPES(LIST_ALL)};
+static strip_function *const STRIP_FUNCTIONS[] = {EACH_TILE(LISTED_TILE)};
 
 void VARIANT(mx_gemm_multiply)(const mx_gemm_panel *panel, const mx_gemm_strip *strips,
                                int64_t count) {
@@ -116,5 +94,5 @@ void VARIANT(mx_gemm_multiply)(const mx_gemm_panel *panel, const mx_gemm_strip *
     prefetcher ahead = {(uintptr_t)panel->next_weights, (uintptr_t)step};
     if (!panel->next_weights) ahead = (prefetcher){(uintptr_t)panel->weights, 0};
     for (int64_t row = 0; count--; row += strips->tiles * strips->rows, strips++)
-        STRIP_FUNCTIONS[tile_shape(strips->rows, vectors)][product](panel, strips, row, &ahead);
+        STRIP_FUNCTIONS[tile_number(product, strips->rows, vectors)](panel, strips, row, &ahead);
 }
