@@ -14,7 +14,7 @@ from mxdnn._formats.onnx import source_copy
 
 
 def write_model(folder, graph, opset=17, **initializers):
-    """The text format cannot leave a subgraph's shapes out, so those of `[]` are cleared here."""
+    """The text format cannot leave the shape of a subgraph's output out, so it is cleared here."""
     model = build(graph, opset, **initializers)
     pending = [model.graph]
     while pending:

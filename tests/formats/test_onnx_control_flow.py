@@ -2,8 +2,8 @@
 
 import pickle
 
+import control_graphs
 import numpy as np
-import onnx
 import pytest
 from corpus import assert_close
 from onnx_graphs import assert_matches_runtime, session, write
@@ -31,18 +31,7 @@ def signed(normal, *shapes):
 
 
 def write_model(folder, graph, **initializers):
-    """The text format cannot leave a branch's shapes out, so they are cleared here."""
-    path = write(folder, graph, zero=ZERO, **initializers)
-    model = onnx.load(path)
-    pending = [model.graph]
-    while pending:
-        for attribute in (a for node in pending.pop().node for a in node.attribute):
-            if attribute.HasField("g"):
-                pending.append(attribute.g)
-                for value in attribute.g.output:
-                    value.type.tensor_type.ClearField("shape")
-    onnx.save(model, path)
-    return path
+    return control_graphs.write_model(folder, graph, zero=ZERO, **initializers)
 
 
 @pytest.fixture
