@@ -79,6 +79,15 @@ def test_the_batch_stays_free(name, tmp_path):
     case.check(in_onnx_runtime(tmp_path / "net.onnx", {key: x[:1]}))
 
 
+def test_a_saved_recurrent_layer_takes_any_batch_and_length(tmp_path):
+    case = Recording("RNN-gru-1", tmp_path)
+    case.model(**case.inputs)
+    case.model.save(tmp_path / "net.onnx")
+    inputs = {key: x[:3, 1:] for key, x in case.inputs.items()}
+    y, _ = in_onnx_runtime(tmp_path / "net.onnx", inputs)
+    np.testing.assert_allclose(y, case.outputs["rnn_output"][:3, 1:], atol=1e-5)
+
+
 def test_a_saved_detector_makes_anchors_for_any_image(tmp_path, normal):
     case, x = Recording("train-ssd", tmp_path), normal(3, 3, 5, 17)
     case.model(**case.inputs)

@@ -33,6 +33,8 @@ from .unknown_sizes import Place, inferred
 Params: TypeAlias = Path | Mapping[str, Any] | None
 
 _MOST_LISTED = 20
+_OF_SEQUENCES = "Embedding", "RNN", "SequenceMask", "SequenceLast", "SequenceReverse", "_qk"
+"""How the names of the operators end whose inputs have a length or a batch on axis 1."""
 
 
 class Checkpoint(Network):
@@ -62,7 +64,8 @@ class Checkpoint(Network):
         inputs = [n for n in variables if n not in stored and n not in self.translation.weights]
         if not inputs and "data" in variables:  # some converters save the input with the weights
             inputs = ["data"]
-        self.inputs = tuple(_port(variables[name]) for name in inputs)
+        has_channels = not any(node.op.endswith(_OF_SEQUENCES) for node in self.translation.operators)
+        self.inputs = tuple(_port(variables[name], has_channels) for name in inputs)
         return [name for name in variables if name not in inputs]
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
@@ -164,12 +167,12 @@ def _arrays(params: Params) -> Iterator[Mapping[str, Any]]:
         yield without_prefixes(params or {})
 
 
-def _port(variable: SymbolNode) -> Port:
+def _port(variable: SymbolNode, has_channels: bool) -> Port:
     attributes, dtype, shape = Attributes(variable.attributes), FLOAT32, None
     with suppress(ModelError):  # both are only hints
         dtype = dtypes.working(DTYPES.get(attributes.integer("__dtype__", 0), FLOAT32))
         shape = tuple(n if n > 0 else None for n in attributes.integers("__shape__"))
-    return Port(variable.name, dtype, shape)
+    return Port(variable.name, dtype, shape, has_channels=has_channels)
 
 
 def _describe_missing(path: Path, missing: list[str], params: Params, unused: set[str]) -> str:
