@@ -1,5 +1,6 @@
 """Non-maximum suppression (NMS), which keeps the best of the boxes that overlap."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,8 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dim import minimum
 from .._ir.dispatch import apply, call
-from .._ir.graph import Dynamic, Subprogram, fresh_size
+from .._ir.fresh import fresh_size
+from .._ir.graph import Dynamic, Subprogram
 from .._ir.guards import mismatch
 from .._ir.node import Macro
 from .._ir.op import FLOAT32, Data, DType, Op, Spec, Tensor
@@ -129,9 +131,11 @@ class NonMaxSuppression(Dynamic):
         limit, iou, *score = (setting.item() for setting in settings)
         op = _parse(iou, score[0] if score else None, min(max(limit, 0), LARGEST), self.is_centred)
         kept = np.asarray(compute(op, boxes, scores))
-        places = np.flatnonzero(kept >= 0)
-        images, classes, _ = np.unravel_index(places, kept.shape)
-        return np.stack([images, classes, kept.reshape(-1)[places]], 1, dtype=INT64)
+        # The rows are mostly padding, which need not be read.
+        longest = bisect_left(range(kept.shape[2]), True, key=lambda n: (kept[..., n] < 0).all())
+        rows = np.argwhere(is_kept := kept[..., :longest] >= 0)
+        rows[:, 2] = kept[..., :longest][is_kept]
+        return rows
 
 
 def non_max_suppression(*inputs: Any, is_centred: bool = False) -> Symbol:

@@ -11,7 +11,8 @@ import numpy as np
 from .._array.creation import array
 from .._ir.dim import Dim, is_static
 from .._ir.fields import substitute
-from .._ir.graph import Dynamic, fresh_size
+from .._ir.fresh import fresh_size
+from .._ir.graph import Dynamic
 from .._ir.node import Node, named
 from .._ir.op import Data, DType, Op, Spec
 from .._ir.symbol import Symbol, lift, trace

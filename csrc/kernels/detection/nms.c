@@ -64,6 +64,12 @@ static box box_at(const float *numbers, bool is_centred) {
     return made;
 }
 
+MX_INLINE bool any(mx_ints mask) {
+    uint64_t words[sizeof mask / sizeof(uint64_t)];
+    memcpy(words, &mask, sizeof words);
+    return words[0] | words[1] | words[2] | words[3];
+}
+
 MX_INLINE mx_floats overlap(const float *lows, const float *highs, float low, float high) {
     const mx_floats zero = {0}, starts = mx_load(lows, 1), ends = mx_load(highs, 1);
     mx_floats length = mx_select(ends < high, ends, zero + high) -
@@ -77,9 +83,7 @@ MX_INLINE bool is_suppressed(box b, box_list kept, int64_t count, float threshol
         mx_floats shared = overlap(kept.left + i, kept.right + i, b.left, b.right) *
                            overlap(kept.top + i, kept.bottom + i, b.top, b.bottom);
         mx_ints exceeds = shared / (mx_load(kept.area + i, 1) + b.area - shared) > threshold;
-        uint64_t words[sizeof exceeds / sizeof(uint64_t)];
-        memcpy(words, &exceeds, sizeof words);
-        if (words[0] | words[1] | words[2] | words[3]) return true;
+        if (any(exceeds)) return true;
     }
     return false;
 }
@@ -106,6 +110,23 @@ MX_VECTORISED static int64_t suppress(const mx_nms *nms, const float *boxes, uin
     return kept;
 }
 
+/* Writes a key for each score that passes, ranked by its label if it has one. Most do not pass. */
+MX_VECTORISED static int64_t list_valid(const mx_nms *nms, const float *scores,
+                                        const int32_t *labels, uint64_t *keys) {
+    const float least = nms->score_threshold;
+    const int64_t count = nms->count;
+    int64_t listed = 0;
+    for (int64_t start = 0; start < count; start += MX_LANES) {
+        const int64_t end = start + MX_LANES < count ? start + MX_LANES : count;
+        if (end < count && !any(~(mx_load(scores + start, 1) <= least))) continue;
+        for (int64_t i = start; i < end; i++) {
+            if (scores[i] <= least || isnan(scores[i])) continue;
+            keys[listed++] = key_of(labels ? (uint32_t)labels[i] : rank_of(scores[i]), i);
+        }
+    }
+    return listed;
+}
+
 static int64_t list_length(const mx_nms *nms) { return (nms->limit / MX_LANES + 1) * MX_LANES; }
 
 static int64_t worker_bytes(const mx_nms *nms) {
@@ -123,12 +144,8 @@ static void select_boxes(const job *work, int64_t row, char *scratch) {
     float *fields = (float *)(survivors + nms->count);
     const box_list list = {fields, fields + n, fields + 2 * n, fields + 3 * n, fields + 4 * n};
 
-    int64_t count = 0, kept = 0;
-    for (int64_t i = 0; i < nms->count; i++) {
-        if (scores[i] <= nms->score_threshold || isnan(scores[i])) continue;
-        uint32_t rank = nms->has_labels ? (uint32_t)work->labels[first + i] : rank_of(scores[i]);
-        valid[count++] = key_of(rank, i);
-    }
+    const int32_t *labels = nms->has_labels ? work->labels + first : NULL;
+    int64_t count = list_valid(nms, scores, labels, valid), kept = 0;
     if (nms->has_labels) {
         make_heap(valid, count);
         while (count) {
