@@ -99,7 +99,7 @@ def _add_model(parser: argparse.ArgumentParser, *, is_optional: bool) -> None:
 def _add_precision(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--precision",
-        choices=("float32", "bfloat16"),
+        choices=("float32", "bfloat16", "int16"),
         default="float32",
         help="the type to compute in (default: float32)",
     )

@@ -59,7 +59,9 @@ def _shown_results(model: Model, samples: Samples, options: Namespace) -> Iterat
     labels = _read_labels(options.labels) if options.labels else None
     for sample in samples:
         results = call(model, sample)
-        widths = [y.shape[1] for y in results if _holds_scores(y)]
+        # Beside boxes, a column has a detector's ids or scores for each, and ranks no classes.
+        columns = {(*y.shape[:2], 1) for y in results if y.shape[2:] == (4,)}
+        widths = [y.shape[1] for y in results if _holds_scores(y) and y.shape not in columns]
         if labels is not None and len(labels) not in widths:
             raise ParameterError(
                 f"{options.labels} has {len(labels)} labels, "
@@ -68,7 +70,7 @@ def _shown_results(model: Model, samples: Samples, options: Namespace) -> Iterat
         show(sample.title)
         for name, y in zip(model.outputs, results):
             show(f"  {name}: {y.dtype} {shape_text(y.shape)}{_summary(y)}")
-            if _holds_scores(y):
+            if _holds_scores(y) and y.shape not in columns:
                 _show_best(y.reshape(y.shape[:2]), options.top, labels)
         yield results
 

@@ -132,7 +132,7 @@ class NonMaxSuppression(Dynamic):
         op = _parse(iou, score[0] if score else None, min(max(limit, 0), LARGEST), self.is_centred)
         kept = np.asarray(compute(op, boxes, scores))
         # The rows are mostly padding, which need not be read.
-        longest = bisect_left(range(kept.shape[2]), True, key=lambda n: (kept[..., n] < 0).all())
+        longest = bisect_left(range(kept.shape[2]), 1, key=lambda n: int((kept[..., n] < 0).all()))
         rows = np.argwhere(is_kept := kept[..., :longest] >= 0)
         rows[:, 2] = kept[..., :longest][is_kept]
         return rows

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from checkpoints import write_symbol
+from checkpoints import shared, write_symbol
 from mxnet_graphs import RECORDED
 
 import mxdnn
@@ -103,6 +103,22 @@ def test_info_tells_what_was_dropped(tmp_path, capsys):
     assert "dropped, as they need labels:\n  loc_loss_output\n  cls_label_output\n" in text
     assert "unsupported: none" in text
     assert "MultiBoxTarget" not in text
+
+
+def test_public_graphs_have_no_unsupported_operator(capsys):
+    symbols = sorted(shared("mxnet-graphs").glob("*/*-symbol.json"))
+    for symbol in symbols:
+        main(["info", str(symbol)])
+    assert capsys.readouterr().out.count("unsupported: none") == len(symbols) > 0
+
+
+def test_run_ranks_no_classes_for_a_detector(tmp_path, capsys):
+    spans = ({"axis": 2, "begin": begin, "end": end} for begin, end in [(0, 1), (1, 2), (2, 6)])
+    parts = (("slice_axis", f"part{n}", [0], span) for n, span in enumerate(spans))
+    path = write_symbol(tmp_path / "a.json", "rows", *parts, heads=(1, 2, 3))
+    np.save(tmp_path / "rows.npy", np.ones((1, 9, 6)))
+    main(["run", str(path), str(tmp_path / "rows.npy")])
+    assert len(capsys.readouterr().out.splitlines()) == 4
 
 
 def test_a_dropped_output_can_be_asked_for(tmp_path):

@@ -48,6 +48,7 @@ def test_equal_sizes_have_one_form():
     assert n * 12 * (h + 1) * (w + 2) // (n * 3 * (h + 1)) == 4 * w + 8
     assert dims.maximum(dims.maximum(h, w), h) == dims.maximum(w, h)
     assert dims.broadcast(dims.broadcast(n, h), n) == dims.broadcast(h, n)
+    assert dims.broadcast(12 * n, 12 * h) // 12 in (n, h)  # or each layer of a BERT doubles it
     assert dims.broadcast(dims.minimum(h, 512), h) == h
     assert dims.broadcast(dims.minimum(h, 1), h) != dims.minimum(h, 1)
     assert (h >= 0, h + 1 < 1) == (1, 0)

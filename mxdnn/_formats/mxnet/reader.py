@@ -64,7 +64,9 @@ class Checkpoint(Network):
         inputs = [n for n in variables if n not in stored and n not in self.translation.weights]
         if not inputs and "data" in variables:  # some converters save the input with the weights
             inputs = ["data"]
-        has_channels = not any(node.op.endswith(_OF_SEQUENCES) for node in self.translation.operators)
+        has_channels = not any(
+            node.op.endswith(_OF_SEQUENCES) for node in self.translation.operators
+        )
         self.inputs = tuple(_port(variables[name], has_channels) for name in inputs)
         return [name for name in variables if name not in inputs]
 
