@@ -4,8 +4,8 @@ import functools
 import math
 from collections.abc import Iterable
 
-from .._ir.dim import maximum
-from .._ir.guards import estimate, provably, violated
+from .._ir.dim import bounds, maximum
+from .._ir.guards import estimate, violated
 from .._ir.node import Node
 from .._ir.op import Shape
 from .._ir.symbol import Symbol
@@ -38,6 +38,7 @@ class Allowance:
         longest = functools.reduce(maximum, lengths, 0)
         self._elements = _FREE_ELEMENTS + _SQUARES * longest * longest
         self._elements += _ELEMENTS_FOR_EACH_OF_A_LEAF * sum(_extent(x.shape) for x in leaves)
+        self._estimate = functools.cache(estimate)
         self._spent, self._most_spent = 0, _LARGEST_VALUES_IN_ALL * estimate(self._elements)
 
     def require_room(self, *shapes: Shape, anew: bool = False) -> None:
@@ -67,7 +68,7 @@ class Allowance:
         self.require_room(*(spec.shape for spec in node.specs))
         # A result's memory is used again, but an array that a translation made is kept.
         weight = _LARGEST_VALUES_IN_ALL if node.op is None else 1
-        self._spent += weight * sum(estimate(spec.size) for spec in node.specs)
+        self._spent += weight * sum(math.prod(map(self._estimate, x.shape)) for x in node.specs)
         if self._spent > self._most_spent:
             raise UnsupportedError(
                 f"with these inputs and weights, the graph's values add up past the limit of "
@@ -93,7 +94,7 @@ class Allowance:
             )
 
     def _exceeds(self, count: int, factor: int) -> bool:
-        if provably(count <= factor * _FREE_ELEMENTS) or (count, factor) in self._assumed:
+        if bounds(count)[1] <= factor * _FREE_ELEMENTS or (count, factor) in self._assumed:
             return False
         self._assumed.add((count, factor))
         return violated(count > factor * self._elements)

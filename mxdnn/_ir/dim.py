@@ -13,7 +13,7 @@ import operator
 import os
 import textwrap
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ Bounds: TypeAlias = tuple[int, int]
 
 LARGEST_SIZE = 2**62
 _MOST_TERMS, _HIGHEST_DEGREE = 256, 64
+_INTEGERS = int, np.integer
+_NO_NAMES = frozenset[str]()
 _serials = itertools.count()
 _remembered = functools.lru_cache(4096)  # a network does the same sums for layer after layer
 
@@ -89,9 +91,12 @@ oracle: ContextVar[Callable[["Dim"], int]] = ContextVar("mxdnn.oracle", default=
 
 def _binary(function: Callable[[int, int], int], *, swaps: bool = False) -> Any:
     def method(self: "Dim", other: object) -> Any:
-        if not isinstance(other, int | np.integer | Dim):
+        if isinstance(other, Dim):
+            size: int = other
+        elif isinstance(other, _INTEGERS):
+            size = int(other)
+        else:
             return NotImplemented
-        size = other if isinstance(other, Dim) else int(other)
         return function(size, self) if swaps else function(self, size)
 
     return method
@@ -110,20 +115,21 @@ def _from_terms(terms: Terms) -> int:
 
 
 @_remembered
-def _add(a: int, b: int) -> int:
+def _add(a: int, b: int, sign: int = 1) -> int:
     terms = dict(terms_of(a))
     for monomial, factor in terms_of(b).items():
-        terms[monomial] = terms.get(monomial, 0) + factor
+        terms[monomial] = terms.get(monomial, 0) + sign * factor
     return _from_terms(terms)
 
 
-@_remembered
 def _subtract(a: int, b: int) -> int:
-    return _add(a, -b)
+    return _add(a, b, -1)
 
 
 @_remembered
 def _multiply(a: int, b: int) -> int:
+    if not isinstance(b, Dim):
+        return a if b == 1 else _from_terms({m: k * b for m, k in terms_of(a).items()})
     terms: Terms = {}
     for (m, j), (n, k) in itertools.product(terms_of(a).items(), terms_of(b).items()):
         monomial = tuple(sorted(m + n))
@@ -180,7 +186,8 @@ def _mod(a: int, b: int) -> int:
 
 @_remembered
 def _less(a: int, b: int) -> int:
-    return minimum(maximum(b - a, 0), 1)
+    low, high = _bounds_of_difference(b, a)
+    return 1 if low > 0 else 0 if high <= 0 else minimum(maximum(b - a, 0), 1)
 
 
 def _less_or_equal(a: int, b: int) -> int:
@@ -194,9 +201,17 @@ class Dim(_Integer):
 
     def __init__(self, terms: Terms) -> None:
         self.terms, self._hash = terms, hash(frozenset(terms.items()))
-        self.names: frozenset[str] = frozenset().union(*(a.names for m in terms for a in m))
-        lows, highs = zip(*(_term_bounds(*term) for term in terms.items()))
-        self.bounds: Bounds = sum(lows), sum(highs)
+        names, lowest, highest = _NO_NAMES, 0, 0
+        for monomial, factor in terms.items():
+            low = high = factor
+            for atom in monomial:
+                names |= atom.names
+                least, most = atom.bounds
+                corners = low * least, low * most, high * least, high * most
+                low, high = min(corners), max(corners)
+            lowest, highest = lowest + low, highest + high
+        self.names: frozenset[str] = names
+        self.bounds: Bounds = lowest, highest
 
     __add__ = __radd__ = _binary(_add)
     __mul__ = __rmul__ = _binary(_multiply)
@@ -243,14 +258,6 @@ class Dim(_Integer):
         return " + ".join(terms).replace("+ -", "- ")
 
 
-def _term_bounds(monomial: Monomial, factor: int) -> Bounds:
-    low = high = factor
-    for atom in monomial:
-        corners = [end * bound for end in (low, high) for bound in atom.bounds]
-        low, high = min(corners), max(corners)
-    return low, high
-
-
 def dim(name: str) -> int:
     """The size of that name."""
     return opaque(name, within=(0, LARGEST_SIZE))
@@ -274,9 +281,10 @@ def opaque(
 
 def atom_of(size: int) -> Atom | None:
     """The atom, if the size is nothing more."""
-    match list(terms_of(size).items()):
-        case [((atom,), 1)]:
-            return atom
+    if isinstance(size, Dim) and len(size.terms) == 1:
+        ((monomial, factor),) = size.terms.items()
+        if factor == len(monomial) == 1:
+            return monomial[0]
     return None
 
 
@@ -289,16 +297,23 @@ def is_static(sizes: Iterable[object]) -> bool:
 
 
 def names_in(sizes: Iterable[object]) -> frozenset[str]:
-    return frozenset().union(*(size.names for size in sizes if isinstance(size, Dim)))
+    return _NO_NAMES.union(*[size.names for size in sizes if isinstance(size, Dim)])
+
+
+def _bounds_of_difference(a: int, b: int) -> Bounds:
+    if isinstance(a, Dim) and isinstance(b, Dim):
+        return bounds(a - b)  # in which terms may cancel
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return a_low - b_high, a_high - b_low
 
 
 def maximum(a: int, b: int) -> int:
-    low, high = bounds(a - b)
+    low, high = _bounds_of_difference(a, b)
     return a if low >= 0 else b if high <= 0 else _extreme(max, a, b)
 
 
 def minimum(a: int, b: int) -> int:
-    low, high = bounds(a - b)
+    low, high = _bounds_of_difference(a, b)
     return b if low >= 0 else a if high <= 0 else _extreme(min, a, b)
 
 
@@ -374,7 +389,12 @@ def evaluate(size: int, sizes: Sizes, known: dict[Atom, int] | None = None) -> i
     known = {} if known is None else known
     with suppress(KeyError):  # most of a graph's sizes are made of the same few atoms
         return _value(size, known)
-    for atom in atoms_in(size, known):
+    return evaluate_all([size], sizes, known)[0]
+
+
+def evaluate_all(wanted: Collection[int], sizes: Sizes, known: dict[Atom, int]) -> list[int]:
+    """Like `evaluate`, with one search for the atoms of them all."""
+    for atom in atoms_in(wanted, known):
         if isinstance(atom.function, str):
             known[atom] = sizes[atom.function]
         else:
@@ -382,7 +402,7 @@ def evaluate(size: int, sizes: Sizes, known: dict[Atom, int] | None = None) -> i
                 known[atom] = atom.function(*[_value(n, known) for n in atom.operands])
             except ZeroDivisionError:
                 raise ShapeError("a size is divided by zero") from None
-    return _value(size, known)
+    return [_value(size, known) for size in wanted]
 
 
 def _value(size: int, known: Mapping[Atom, int]) -> int:
@@ -396,14 +416,15 @@ def _value(size: int, known: Mapping[Atom, int]) -> int:
     return total
 
 
-def atoms_in(size: int, known: Mapping[Atom, object]) -> list[Atom]:
-    """The atoms that it needs beyond the `known` ones, each after its operands'."""
+def atoms_in(sizes: Iterable[int], known: Mapping[Atom, object]) -> list[Atom]:
+    """The atoms that they need beyond the `known` ones, each after its operands'."""
     found: set[Atom] = set()
-    pending = [size]
+    pending = list(sizes)
     while pending:
-        for monomial in terms_of(pending.pop()):
-            for atom in monomial:
-                if atom not in known and atom not in found:
-                    found.add(atom)
-                    pending += atom.operands
-    return sorted(found)
+        if isinstance(size := pending.pop(), Dim):
+            for monomial in size.terms:
+                for atom in monomial:
+                    if atom not in known and atom not in found:
+                        found.add(atom)
+                        pending += atom.operands
+    return sorted(found, key=operator.attrgetter("serial"))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 _Leaf = TypeVar("_Leaf")
 _Whole = TypeVar("_Whole")
+_SCALARS = {bool, int, float, str, type(None)}
 
 
 def parts(value: Any) -> tuple[Any, ...] | None:
@@ -33,11 +34,12 @@ def with_parts(value: Any, new: Sequence[Any]) -> Any:
 
 def find(kind: type[_Leaf], value: Any) -> Iterator[_Leaf]:
     """Each instance of `kind` within `value`."""
-    if isinstance(value, kind):
-        yield value
-    elif not isinstance(value, int | float | str):
-        for part in parts(value) or ():
-            yield from find(kind, part)
+    pending = [value]
+    while pending:
+        if isinstance(value := pending.pop(), kind):
+            yield value
+        elif type(value) not in _SCALARS and (inner := parts(value)):
+            pending += inner[::-1]
 
 
 def substitute(kind: type[_Leaf], value: _Whole, function: Callable[[_Leaf], Any]) -> _Whole:
@@ -45,7 +47,7 @@ def substitute(kind: type[_Leaf], value: _Whole, function: Callable[[_Leaf], Any
     result: _Whole
     if isinstance(value, kind):
         result = function(value)
-    elif isinstance(value, int | float | str) or (old := parts(value)) is None:
+    elif type(value) in _SCALARS or (old := parts(value)) is None:
         result = value
     else:
         new = [substitute(kind, part, function) for part in old]

@@ -26,4 +26,4 @@ def revealed_in(sizes: Iterable[int], mark: int = -1) -> set[str]:
 
 def holds_values(size: int) -> bool:
     """Whether it depends on a signed number from the data, and not on axes alone."""
-    return any(isinstance(a.function, str) and a.bounds[0] < 0 for a in atoms_in(size, {}))
+    return any(isinstance(a.function, str) and a.bounds[0] < 0 for a in atoms_in([size], {}))

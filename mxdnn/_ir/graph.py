@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -30,18 +31,22 @@ class Graph:
     def nodes(self) -> list[Node]:
         return ordered(self.outputs)
 
-    def transformed(self, transform: Pass) -> "Graph":
-        """The result of a pass over this graph and over each of its subgraphs."""
+    def transformed(self, *passes: Pass) -> "Graph":
+        """The result of each pass in turn, over this graph and over each of its subgraphs."""
+        outputs: Sequence[Symbol] = self.outputs
+        is_nested = any(isinstance(node.op, Dynamic) for node in self.nodes)  # no pass makes it so
+        for transform in passes:
+            if is_nested:
+                outputs = rewrite(outputs, partial(_transform_subgraphs, transform))
+            outputs = transform(outputs)
+        return Graph(self.inputs, tuple(outputs))
 
-        def rule(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
-            if not isinstance(node.op, Dynamic) or not node.op.subgraphs:
-                return None
-            subgraphs = [subgraph.transformed(transform) for subgraph in node.op.subgraphs]
-            return trace(node.op.with_subgraphs(subgraphs), inputs)
 
-        is_nested = any(isinstance(node.op, Dynamic) for node in self.nodes)
-        outputs = rewrite(self.outputs, rule) if is_nested else self.outputs
-        return Graph(self.inputs, tuple(transform(outputs)))
+def _transform_subgraphs(transform: Pass, node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
+    if not isinstance(node.op, Dynamic) or not node.op.subgraphs:
+        return None
+    subgraphs = [subgraph.transformed(transform) for subgraph in node.op.subgraphs]
+    return trace(node.op.with_subgraphs(subgraphs), inputs)
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,7 @@ def varies(x: Symbol) -> bool:
 
 def sizes_used(op: Op | None) -> frozenset[str]:
     """The named sizes that an operator's parameters, or those in its subgraphs, depend on."""
-    subgraphs = op.subgraphs if isinstance(op, Dynamic) else ()
-    inner = (sizes_used(node.op) for subgraph in subgraphs for node in subgraph.nodes)
-    return names_in(find(Dim, op)).union(*inner)
+    own = names_in(find(Dim, op))
+    if not isinstance(op, Dynamic):
+        return own
+    return own.union(*(sizes_used(node.op) for subgraph in op.subgraphs for node in subgraph.nodes))

@@ -10,11 +10,11 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from .._native.errors import Error
-from .dim import Atom, Dim, Sizes, UnknownSize, evaluate, oracle, unequal
+from .dim import Atom, Dim, Sizes, UnknownSize, evaluate, evaluate_all, oracle, unequal
 from .fresh import revealed_in
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -41,19 +41,21 @@ class Guards:
 
     def admit(self, sizes: Sizes) -> bool:
         """Whether every choice would be made in the same way for `sizes`."""
-        return _have_values(self.choices, sizes)
+        known: dict[Atom, int] = {}
+        try:
+            return all(evaluate(n, sizes, known) == value for n, value in self.choices.items())
+        except Error:
+            return False
 
     def assumptions_hold(self, sizes: Sizes) -> bool:
         """An assumption about a size that only running reveals is left to `infer`."""
-        return _have_values({n: 0 for n in self.violations if n.names <= sizes.keys()}, sizes)
-
-
-def _have_values(values: dict[Dim, int], sizes: Sizes) -> bool:
-    known: dict[Atom, int] = {}
-    try:
-        return all(evaluate(size, sizes, known) == value for size, value in values.items())
-    except Error:
-        return False
+        names = set(sizes)
+        try:
+            return not any(
+                evaluate_all([n for n in self.violations if n.names <= names], sizes, {})
+            )
+        except Error:
+            return False
 
 
 _current: ContextVar[Guards | None] = ContextVar("mxdnn.guards", default=None)
@@ -81,13 +83,19 @@ def conditionally() -> Iterator[None]:
 @contextmanager
 def unchecked_assumptions() -> Iterator[set[Dim]]:
     """Collects the block's violations that the sizes of a call's inputs cannot settle."""
-    outer, unchecked = _current.get() or Guards(), set[Dim]()
-    with guarding(replace(outer, violations=set())) as inner:
-        try:
-            yield unchecked
-        finally:
-            unchecked.update(filter(awaits_running, inner.violations))
-            outer.violations |= inner.violations - unchecked
+    if (guards := _current.get()) is None:
+        with guarding(Guards()), unchecked_assumptions() as collected:
+            yield collected
+        return
+    unchecked: set[Dim] = set()
+    earlier, guards.violations = guards.violations, set()
+    try:
+        yield unchecked
+    finally:
+        made, guards.violations = guards.violations, earlier
+        if made:
+            unchecked.update(filter(awaits_running, made))
+            earlier |= made - unchecked
 
 
 def cached_while_planning(function: _Function) -> _Function:

@@ -15,7 +15,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -129,18 +129,25 @@ class Rules:
     def __call__(self, outputs: Sequence[Symbol], inputs: Sequence[Symbol] = ()) -> list[Symbol]:
         """With `inputs`, it looks no further back than those."""
         leaves = {x: x for x in inputs}
-        matcher = _Matcher(outputs, leaves)
+        nodes = ordered(outputs, leaves.__contains__ if leaves else None)
+        if not any(self._candidates(node, node.inputs) for node in nodes):
+            return list(outputs)
+        matcher = _Matcher(nodes, outputs, inputs)
 
         def visit(node: Node, inputs: list[Symbol]) -> list[Symbol] | None:
+            if node.op is None:
+                return None
             matcher.follow(node, inputs)
-            rules = node.op and len(node.specs or ()) == 1 and self._candidates(node.op, inputs)
+            rules = self._candidates(node, inputs)
             return matcher.replace(node, inputs, rules) if rules else None
 
         return rewrite(outputs, visit, replaced=leaves)
 
-    def _candidates(self, op: Op, inputs: list[Symbol]) -> list[Rule]:
+    def _candidates(self, node: Node, inputs: Sequence[Symbol]) -> list[Rule]:
         """The rules are indexed by the operators of a node and of its first inputs."""
-        kinds = _kind(op), *[_kind(x._node.op) for x in inputs[:2]]
+        if node.op is None or len(node.specs or ()) != 1:
+            return []
+        kinds = _kind(node.op), *[_kind(x._node.op) for x in inputs[:2]]
         if (rules := self._by_kinds.get(kinds)) is None:
             rules = [rule for rule in self._rules if _may_match(rule.pattern._node, *kinds)]
             self._by_kinds[kinds] = rules
@@ -283,19 +290,16 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)
 
 
-@dataclass
 class _Matcher:
     """Matches in a graph that is being rebuilt, and keeps count of each node's readers in it."""
 
-    outputs: Sequence[Symbol]
-    inputs: Mapping[Symbol, Symbol]
-    constants: Constants = field(default_factory=Constants)
-
-    def __post_init__(self) -> None:
-        nodes = ordered(self.outputs, self.inputs.__contains__ if self.inputs else None)
-        reads = itertools.chain(self.outputs, *(node.inputs for node in nodes))
+    def __init__(
+        self, nodes: Sequence[Node], outputs: Sequence[Symbol], inputs: Sequence[Symbol]
+    ) -> None:
+        self.constants = Constants()
+        reads = itertools.chain(outputs, *[node.inputs for node in nodes])
         self._readers = Counter([x._node for x in reads])
-        self._outside = {x._node for x in self.inputs}
+        self._outside = {x._node for x in inputs}
 
     def follow(self, node: Node, inputs: list[Symbol]) -> None:
         for old, new in zip(node.inputs, inputs):

@@ -92,9 +92,9 @@ class Symbol(Traced, NDArrayOperatorsMixin):
 
     @property
     def _known_spec(self) -> Spec:
-        if (spec := self._spec) is None:
+        if (specs := self._node.specs) is None or self._output is None:
             raise ShapeError("a symbol that comes from variable() has no shape until it is bound")
-        return spec
+        return specs[self._output]
 
     @property
     def shape(self) -> Shape:
@@ -318,4 +318,5 @@ def trace(op: Op, inputs: Sequence[Symbol]) -> list[Symbol]:
 
 
 def outputs_of(node: Node) -> list[Symbol]:
-    return [Symbol(node, output) for output in range(node.op.output_count if node.op else 1)]
+    count = node.op.output_count if node.op else 1
+    return [Symbol(node)] if count == 1 else [Symbol(node, output) for output in range(count)]

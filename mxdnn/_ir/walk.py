@@ -12,17 +12,19 @@ from .symbol import Symbol, outputs_of, trace
 
 Visitor = Callable[[Node, list[Symbol]], Sequence[Symbol] | None]
 """Given a node and its rebuilt inputs, the symbols that replace it, or None to keep it."""
+_SERIAL = attrgetter("serial")
 
 
 def ordered(outputs: Iterable[Symbol], until: Callable[[Symbol], bool] | None = None) -> list[Node]:
     """The nodes that `outputs` depend on, each after its inputs, but for what `until` holds for."""
-    pending, found = list(outputs), set[Node]()
+    found: set[Node] = set()
+    pending = list(outputs)
     while pending:
         symbol = pending.pop()
-        if symbol._node not in found and not (until and until(symbol)):
-            found.add(symbol._node)
-            pending += symbol._node.inputs
-    return sorted(found, key=attrgetter("serial"))
+        if (node := symbol._node) not in found and not (until and until(symbol)):
+            found.add(node)
+            pending += node.inputs
+    return sorted(found, key=_SERIAL)
 
 
 def variables(outputs: Sequence[Symbol]) -> dict[str, Node]:
@@ -65,22 +67,23 @@ def rewrite(
     cuts = {x._node for x in replaced}
 
     def current(symbol: Symbol) -> Symbol:
-        if symbol._node in cuts and symbol in replaced:
+        if (node := symbol._node) in cuts and symbol in replaced:
             return replaced[symbol]
-        results = rebuilt.get(symbol._node)
+        results = rebuilt.get(node)
         return symbol if results is None else results[symbol._output or 0]
 
     with named(None) as rename:
         for node in ordered(
             outputs, (lambda x: x._node in cuts and x in replaced) if cuts else None
         ):
-            inputs = list(map(current, node.inputs))
+            inputs = list(map(current, node.inputs) if rebuilt or cuts else node.inputs)
             rename(name := names.get(node) if names else node.name)
             start = next_serial()
             try:
                 if (results := rule(node, inputs)) is None:
-                    is_same = not has_changed and name == node.name and inputs == [*node.inputs]
-                    if node.op is None or is_same:
+                    if node.op is None or (
+                        not has_changed and name == node.name and inputs == [*node.inputs]
+                    ):
                         continue
                     results = _kept(node, inputs)
             except (Error, IndexError) as error:

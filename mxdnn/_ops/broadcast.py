@@ -12,6 +12,8 @@ from .._native.errors import ShapeError
 
 
 def broadcast_shape(a: Shape, b: Shape) -> Shape:
+    if a == b or not b:
+        return a
     pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
     if any(_clash(m, n) for m, n in pairs):
         raise ShapeError(f"shapes {a} and {b} cannot be broadcast together")

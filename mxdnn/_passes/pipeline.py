@@ -1,8 +1,5 @@
 """The passes that every graph goes through, once, before any size is known."""
 
-import functools
-from collections.abc import Sequence
-
 from .._ir.graph import Graph, Pass
 from .._ir.patterns import Rules
 from .affine import fold_affine
@@ -33,14 +30,10 @@ FUSION: tuple[Pass, ...] = (
 
 def fold(graph: Graph) -> Graph:
     """The graph that the pass to a lower precision takes."""
-    return _through(FOLDING, identify_values(graph))
+    return identify_values(graph).transformed(*FOLDING)
 
 
 def optimize(graph: Graph, lower_precision: Pass | None = None) -> Graph:
     if lower_precision is None:
-        return _through((*FOLDING, *FUSION), graph)
-    return _through((lower_precision, *FUSION), fold(graph))
-
-
-def _through(passes: Sequence[Pass], graph: Graph) -> Graph:
-    return functools.reduce(Graph.transformed, passes, graph)
+        return graph.transformed(*FOLDING, *FUSION)
+    return fold(graph).transformed(lower_precision, *FUSION)

@@ -12,6 +12,7 @@ from .._ir.op import Spec
 from .._ir.symbol import Symbol, placeholder, spec_of
 from .._native import context
 from .._native.buffer import Footprint, Reads
+from .._native.collector import collector_paused
 from .._native.errors import Error, ShapeError, UnsupportedError
 from .._native.plan import Cache
 from .._native.runtime import conditions
@@ -85,6 +86,7 @@ class Runner:
         specs = [Symbol(leaf)._known_spec for leaf in leaves if id(leaf.data) not in shared]
         return Footprint(sum(spec.size * spec.dtype.itemsize for spec in specs))
 
+    @collector_paused()
     def _variant(self, specs: dict[Port, Spec], sizes: Sizes) -> _Variant:
         key = context.settings.get(), *specs.items()
         variants: list[_Variant] = self._variants.get(key) or []
@@ -106,6 +108,7 @@ class Runner:
         finally:
             running.reset(token)
 
+    @collector_paused()
     def _program(self, graph: Graph) -> Program:
         return Program(graph, changes=updates(graph.outputs), lower_precision=self.lower_precision)
 

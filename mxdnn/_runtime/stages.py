@@ -16,6 +16,7 @@ from .._ir.symbol import Symbol, outputs_of
 from .._ir.walk import ordered
 from .._kernels.registry import select
 from .._native.array import Array, as_array
+from .._native.collector import collector_paused
 from .._native.errors import Error, ParameterError, UnsupportedError
 from .._native.keys import exact
 from .._native.layout import Desc
@@ -83,6 +84,7 @@ class Stage:
                 part = self._once if node in constants else self._each_time
                 part.append(_Instruction(node, reads, writes))
 
+    @collector_paused()
     def bind(self, descs: Sequence[Desc], sizes: Sizes) -> Bound:
         if unknown := [name for name in self.names if name not in sizes]:
             raise UnsupportedError(f"the graph needs the sizes {unknown}, which nothing reveals")

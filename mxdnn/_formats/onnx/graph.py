@@ -27,6 +27,8 @@ class Operation(NamedTuple):
 
     @property
     def reads(self) -> tuple[str, ...]:
+        if Subgraph not in map(type, self.attributes.values()):
+            return self.inputs
         return (*self.inputs, *(name for graph in self.subgraphs for name in graph.captures))
 
 

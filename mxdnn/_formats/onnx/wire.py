@@ -8,7 +8,7 @@ from ..._native.errors import ModelError
 
 _VARINT, _SIZED, _FIXED_WIDTHS = 0, 2, {1: 8, 5: 4}
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9
-_LEAST_WORTH_SKIPPING = 256
+_LEAST_WORTH_SKIPPING, _LONGEST_VARINT = 256, 10
 
 
 class Extent(NamedTuple):
@@ -21,57 +21,61 @@ def without_weights(file: BinaryIO) -> tuple[bytes, list[Extent | None]]:
     extents: list[Extent | None] = []
 
     def copy(message: Extent, path: tuple[int, ...]) -> bytes:
-        parts = []
-        for number, whole, content in _fields(file, message):
-            if number != path[0] or content is None:
-                parts.append(_read(file, whole))
-            elif number == _RAW_DATA:
-                is_large = content.stop - content.start >= _LEAST_WORTH_SKIPPING
+        parts, copied = [], message.start
+        for start, content in _sized_fields(file, message, path[0]):
+            is_large = content.stop - content.start >= _LEAST_WORTH_SKIPPING
+            if path[0] == _INITIALIZER:
+                extents.append(None)
+            elif path[0] == _RAW_DATA:
                 extents[-1] = content if is_large else None
-                parts.append(b"" if is_large else _read(file, whole))
-            else:
-                if number == _INITIALIZER:
-                    extents.append(None)
-                inner = copy(content, path[1:])
-                parts += [_encoded(number << 3 | _SIZED), _encoded(len(inner)), inner]
-        return b"".join(parts)
+            if is_large or path[0] == _GRAPH:
+                parts.append(_read(file, copied, start))
+                copied = content.stop
+                if path[0] != _RAW_DATA:
+                    inner = copy(content, path[1:])
+                    parts += [_encoded(path[0] << 3 | _SIZED), _encoded(len(inner)), inner]
+        return b"".join([*parts, _read(file, copied, message.stop)])
 
     return copy(Extent(0, file.seek(0, os.SEEK_END)), (_GRAPH, _INITIALIZER, _RAW_DATA)), extents
 
 
-def _fields(file: BinaryIO, message: Extent) -> Iterator[tuple[int, Extent, Extent | None]]:
-    """Each field's number and bytes, and its content if it has a length."""
-    start = message.start
-    while start < message.stop:
-        file.seek(start)
-        number, kind = divmod(_varint(file), 8)
-        if not number or kind not in (_VARINT, _SIZED, *_FIXED_WIDTHS):
+def _sized_fields(file: BinaryIO, message: Extent, wanted: int) -> Iterator[tuple[int, Extent]]:
+    """Where each field with that number and with a length starts, and its content."""
+    start, end = message
+    while start < end:
+        head = _read(file, start, start + 2 * _LONGEST_VARINT)
+        tag, used = _varint(head, 0, start)
+        number, kind = divmod(tag, 8)
+        if not number or not (kind in (_VARINT, _SIZED) or kind in _FIXED_WIDTHS):
             raise ModelError(f"it is damaged at byte {start}, or is not an ONNX file")
-        value = _FIXED_WIDTHS.get(kind) or _varint(file)
-        content = Extent(file.tell(), file.tell() + (0 if kind == _VARINT else value))
-        if content.stop > message.stop:
+        value, used = (
+            (_FIXED_WIDTHS[kind], used) if kind in _FIXED_WIDTHS else _varint(head, used, start)
+        )
+        stop = start + used + (0 if kind == _VARINT else value)
+        if stop > end:
             raise ModelError(
                 f"it is cut short or damaged: the field at byte {start} needs "
-                f"{content.stop - start} bytes, and {message.stop - start} are left"
+                f"{stop - start} bytes, and {end - start} are left"
             )
-        yield number, Extent(start, content.stop), content if kind == _SIZED else None
-        start = content.stop
+        if number == wanted and kind == _SIZED:
+            yield start, Extent(start + used, stop)
+        start = stop
 
 
-def _read(file: BinaryIO, extent: Extent) -> bytes:
-    file.seek(extent.start)
-    return file.read(extent.stop - extent.start)
+def _read(file: BinaryIO, start: int, stop: int) -> bytes:
+    file.seek(start)
+    return file.read(stop - start)
 
 
-def _varint(file: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        if not (byte := file.read(1)):
-            break
-        value |= (byte[0] & 127) << shift
-        if byte[0] < 128:
-            return value
-    raise ModelError(f"it is cut short or damaged at byte {file.tell()}")
+def _varint(head: bytes, at: int, origin: int) -> tuple[int, int]:
+    """The number at that place in `head`, and where it ends. `origin` is where `head` lies."""
+    value = shift = 0
+    for byte in head[at : at + _LONGEST_VARINT]:
+        value |= (byte & 127) << shift
+        shift, at = shift + 7, at + 1
+        if byte < 128:
+            return value, at
+    raise ModelError(f"it is cut short or damaged at byte {origin + at}")
 
 
 def _encoded(value: int) -> bytes:
