@@ -60,14 +60,6 @@ def test_qdq(tmp_path, attributes, shape, dtype, is_computed):
     assert_array_equal(saved, expected)
 
 
-def test_a_write_to_a_scale_is_followed(tmp_path):
-    graph = "(int8[2,3] q) => (float[2,3] y) { y = DequantizeLinear(q, s) }"
-    model, q = mxdnn.load(write(tmp_path, graph, s=f32([1, 2, 3]))), integers(i8, 2, 3)
-    assert_array_equal(model(q), q * f32([1, 2, 3]))
-    model.params["s"][...] = 5
-    assert_array_equal(model(q), q * f32(5))
-
-
 @pytest.mark.parametrize(
     ("attributes", "shape"),
     [("axis=1", (4,)), ("axis=1, block_size=2", (2, 1)), ("axis=1, block_size=-1", (2, 3))],

@@ -33,6 +33,8 @@ class Importer(NamedTuple):
     """The inputs that are parameters even if they hold a single number."""
     outputs: int | None
     """How many it can give, or None for any number."""
+    constants: Collection[int] = ()
+    """The inputs that are no parameters where they are stored, though they may be computed."""
 
     def objection(self, operation: Operation) -> str | None:
         """What keeps it from importing the node, as far as that is known without shapes."""
@@ -76,6 +78,7 @@ def imports(
     static: str = "",
     sizes: str = "",
     weights: Collection[int] = (),
+    constants: Collection[int] = (),
     outputs: int | None = 1,
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
@@ -84,7 +87,7 @@ def imports(
             frozenset(map(list(signature.parameters).index, names.split()))
             for names in (static, sizes)
         )
-        importer = Importer(function, signature, fixed | free, free, weights, outputs)
+        importer = Importer(function, signature, fixed | free, free, weights, outputs, constants)
         IMPORTERS.setdefault(f"{domain}.{kind}" if domain else kind, {})[range(since, before)] = (
             importer
         )

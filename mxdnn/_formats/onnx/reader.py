@@ -159,7 +159,7 @@ def _port(document: Document, name: str) -> Port:
 
 
 def _static_values(operations: list[Operation], tensors: Collection[str]) -> set[str]:
-    """The values that decide shapes or attributes with no help from an input's elements."""
+    """The values that decide shapes, attributes or scales with no help from an input's elements."""
     fixed = {"", *tensors}
     for operation in operations:
         if operation.kind in MEASURES or fixed.issuperset(_elements_read(operation)):
@@ -169,7 +169,8 @@ def _static_values(operations: list[Operation], tensors: Collection[str]) -> set
         if not static.isdisjoint(operation.outputs) and operation.kind not in MEASURES:
             static.update(_elements_read(operation))
         if importer := importer_of(operation.kind, operation.opset):
-            chosen = (n for at, n in enumerate(operation.inputs) if at in importer.static)
+            places = {*importer.static, *importer.constants}
+            chosen = (n for at, n in enumerate(operation.inputs) if at in places)
             static |= fixed.intersection(chosen)
         static.discard("")
     return static

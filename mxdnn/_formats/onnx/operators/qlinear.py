@@ -43,8 +43,8 @@ def _channels_first(channels_last: int, function: Callable[[Symbol], Tensor], x:
     return function(x.transpose(0, -1, *range(1, x.ndim - 1))).transpose(0, *range(2, x.ndim), 1)
 
 
-@imports("QLinearConv", weights=(3, 8))
-@microsoft("QLinearConv", weights=(3, 8))
+@imports("QLinearConv", weights=(3, 8), constants=(4,))
+@microsoft("QLinearConv", weights=(3, 8), constants=(4,))
 def _conv(
     x: Symbol,
     x_scale: Symbol,
@@ -79,7 +79,7 @@ def _conv(
     return _stored(y, y_scale, y_zero_point, x)
 
 
-@imports("QLinearMatMul", weights=(3,))
+@imports("QLinearMatMul", weights=(3,), constants=(4,))
 def _matmul(
     a: Symbol,
     a_scale: Symbol,
@@ -98,7 +98,7 @@ def _matmul(
     return quantize(y, *shaped(y, -2, y_scale, y_zero_point))
 
 
-@microsoft("QGemm", weights=(3, 6))
+@microsoft("QGemm", weights=(3, 6), constants=(4,))
 def _gemm(
     a: Symbol,
     a_scale: Symbol,

@@ -54,8 +54,8 @@ def spread(factor: Symbol, x: Symbol, axis: int, block_size: int = 0) -> Tensor:
     return sliced(factor.reshape(*before, blocks * block_size, *after), {axis: slice(size)})
 
 
-@imports("QuantizeLinear")
-@imports("QuantizeLinear", domain="com.microsoft")
+@imports("QuantizeLinear", constants=(1, 2))
+@imports("QuantizeLinear", domain="com.microsoft", constants=(1, 2))
 def quantize_linear(
     x: Symbol,
     scale: Symbol,
@@ -76,8 +76,8 @@ def quantize_linear(
     return quantize(x.astype(FLOAT32), spread(scale, x, axis, block_size).astype(FLOAT32), zero)
 
 
-@imports("DequantizeLinear", weights=(0,))
-@imports("DequantizeLinear", domain="com.microsoft", weights=(0,))
+@imports("DequantizeLinear", weights=(0,), constants=(1, 2))
+@imports("DequantizeLinear", domain="com.microsoft", weights=(0,), constants=(1, 2))
 def dequantize_linear(
     q: Symbol,
     scale: Symbol,
