@@ -88,8 +88,8 @@ def test_info(command):
 
 
 def test_info_shows_what_is_unsupported(command, tmp_path):
-    path = write_symbol(tmp_path / "n.json", "x", ("relu", "a", [0], {}), ("RNN", "b", [1], {}))
-    assert "unsupported:\n  RNN" in command("info", path)
+    path = write_symbol(tmp_path / "n.json", "x", ("relu", "a", [0], {}), ("_cond", "b", [1], {}))
+    assert "unsupported:\n  _cond" in command("info", path)
     assert "unsupported: none" in command("info", path, "--outputs", "a")
     assert "--outputs" in command("bench", path, fails=True)
 

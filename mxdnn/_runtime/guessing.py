@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
+from .._ir.dim import dim
+from .._ir.guards import Guards, guarding
 from .._ir.node import next_serial
-from .._ir.op import FLOAT32, Shape, Spec
+from .._ir.op import FLOAT32, DType, Shape, Spec
 from .._ir.symbol import placeholder, variable
 from .function import PythonFunction
 from .network import Network, Port
@@ -17,6 +19,7 @@ Pattern: TypeAlias = Sequence[int | None]
 BATCHES = (2, 1)  # an axis of 1 would broadcast, and so hide what it must agree with
 LIKELY_SIDES = (224, 256, 112, 128, 96, 64, 32, 28, 299, 227, 100, 48, 512)
 _LIKELY_CHANNELS = (3, 1, 4, 2, 8, 16, 32, 64)
+_LIKELY_LENGTH = 16
 _LARGEST_SIDE = 640
 _MOST_NODES = 300_000  # a few seconds of tracing
 
@@ -56,6 +59,11 @@ def workable(
     if is_told and works(specs := filled((BATCHES[0], 3, LIKELY_SIDES[0]), known)):
         return specs
 
+    if not any(port.has_channels or pattern for port, pattern in patterns.items()):
+        for specs in _token_batches(network, dtypes):
+            if works(specs):
+                return specs
+
     reached: dict[tuple[int, int, int], int] = {}
     for (ndim, channels), batch in itertools.product(beginnings(network), BATCHES):
         if works(specs := filled((batch, channels, *LIKELY_SIDES[:1] * (ndim - 2)), {})):
@@ -70,6 +78,21 @@ def workable(
         if next_serial() > budget:
             break
     return None
+
+
+def _token_batches(network: Network, dtypes: Mapping[Port, DType]) -> Iterator[dict[Port, Spec]]:
+    """Each input as sequences of tokens or as their lengths. A graph may require one length."""
+
+    def specs(ranks: Sequence[int], length: int) -> dict[Port, Spec]:
+        shape = BATCHES[0], length
+        return {port: Spec(shape[:n], dtypes[port]) for port, n in zip(dtypes, ranks)}
+
+    for ranks in itertools.islice(itertools.product((2, 1), repeat=len(dtypes)), 32):
+        with suppress(Exception), guarding(Guards({"length": _LIKELY_LENGTH})) as guards:
+            free = specs(ranks, dim("length"))
+            network.graph({port: placeholder(spec, port.name) for port, spec in free.items()})
+        required = (n for pair in guards.equalities if dim("length") in pair for n in pair)
+        yield specs(ranks, max((n for n in required if type(n) is int), default=_LIKELY_LENGTH))
 
 
 def _images(count: int) -> Iterator[Shape]:

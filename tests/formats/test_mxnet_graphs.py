@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from checkpoints import shared, write_symbol
+from checkpoints import shared, write_params, write_symbol
 from mxnet_graphs import RECORDED
 
 import mxdnn
@@ -110,6 +110,20 @@ def test_public_graphs_have_no_unsupported_operator(capsys):
     for symbol in symbols:
         main(["info", str(symbol)])
     assert capsys.readouterr().out.count("unsupported: none") == len(symbols) > 0
+
+
+def test_convert_finds_the_shapes_of_tokens_and_lengths(tmp_path, capsys, normal):
+    path = write_symbol(
+        tmp_path / "a-symbol.json",
+        *("lengths", "tokens", "a_weight"),
+        ("Embedding", "words", [1, 2], {"input_dim": 5, "output_dim": 1}),
+        ("_ones", "positions", [], {"shape": (1, 77, 1)}),
+        ("broadcast_add", "sum", [3, 4], {}),
+        ("SequenceMask", "y", [5, 0], {"axis": 1, "use_sequence_length": True}),
+    )
+    write_params(tmp_path / "a-0000.params", {"a_weight": normal(5, 1)})
+    main(["convert", str(path), str(tmp_path / "a.onnx")])
+    assert "input lengths: (?)\n  input tokens: (?, 77)" in capsys.readouterr().out
 
 
 def test_run_ranks_no_classes_for_a_detector(tmp_path, capsys):

@@ -151,25 +151,25 @@ def detector(write):
     return write(
         "data",
         ("relu", "features", [0], {}),
-        ("RNN", "lstm", [1], {}),
-        ("_sg_mkldnn_conv", "int8", [2], {}),
-        ("_contrib_box_nms", "nms1", [3], {}),
-        ("_contrib_box_nms", "nms2", [4], {}),
+        ("_foreach", "loop", [1], {}),
+        ("CTCLoss", "loss", [2], {}),
+        ("_contrib_PSROIPooling", "pool1", [3], {}),
+        ("_contrib_PSROIPooling", "pool2", [4], {}),
     )
 
 
 def test_unsupported_operators_are_listed_together(detector):
     with pytest.raises(mxdnn.UnsupportedError) as caught:
         mxdnn.load(detector)
-    mentions = ["RNN (a recurrent", "_sg_mkldnn_conv", "box_nms", "'nms1' and 1 more"]
+    mentions = ["_foreach", "CTCLoss (it needs labels)", "PSROIPooling", "'pool1' and 1 more"]
     assert all(text in str(caught.value) for text in [*mentions, "outputs=", "custom_ops="])
 
 
 def test_only_operators_that_the_outputs_need_matter(detector):
     assert np.asarray(mxdnn.load(detector, outputs="features")([-1.0, 1.0])).tolist() == [0, 1]
-    with pytest.raises(mxdnn.UnsupportedError, match="RNN") as caught:
-        mxdnn.load(detector, outputs="lstm")
-    assert "nms" not in str(caught.value)
+    with pytest.raises(mxdnn.UnsupportedError, match="_foreach") as caught:
+        mxdnn.load(detector, outputs="loop")
+    assert "PSROI" not in str(caught.value)
 
 
 class Shift(mxdnn.CustomOp):
