@@ -6,6 +6,7 @@ from threading import RLock as _RLock
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ._api.basics import *  # noqa: F403
+from ._native.collector import collector_paused as _collector_paused
 from ._version import __version__ as __version__
 
 if _TYPE_CHECKING:
@@ -23,7 +24,7 @@ else:
 
     def _load(group: str) -> list[str]:
         """Brings a group's names here, with the functions that pickles call, and lists them."""
-        with _importing:
+        with _importing, _collector_paused():
             names = vars(_import_module(f"._api.{group}", __name__))
         globals().update({name: names[name] for name in names if not name.startswith("__")})
         return [name for name in names if not name.startswith("_")]

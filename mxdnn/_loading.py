@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from ._ir.op import Data
 from ._model import Model
+from ._native.collector import collector_paused
 from ._native.errors import ParameterError
 from ._ops.custom import CustomOp, CustomOps
 
@@ -25,6 +26,7 @@ _PATH_AS_BYTES = re.compile(rb"[^\0-\x1f]{1,4096}")
 """An ONNX file starts with a control character, and few paths have one."""
 
 
+@collector_paused()
 def load(
     path: "PathLike | bytes | BinaryIO | ModelProto",
     params: PathLike | Mapping[str, Any] | None = None,

@@ -5,11 +5,12 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from pathlib import Path
 from typing import BinaryIO, Literal, TypeAlias
 
+from .._ir.immutable import immutable
 from .._native.errors import Error, ModelError, blame
 
 _HEAD_BYTES = 1024
@@ -32,7 +33,7 @@ class Kind(Enum):
     ONNX = "an ONNX model"
 
 
-@dataclass(frozen=True)
+@immutable
 class InMemory:
     """A file's contents, which open as its path would."""
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from .._ir.composite import Composite
+from .._ir.immutable import immutable
 from .._ir.op import Tensor
 from .._ops.elementwise import elementwise
 
@@ -72,7 +72,7 @@ def onnx_graph(graph: dict[str, Any]) -> dict[str, Any]:
     return graph | {"nodes": nodes[()], "custom": custom}
 
 
-@dataclass(frozen=True)
+@immutable
 class PowerGradient(Composite):
     """Version 1 had both of a power's gradients as the results of one step."""
 

@@ -1,6 +1,5 @@
 """Operators that are defined by other operators, and yet stay one node for a kernel to take."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from .evaluation import values_of
@@ -9,7 +8,6 @@ from .op import Data, Op, Spec, several
 from .symbol import placeholder, spec_of
 
 
-@dataclass(frozen=True)
 class Composite(Op):
     """`decompose` gives it a shape, a reference, a gradient, an export and a fallback kernel."""
 

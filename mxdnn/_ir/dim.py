@@ -16,13 +16,13 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from .._native.errors import ShapeError, UnsupportedError
+from .immutable import immutable
 
 # A Dim stands wherever an int does, and the kernels, which share that code, only ever see ints.
 if TYPE_CHECKING:
@@ -367,7 +367,7 @@ def _is_capped(size: int, whole: int) -> bool:
     return whole in operands and all(n == whole or bounds(n)[0] > 1 for n in operands)
 
 
-@dataclass(frozen=True)
+@immutable
 class Scale:
     """Multiplies in floats of that type, and rounds down."""
 

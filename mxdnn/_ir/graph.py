@@ -1,7 +1,6 @@
 """Graphs, and the operators that own graphs or that make sizes known by running."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeAlias
 
@@ -10,6 +9,7 @@ import numpy as np
 from .dim import Dim, atom_of, names_in
 from .fields import find
 from .fresh import fresh_size as fresh_size
+from .immutable import immutable_by_identity
 from .node import Node
 from .op import Op, Shape, Spec, several
 from .symbol import Symbol, trace
@@ -20,7 +20,7 @@ Pass: TypeAlias = Callable[[Sequence[Symbol]], Sequence[Symbol]]
 Subprogram: TypeAlias = Callable[[list[Any]], list[Any]]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable_by_identity
 class Graph:
     """The nodes that lead from some variables to some outputs. Its sizes may be expressions."""
 
@@ -49,7 +49,6 @@ def _transform_subgraphs(transform: Pass, node: Node, inputs: list[Symbol]) -> l
     return trace(node.op.with_subgraphs(subgraphs), inputs)
 
 
-@dataclass(frozen=True)
 class Dynamic(Op):
     """An operator whose work depends on its inputs' values, so that it runs between two plans.
 

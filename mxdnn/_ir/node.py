@@ -52,7 +52,6 @@ def next_serial() -> int:
     return next(_serials)
 
 
-@dataclass(frozen=True)
 class Macro(Op):
     """Stands for other operators, which can be chosen only once its inputs' shapes are known."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -49,12 +48,12 @@ OPERATORS: dict[str, type["Op"]] = {}
 """Every operator that has been imported, by its class's name."""
 
 
-@dataclass(frozen=True)
 class Op:
     """An operator with its parameters, checked as far as they can be without shapes.
 
     `infer` and `reference` take one argument for each input, and return one result or a tuple of
-    `output_count`. Neither ever sees `out`, `req`, a view or a cache.
+    `output_count`. Neither ever sees `out`, `req`, a view or a cache. Each operator's class is
+    decorated with `immutable`, and its fields are the parameters.
     """
 
     name: ClassVar[str]

@@ -15,7 +15,6 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,6 +22,7 @@ import numpy as np
 
 from .._native.array import as_array
 from . import dtypes
+from .immutable import immutable, immutable_by_identity
 from .node import Node
 from .op import FLOAT32, DType, Op
 from .symbol import Symbol, WeakScalar, variable
@@ -80,14 +80,14 @@ def either(*patterns: Symbol) -> Symbol:
     return _symbol(_Either(), *patterns)
 
 
-@dataclass(frozen=True)
+@immutable
 class _Wildcard(Op):
     label: str
     is_constant: bool | None = None
     is_number: bool = False
 
 
-@dataclass(frozen=True)
+@immutable
 class _Operator(Op):
     label: str
     classes: type[Op] | tuple[type[Op], ...]
@@ -95,7 +95,7 @@ class _Operator(Op):
     is_open: bool
 
 
-@dataclass(frozen=True)
+@immutable
 class _Either(Op):
     pass
 
@@ -104,7 +104,7 @@ def _symbol(op: Op, *inputs: Symbol) -> Symbol:
     return Symbol(Node(op, inputs))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable_by_identity
 class Rule:
     """The functions take what the pattern binds, by the names of their parameters. One that only
     some alternatives bind has a default.

@@ -1,13 +1,13 @@
 """The values that a low-precision type can stand for."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from .._native.errors import ShapeError
 from .._native.layout import BFLOAT16
 from .guards import mismatch
+from .immutable import immutable
 from .op import FLOAT32, Data, DType, Shape
 
 UINT8: DType = np.dtype(np.uint8)
@@ -16,7 +16,7 @@ INT32: DType = np.dtype(np.int32)
 BYTES = UINT8, INT8
 
 
-@dataclass(frozen=True)
+@immutable
 class QuantParams:
     """An integer `q` stands for `(q - zero_point) * scale`, and a bfloat16 for itself."""
 

@@ -1,7 +1,6 @@
 """Symbols: what operators take and return while a graph is being built."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -13,6 +12,7 @@ from .._native.array import Array, as_array, element_type
 from .._native.dispatch import Traced
 from .._native.errors import ParameterError, ShapeError, UnsupportedError, printable
 from . import dtypes
+from .immutable import immutable
 from .node import Macro, Node
 from .op import DType, Op, Shape, Spec, several
 
@@ -262,7 +262,7 @@ class _Equality(Symbol):
         return object.__getattribute__(self, name)
 
 
-@dataclass(frozen=True)
+@immutable
 class WeakScalar(Macro):
     """A Python number, in the type that it takes beside the input."""
 

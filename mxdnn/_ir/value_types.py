@@ -6,13 +6,14 @@ from typing import Any, ClassVar, cast
 from .._native.errors import ModelError
 from .dim import dim
 from .fresh import fresh_size, revealed_in
+from .immutable import immutable
 from .op import DType, Shape, Spec
 
 VARIES = dim("?")
 """A size that differs between branches, between iterations or between a sequence's elements."""
 
 
-@dataclass(frozen=True)
+@immutable
 class _Opaque:
     """Takes the place of a Spec's dtype."""
 
@@ -24,7 +25,7 @@ UNRANKED = Spec((), cast(DType, _Opaque()))
 """A value of which only running tells the number of axes, and so anything at all."""
 
 
-@dataclass(frozen=True)
+@immutable
 class SequenceType(_Opaque):
     """The type of a sequence, whose shape is `(length,)`. An optional is one of at most one."""
 

@@ -197,6 +197,7 @@ def create(int threads, describe, *arguments):
     cdef Primitive primitive = primitives.get((threads, key))
     if primitive is not None:
         return primitive
+    require_headroom()
     cdef int callers_threads = csrc.omp_get_max_threads()
     csrc.omp_set_num_threads(threads)
     try:

@@ -22,7 +22,7 @@ cdef int flatten(value, list parts) except -1:
         parts += kind, len(value)
         for item in value:
             flatten(item, parts)
-    elif hasattr(value, "__dataclass_params__") and value.__dataclass_params__.eq:
+    elif hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
         parts.append(kind)
         for field in vars(value).values():
             flatten(field, parts)

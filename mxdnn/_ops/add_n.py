@@ -1,13 +1,13 @@
 """The weighted sum of any number of arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import call
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native.errors import ParameterError
 from .arguments import is_sequence, number, require_shape
@@ -15,7 +15,7 @@ from .arguments import is_sequence, number, require_shape
 __all__ = ["add_n"]
 
 
-@dataclass(frozen=True)
+@immutable
 class AddN(Op):
     name = "add_n"
 

@@ -1,7 +1,6 @@
 """Scaled dot-product attention."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._ir import dtypes
 from .._ir.composite import Composite
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch, provably, violated
+from .._ir.immutable import immutable
 from .._ir.op import FLOAT32, DType, Spec, Tensor
 from .._ir.symbol import Symbol, lift, trace
 from .._native.array import as_array
@@ -23,7 +23,7 @@ from .softmax import softmax
 __all__ = ["attention"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Attention(Composite):
     """`softmax(scale * q @ k.T + mask) @ v`, on arrays of (batch, heads, length, depth).
 
@@ -117,7 +117,7 @@ def hiding(sees: Tensor, dtype: DType, mask: Tensor = None) -> Tensor:
     return elementwise("where", sees, shown, np.array(-np.inf, dtype))
 
 
-@dataclass(frozen=True)
+@immutable
 class AdditiveMask(Composite):
     """Booleans as 0 and -inf. Floats stay as they are."""
 

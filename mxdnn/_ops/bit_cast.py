@@ -1,17 +1,17 @@
 """The bits of floats as integers, and back."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from .._ir.composite import Composite
+from .._ir.immutable import immutable
 from .._ir.op import Data, DType, Spec, Tensor
 from .._native.errors import ParameterError
 from .arithmetic import clip, where
 
 
-@dataclass(frozen=True)
+@immutable
 class BitCast(Composite):
     """Its parts are for saving in an opset that lacks it. They keep no NaN's sign or payload."""
 

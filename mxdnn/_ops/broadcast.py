@@ -1,12 +1,12 @@
 """NumPy's broadcasting, and its gradient."""
 
-from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
 
 from .._ir.dim import Dim, broadcast
 from .._ir.guards import mismatch, provably
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ShapeError
 
@@ -28,7 +28,7 @@ def _clash(m: int, n: int) -> bool:
     return mismatch(stretching[0], 1) if stretching else mismatch(m, n)
 
 
-@dataclass(frozen=True)
+@immutable
 class Broadcast(Op):
     name = "broadcast"
     promotes = False

@@ -1,17 +1,17 @@
 """Element-wise operators that feed each other, as one that a kernel runs in one pass."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .._ir.evaluation import compute
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Spec, several
 from .._ir.symbol import Symbol, trace
 
 _Array = TypeVar("_Array")
 
 
-@dataclass(frozen=True)
+@immutable
 class Chain(Op):
     """Each link reads values by number: the inputs first, then the results of the links before."""
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import call
 from .._ir.guards import mismatch, violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._ir.quantization import QuantParams
 from .._ir.symbol import implements
@@ -21,7 +21,7 @@ from .views import Span
 __all__ = ["concat", "split"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Concat(Op):
     name = "concat"
     promotes = False
@@ -55,7 +55,7 @@ class Concat(Op):
         return split(dy, ends[:-1], self.axis)
 
 
-@dataclass(frozen=True)
+@immutable
 class Split(Op):
     name = "split"
     promotes = False

@@ -1,7 +1,7 @@
 """Control flow: the operators that own subgraphs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -11,6 +11,7 @@ from .._ir.dim import maximum
 from .._ir.fresh import size_mark
 from .._ir.graph import Dynamic, Graph, Subprogram, varies
 from .._ir.guards import conditionally, mismatch
+from .._ir.immutable import immutable
 from .._ir.node import next_serial
 from .._ir.op import Data, Spec
 from .._ir.symbol import Symbol, lift, placeholder, spec_of, trace
@@ -33,7 +34,7 @@ _INT64 = np.dtype(np.int64)
 _FOR_EVER = 2**63 - 1
 
 
-@dataclass(frozen=True)
+@immutable
 class Declared(Dynamic):
     """A Dynamic operator that is told its results' specs when it is made."""
 
@@ -47,7 +48,7 @@ class Declared(Dynamic):
         return self.results
 
 
-@dataclass(frozen=True)
+@immutable
 class If(Declared):
     """Takes a condition, then the inputs of both its branches."""
 
@@ -68,7 +69,7 @@ class If(Declared):
         return subprograms[0 if only_element(condition, "the condition") else 1](arrays)
 
 
-@dataclass(frozen=True)
+@immutable
 class Loop(Declared):
     """Takes a trip count, a condition, the carried values, then what its body captures.
 
@@ -130,7 +131,7 @@ def _stacked(arrays: list[Any], spec: Spec) -> Data:
     return np.array(list(map(readable, arrays)))
 
 
-@dataclass(frozen=True)
+@immutable
 class Fail(Declared):
     """Raises a ShapeError when it runs."""
 

@@ -1,7 +1,6 @@
 """Convolution and deconvolution. Each is the other's gradient, so they live together."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._ir import dtypes
 from .._ir.dim import maximum
 from .._ir.dispatch import apply, call
 from .._ir.guards import cached_while_planning, violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor, several
 from .._native.errors import ParameterError, ShapeError
 from . import filters, reduce
@@ -31,7 +31,7 @@ from .window import (
 __all__ = ["convolution", "deconvolution"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Convolution(Op):
     name = "convolution"
     weights = (1, 2)
@@ -77,7 +77,7 @@ class Convolution(Op):
         return [dx, *several(apply(FilterGradient(axes, self.groups, bool(bias)), x, dy))]
 
 
-@dataclass(frozen=True)
+@immutable
 class Deconvolution(Op):
     name = "deconvolution"
     weights = (1, 2)

@@ -1,12 +1,12 @@
 """Copies and conversions of type."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._ir.dispatch import apply, call
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._ir.symbol import Symbol, implements
 from .._native.dispatch import as_output
@@ -15,7 +15,7 @@ from .._native.errors import Error, ParameterError, blame
 __all__ = ["copy"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Copy(Op):
     name = "copy"
     promotes = False
@@ -30,7 +30,7 @@ class Copy(Op):
         return [dy]
 
 
-@dataclass(frozen=True)
+@immutable
 class Cast(Op):
     """`astype`. With `out` it is also how arrays change their layout."""
 

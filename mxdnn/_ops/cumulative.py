@@ -1,12 +1,13 @@
 """Running sums and products along an axis."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._ir.symbol import implements
 from .arguments import axis_of, integer
@@ -18,7 +19,7 @@ __all__ = ["cumsum"]
 UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
 
 
-@dataclass(frozen=True)
+@immutable
 class Cumulative(Op):
     """The "sum", "prod" or "logsumexp" of each element and those before it."""
 

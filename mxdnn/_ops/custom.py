@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._ir.dispatch import apply
+from .._ir.immutable import immutable, immutable_by_identity
 from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Spec, Tensor
 from .._native.array import as_array, element_type
 from .._native.dispatch import Traced
@@ -61,7 +61,7 @@ CustomOps: TypeAlias = Mapping[str, Callable[[dict[str, Any]], CustomOp]]
 """By the name that a model's file gives an operator, a function from a node's attributes."""
 
 
-@dataclass(frozen=True, eq=False)
+@immutable_by_identity
 class Custom(Op):
     promotes = False
     is_pure = False
@@ -117,7 +117,7 @@ class Custom(Op):
         return gradients if op.count > 1 else [gradients]
 
 
-@dataclass(frozen=True)
+@immutable
 class CustomGradient(Op):
     """Takes the inputs, the results, and the results' gradients."""
 

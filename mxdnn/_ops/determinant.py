@@ -1,16 +1,15 @@
 """The determinant."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.guards import mismatch
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Spec
 from .._native.errors import ShapeError
 
 
-@dataclass(frozen=True)
+@immutable
 class Determinant(Op):
     name = "det"
 

@@ -1,12 +1,12 @@
 """The one operator for every function in the table, with NumPy's broadcasting."""
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import apply
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, DType, Gradients, Op, Spec, Tensor
 from .._native.errors import ParameterError
 from .broadcast import broadcast_shape, sum_to
@@ -29,7 +29,7 @@ def _result_type(kind: str, *types: DType) -> DType:
         raise ParameterError(f"it is not defined for inputs of dtype {names}") from None
 
 
-@dataclass(frozen=True)
+@immutable
 class Elementwise(Op):
     kind: str
     parameters: tuple[float, ...] = ()
@@ -86,7 +86,7 @@ class Elementwise(Op):
         return [None if dx is None else sum_to(dx, x.shape) for dx, x in zip(parts, inputs)]
 
 
-@dataclass(frozen=True)
+@immutable
 class ElementwiseGradient(Op):
     """For a function of one array: `dy` times the slope at `x`."""
 

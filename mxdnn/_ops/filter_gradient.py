@@ -1,17 +1,17 @@
 """The gradient of a convolution's weights, and of its bias."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from .._ir import dtypes
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Shape, Spec
 from .arguments import all_but
 from .window import Axes, taps
 
 
-@dataclass(frozen=True)
+@immutable
 class FilterGradient(Op):
     name = "convolution_weights_gradient"
 

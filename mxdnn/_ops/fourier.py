@@ -1,18 +1,17 @@
 """Fourier transforms. A last axis holds the real part, or that and the imaginary part."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._ir import dtypes
 from .._ir.guards import mismatch, violated
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Spec
 from .._native.errors import ShapeError
 from .concat import with_size
 
 
-@dataclass(frozen=True)
+@immutable
 class Dft(Op):
     name = "dft"
 
@@ -47,7 +46,7 @@ class Dft(Op):
         return np.stack([y.real, y.imag], -1)
 
 
-@dataclass(frozen=True)
+@immutable
 class Stft(Op):
     """The transforms of a signal's frames, each times a window."""
 

@@ -63,6 +63,8 @@ def _erfc_series() -> Any:
 
 
 def _normal_cdf(x: Data) -> Any:
+    if not x.size:  # asked for its type alone, which is not worth fitting the series
+        return x.copy()
     z = abs(x) / math.sqrt(2)
     t = 2 / (2 + np.minimum(z, _ERFC_UNDERFLOWS))
     tail = (t * np.exp(_erfc_series()(t) - z * z) / 2).astype(x.dtype)

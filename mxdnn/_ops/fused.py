@@ -1,9 +1,9 @@
 """An operator together with the element-wise ones after it, which run as its post-ops."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Spec, several
 from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, trace
@@ -17,7 +17,7 @@ _Array = TypeVar("_Array")
 SUM = Elementwise("add")
 
 
-@dataclass(frozen=True)
+@immutable
 class Fused(Op):
     """`head`, then each stage: an activation, the sum with the last input, or a final rounding."""
 

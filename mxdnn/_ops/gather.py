@@ -4,13 +4,14 @@ A negative index counts from the end, and one that is out of range raises a Boun
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch, violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.symbol import implements, lift
 from .._native.array import as_array
@@ -35,7 +36,7 @@ REDUCTIONS: dict[str, np.ufunc] = {
 """How a scatter may combine an element with its updates. With "none", the last update stays."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Lookup(Op):
     """A gather. It takes an array and indices."""
 
@@ -57,7 +58,7 @@ class Lookup(Op):
         return np.asarray(x[self.index(x.shape, indices)])
 
 
-@dataclass(frozen=True)
+@immutable
 class Take(Lookup):
     """`np.take`, which is ONNX's Gather and an embedding's lookup."""
 
@@ -89,7 +90,7 @@ class Take(Lookup):
         return [dx.transpose(*others[:axis], 0, *others[axis:]).reshape(x.shape), None]
 
 
-@dataclass(frozen=True)
+@immutable
 class GatherElements(Lookup):
     """Each index stands for the element at its own position, but for `axis`."""
 
@@ -116,7 +117,7 @@ class GatherElements(Lookup):
         return [apply(ScatterElements("add", self.axis), _full(x.shape, 0, dy), indices, dy), None]
 
 
-@dataclass(frozen=True)
+@immutable
 class GatherND(Lookup):
     """The last axis of the indices holds coordinates, for the axes after the batch's."""
 
@@ -147,7 +148,7 @@ class GatherND(Lookup):
         return [apply(ScatterND("add"), _full(x.shape, 0, dy), coordinates, dy), None]
 
 
-@dataclass(frozen=True)
+@immutable
 class Scatter(Op):
     """A copy of an array, with updates in the places that `lookup` would read."""
 
@@ -219,7 +220,7 @@ class Scatter(Op):
         return [dy * slopes[0], None, gathered(dy) * slopes[1]]
 
 
-@dataclass(frozen=True)
+@immutable
 class ScatterElements(Scatter):
     name = "scatter_elements"
 
@@ -230,7 +231,7 @@ class ScatterElements(Scatter):
         return GatherElements(self.axis)
 
 
-@dataclass(frozen=True)
+@immutable
 class ScatterND(Scatter):
     name = "scatter_nd"
 

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from .._ir import dtypes
 from .._ir.composite import Composite
 from .._ir.dim import maximum
 from .._ir.guards import mismatch
+from .._ir.immutable import immutable
 from .._ir.op import DType, Spec, Tensor
 from .._native.errors import ShapeError
 from .arguments import has_empty_axis
@@ -26,7 +26,7 @@ Tap = tuple[Tensor, Tensor | None]
 """The cell that each point reads, and with what weight unless that is 1."""
 
 
-@dataclass(frozen=True)
+@immutable
 class GridSample(Composite):
     """`grid` is (batch, *points, axes), with each point's coordinates from the last axis on."""
 

@@ -1,13 +1,13 @@
 """Normalisation of each channel of each sample by its own statistics."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import call
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from . import reduce
 from .activation import activation
@@ -16,7 +16,7 @@ from .arguments import all_but, along, positive, require_axes, require_shape
 __all__ = ["instance_norm"]
 
 
-@dataclass(frozen=True)
+@immutable
 class InstanceNorm(Op):
     name = "instance_norm"
     weights = (1, 2)

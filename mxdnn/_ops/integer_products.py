@@ -1,6 +1,5 @@
 """Matrix products and convolutions of bytes, whose zero points and scales are inputs."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .._ir.composite import Composite
 from .._ir.dispatch import apply
 from .._ir.guards import mismatch
+from .._ir.immutable import immutable
 from .._ir.op import FLOAT32, Data, Op, Shape, Spec, Tensor
 from .._ir.quantization import BYTES, INT32
 from .._native.errors import ParameterError, ShapeError
@@ -18,7 +18,7 @@ from .matmul import MatMul
 Layer: TypeAlias = Convolution | MatMul
 
 
-@dataclass(frozen=True)
+@immutable
 class IntegerProduct(Op):
     """`layer(x - x_zero, weight - weight_zero)`, exactly. Each zero point broadcasts."""
 
@@ -50,7 +50,7 @@ class IntegerProduct(Op):
         return np.asarray(sums).astype(np.int64).astype(INT32)
 
 
-@dataclass(frozen=True)
+@immutable
 class ScaledProduct(Composite):
     """An IntegerProduct in float32, times a scale and perhaps plus a bias. Both broadcast."""
 

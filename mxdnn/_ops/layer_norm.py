@@ -1,7 +1,6 @@
 """Normalisation of each sample over its last axes, or over groups of its channels."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._ir import dtypes
 from .._ir.composite import Composite
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch, violated
+from .._ir.immutable import immutable
 from .._ir.op import Spec, Tensor
 from .._native.errors import ShapeError
 from .arguments import along, axis_of, integer, positive, require_axes
@@ -22,7 +22,7 @@ _ONE = np.ones((), bool)
 """The `gamma` beside a lone `beta`. It leaves the result's type as it is."""
 
 
-@dataclass(frozen=True)
+@immutable
 class RowNorm(Composite):
     """Over `axis` and all after it. The inputs after `x` broadcast to it."""
 
@@ -51,7 +51,7 @@ class RowNorm(Composite):
         return 1 / np.sqrt(self.mean(np.square(x)) + self.eps)
 
 
-@dataclass(frozen=True)
+@immutable
 class LayerNorm(RowNorm):
     """Takes `x`, and then perhaps `gamma` and `beta`."""
 
@@ -67,7 +67,7 @@ class LayerNorm(RowNorm):
         return _affine(centred * self.inverse_rms(centred), gamma, beta)
 
 
-@dataclass(frozen=True)
+@immutable
 class RmsNorm(RowNorm):
     """Takes `x`, and then perhaps `gamma`."""
 
@@ -77,7 +77,7 @@ class RmsNorm(RowNorm):
         return _affine(x * self.inverse_rms(x), gamma)
 
 
-@dataclass(frozen=True)
+@immutable
 class GroupNorm(Composite):
     """`gamma` and `beta` are optional, and have an entry for each channel or for each group."""
 

@@ -1,16 +1,16 @@
 """Sums and averages that stay in low precision, with no float32 array in between."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeGuard
 
 from .._ir.guards import may_equal
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Shape, Spec
 from .elementwise import Elementwise
 from .pooling import Pooling
 
 
-@dataclass(frozen=True)
+@immutable
 class LowPrecision(Op):
     """An addition or an average pooling whose inputs are known to be rounded."""
 

@@ -1,6 +1,5 @@
 """Local response normalisation across channels, and its gradient."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,14 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dim import minimum
 from .._ir.dispatch import apply, call
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .arguments import integer, number, require_axes
 
 __all__ = ["lrn"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Lrn(Op):
     name = "lrn"
 
@@ -41,7 +41,7 @@ class Lrn(Op):
         return [apply(LrnGradient(self), call.inputs[0], dy)]
 
 
-@dataclass(frozen=True)
+@immutable
 class LrnGradient(Op):
     name = "lrn_gradient"
 

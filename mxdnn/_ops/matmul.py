@@ -1,7 +1,6 @@
 """Matrix products, and the fully connected layer that is one."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import call
 from .._ir.guards import mismatch
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.symbol import implements
 from .._native.errors import ShapeError
@@ -19,7 +19,7 @@ from .fused import with_activation
 __all__ = ["fully_connected", "matmul"]
 
 
-@dataclass(frozen=True)
+@immutable
 class MatMul(Op):
     name = "matmul"
     takes_epilogue = takes_addend = True
@@ -52,7 +52,7 @@ class MatMul(Op):
         return [sum_to(da, left).reshape(a.shape), sum_to(db, right).reshape(b.shape)]
 
 
-@dataclass(frozen=True)
+@immutable
 class FullyConnected(Op):
     name = "fully_connected"
     weights = (1, 2)

@@ -1,14 +1,13 @@
 """Counting the n-grams of a vocabulary in rows of tokens."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from .._ir.immutable import immutable
 from .._ir.op import FLOAT32, Data, Op, Spec
 from .._native.errors import ShapeError
 
 
-@dataclass(frozen=True)
+@immutable
 class NgramCounts(Op):
     name = "ngram_counts"
     promotes = False

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
 from .._ir.guards import provably
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
 from .._native.errors import ShapeError
@@ -21,7 +21,7 @@ from .window import Axes, Axis, PadArgument, Sizes, Window, require_spatial, tap
 __all__ = ["pooling"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Pooling(Op):
     name = "pooling"
 
@@ -111,7 +111,7 @@ class Pooling(Op):
         return [apply(PoolingGradient(self), call.inputs[0], dy)]
 
 
-@dataclass(frozen=True)
+@immutable
 class PoolingGradient(Op):
     name = "pooling_gradient"
 

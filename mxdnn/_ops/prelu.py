@@ -1,6 +1,5 @@
 """A leaky relu whose slopes are an input."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ShapeError
 from .broadcast import sum_to
@@ -16,7 +16,7 @@ from .elementwise import Elementwise, ElementwiseGradient
 __all__ = ["prelu"]
 
 
-@dataclass(frozen=True)
+@immutable
 class PRelu(Op):
     name = "prelu"
     weights = (1,)

@@ -1,6 +1,5 @@
 """Between floats and the integers that stand for them, as ONNX defines it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .._ir.composite import Composite
 from .._ir.dispatch import apply
 from .._ir.evaluation import value_of
+from .._ir.immutable import immutable
 from .._ir.op import FLOAT32, Data, Op, Spec, Tensor
 from .._ir.quantization import BYTES, UINT8, QuantParams
 from .._ir.symbol import Symbol, lift
@@ -16,7 +16,7 @@ from .._native.errors import ParameterError
 from .elementwise import elementwise
 
 
-@dataclass(frozen=True)
+@immutable
 class Quantize(Op):
     name = "quantize"
     promotes = False
@@ -31,7 +31,7 @@ class Quantize(Op):
         return self.qparams.quantized(x)
 
 
-@dataclass(frozen=True)
+@immutable
 class Dequantize(Op):
     name = "dequantize"
     promotes = False
@@ -48,7 +48,7 @@ class Dequantize(Op):
         return self.qparams.dequantized(q)
 
 
-@dataclass(frozen=True)
+@immutable
 class Round(Op):
     """Fake quantisation with one scale. To the graph, the rounded values are still float32."""
 
@@ -67,7 +67,7 @@ class Round(Op):
         return self.qparams.rounded(x)
 
 
-@dataclass(frozen=True)
+@immutable
 class QuantizeBy(Composite):
     """Takes `x`, and a scale and a zero point that broadcast to it. The latter sets the type."""
 
@@ -83,7 +83,7 @@ class QuantizeBy(Composite):
         return np.minimum(steps, high).astype(zero.dtype)
 
 
-@dataclass(frozen=True)
+@immutable
 class DequantizeBy(Composite):
     """Takes integers, and a scale and a zero point that broadcast to them."""
 
@@ -94,7 +94,7 @@ class DequantizeBy(Composite):
         return (q.astype(FLOAT32) - zero.astype(FLOAT32)) * scale
 
 
-@dataclass(frozen=True)
+@immutable
 class DynamicQuantize(Op):
     """Gives unsigned bytes that span the input's values and 0, their scale and their zero point."""
 

@@ -1,11 +1,11 @@
 """Random numbers, which are new on every call."""
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 
 from .._ir.guards import violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, DType, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ParameterError, ShapeError
 from .arguments import has_empty_axis
@@ -19,7 +19,7 @@ def set_default_seed(seed: int | None) -> None:
     _default_seed = seed
 
 
-@dataclass(frozen=True)
+@immutable
 class RandomStream:
     """Where a node's numbers come from. The plans for all sizes draw from the one object."""
 
@@ -28,20 +28,20 @@ class RandomStream:
     """Tells it from another node's with the same seed."""
 
     @property
-    def generator(self) -> np.random.Generator | np.random.RandomState:
+    def generator(self) -> "np.random.Generator | np.random.RandomState":
         # Without a seed nothing is kept, so that forked workers do not repeat each other.
         is_seeded = self.seed is not None or _default_seed is not None
         return self._seeded if is_seeded else np.random.default_rng()
 
     @functools.cached_property
-    def _seeded(self) -> np.random.RandomState:
+    def _seeded(self) -> "np.random.RandomState":
         """Unlike a Generator's, its numbers are the same in every release of NumPy."""
         if self.seed is not None:
             return np.random.RandomState(int(self.seed) % 2**32)
         return np.random.RandomState([(_default_seed or 0) % 2**32, *self.owner.encode()])
 
 
-@dataclass(frozen=True)
+@immutable
 class Random(Op):
     name = "random"
     promotes = False
@@ -72,7 +72,7 @@ class Random(Op):
         return np.where(y == high, np.nextafter(high, low), y)  # rounding can reach the open end
 
 
-@dataclass(frozen=True)
+@immutable
 class Multinomial(Op):
     """For each row of logits, `count` classes drawn with replacement."""
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from .._ir.composite import Composite
 from .._ir.dispatch import apply, call
 from .._ir.guards import violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
 from .._native.errors import ParameterError, ShapeError
@@ -22,7 +22,7 @@ __all__ = ["depth_to_space", "pad"]
 _PAD_MODES = "constant", "edge", "reflect", "symmetric", "wrap"
 
 
-@dataclass(frozen=True)
+@immutable
 class Reindex(Op):
     """An operator whose result takes, along each axis, positions of the same axis of its input."""
 
@@ -53,7 +53,7 @@ class Reindex(Op):
         return [apply(RemapGradient(self, call.inputs[0].shape), dy)]
 
 
-@dataclass(frozen=True)
+@immutable
 class RemapGradient(Op):
     name = "remap_gradient"
 
@@ -99,7 +99,7 @@ def add_at(totals: Data, positions: Data, parts: Data) -> None:
             np.add.at(totals[:, *lane], positions, parts[:, *lane])
 
 
-@dataclass(frozen=True)
+@immutable
 class Remap(Reindex):
     """Takes positions that a model lists. Those that follow from sizes have other operators."""
 
@@ -122,7 +122,7 @@ class Remap(Reindex):
         )
 
 
-@dataclass(frozen=True)
+@immutable
 class Tile(Reindex):
     name = "tile"
 
@@ -154,7 +154,7 @@ class Tile(Reindex):
         return [dy]
 
 
-@dataclass(frozen=True)
+@immutable
 class Pad(Reindex):
     name = "pad"
 
@@ -198,7 +198,7 @@ class Pad(Reindex):
         return [dy[tuple(slice(b, b + n) for n, (b, _) in zip(shape, self.pairs(shape)))]]
 
 
-@dataclass(frozen=True)
+@immutable
 class DepthToSpace(Op):
     name = "depth_to_space"
     promotes = False
@@ -236,7 +236,7 @@ class DepthToSpace(Op):
         return [parts.reshape(call.inputs[0].shape)]
 
 
-@dataclass(frozen=True)
+@immutable
 class SpaceToDepth(Composite):
     name = "space_to_depth"
     promotes = False

@@ -1,13 +1,13 @@
 """The recurrent layers: LSTM, GRU and the plain RNN, with ONNX's layouts and order of gates."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import call
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Spec, Tensor
 from .._ir.symbol import Symbol
 from .._native.array import as_array
@@ -39,7 +39,7 @@ ACTIVATIONS = {
 }
 
 
-@dataclass(frozen=True)
+@immutable
 class Recurrent(Op):
     """Takes `x`, `w` and `r`, and then the inputs that `optional` names. Gives `y` and the states.
 

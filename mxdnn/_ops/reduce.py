@@ -3,13 +3,13 @@
 import builtins
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
+from .._ir.immutable import immutable
 from .._ir.op import FLOAT32, Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.symbol import implements
 from .._native.errors import ShapeError
@@ -21,7 +21,7 @@ from .masks import INT64, filled_where, is_zero
 __all__ = ["argmax", "argmin", "max", "mean", "min", "sum"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Reduce(Op):
     kind: str
     axes: tuple[int, ...] | None = None
@@ -81,7 +81,7 @@ class Reduce(Op):
         return [apply(Broadcast(x.shape), dy)]
 
 
-@dataclass(frozen=True)
+@immutable
 class ArgExtreme(Op):
     """The position of the first "max" or "min" along an axis."""
 
@@ -106,7 +106,7 @@ class ArgExtreme(Op):
         return np.asarray(getattr(np, self.name)(x, self.axis, keepdims=self.keepdims))
 
 
-@dataclass(frozen=True)
+@immutable
 class Product(Op):
     name = "prod"
     promotes = False

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._ir import dtypes
 from .._ir.dim import Scale
 from .._ir.dispatch import apply, call
 from .._ir.guards import estimate, violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
 from .._native.errors import ParameterError, ShapeError
@@ -51,7 +52,7 @@ class ResizedAxis(NamedTuple):
     coordinates: Coordinates
 
 
-@dataclass(frozen=True)
+@immutable
 class Resize(Op):
     name = "resize"
 
@@ -190,7 +191,7 @@ class Resize(Op):
         return [apply(ResizeGradient(self, call.inputs[0].shape), dy)]
 
 
-@dataclass(frozen=True)
+@immutable
 class CropAndResize(Op):
     """Resizes the region that its second input gives: a start for each axis, and then the ends."""
 
@@ -216,7 +217,7 @@ class CropAndResize(Op):
         return y
 
 
-@dataclass(frozen=True)
+@immutable
 class ResizeGradient(Op):
     name = "resize_gradient"
 

@@ -12,6 +12,7 @@ from .._ir.dim import LARGEST_SIZE, names_in
 from .._ir.fresh import fresh_size, revealed_in
 from .._ir.graph import Dynamic, Subprogram, sizes_used
 from .._ir.guards import violated
+from .._ir.immutable import immutable
 from .._ir.node import Node
 from .._ir.op import Call, Data, Gradients, Spec, Tensor
 from .._ir.symbol import Symbol, trace
@@ -20,7 +21,7 @@ from .._native.errors import ShapeError
 from .views import View
 
 
-@dataclass(frozen=True)
+@immutable
 class Reveal(Dynamic):
     """Its input, an array of integers, whose elements become the values of named sizes."""
 
@@ -43,7 +44,7 @@ class Reveal(Dynamic):
         }
 
 
-@dataclass(frozen=True)
+@immutable
 class After(Dynamic):
     """Its first input. The others are there so that they run, as it needs the sizes they reveal."""
 
@@ -60,7 +61,7 @@ class After(Dynamic):
         return [dy, *(None for _ in call.inputs[1:])]
 
 
-@dataclass(frozen=True)
+@immutable
 class Checked(View):
     """Its input, unless sizes break what an importer took for granted and could not check."""
 

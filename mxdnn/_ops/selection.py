@@ -1,11 +1,10 @@
 """Operators that select elements by value, so that only running tells how many they give."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from .._ir.fresh import fresh_size
 from .._ir.graph import Dynamic
+from .._ir.immutable import immutable
 from .._ir.op import Data, Spec
 from .._ir.symbol import Symbol, trace
 from .arguments import axis_of
@@ -14,7 +13,7 @@ from .concat import with_size
 _INT64 = np.dtype(np.int64)
 
 
-@dataclass(frozen=True)
+@immutable
 class NonZero(Dynamic):
     """A row for each axis, with the positions of the elements that are not zero."""
 
@@ -33,7 +32,7 @@ def nonzero(x: Symbol) -> Symbol:
     return trace(NonZero(fresh_size("nonzero")), [x])[0]
 
 
-@dataclass(frozen=True)
+@immutable
 class Unique(Dynamic):
     """The different slices along `axis`, where each first is, which each slice is, and how many."""
 

@@ -6,13 +6,13 @@ usually leaves no trace in the graph.
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._ir.fresh import fresh_size
 from .._ir.graph import Subprogram
+from .._ir.immutable import immutable
 from .._ir.op import FLOAT32, DType, Spec
 from .._ir.symbol import Symbol, spec_of, trace
 from .._ir.value_types import (
@@ -31,7 +31,7 @@ from .concat import concat, with_size
 from .control import Declared, only_element, readable
 
 
-@dataclass(frozen=True)
+@immutable
 class SequenceOp(Declared):
     is_plumbing = True
 
@@ -42,7 +42,7 @@ class SequenceOp(Declared):
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@immutable
 class SequenceConstruct(SequenceOp):
     name = "sequence"
 
@@ -52,7 +52,7 @@ class SequenceConstruct(SequenceOp):
         return Items(arrays, self.is_optional)
 
 
-@dataclass(frozen=True)
+@immutable
 class SequenceInsert(SequenceOp):
     name = "sequence_insert"
 
@@ -62,7 +62,7 @@ class SequenceInsert(SequenceOp):
         return Items((*values[:at], x, *values[at:]))
 
 
-@dataclass(frozen=True)
+@immutable
 class SequenceErase(SequenceOp):
     name = "sequence_erase"
 
@@ -71,7 +71,7 @@ class SequenceErase(SequenceOp):
         return Items(items.values[:at] + items.values[at + 1 :])
 
 
-@dataclass(frozen=True)
+@immutable
 class SequenceAt(SequenceOp):
     name = "sequence_at"
 
@@ -79,7 +79,7 @@ class SequenceAt(SequenceOp):
         return items.values[_place(position, len(items.values))]
 
 
-@dataclass(frozen=True)
+@immutable
 class SplitToSequence(SequenceOp):
     """A second input has the length of each part, or one length for all. By default that is 1."""
 
@@ -104,7 +104,7 @@ class SplitToSequence(SequenceOp):
         return Items(tuple(x[(*[slice(None)] * self.axis, part, ...)] for part in parts))
 
 
-@dataclass(frozen=True)
+@immutable
 class ConcatFromSequence(SequenceOp):
     name = "concat_from_sequence"
     is_plumbing = False

@@ -1,18 +1,18 @@
 """Arrays that follow from sizes alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._ir.guards import violated
+from .._ir.immutable import immutable
 from .._ir.op import Data, DType, Op, Shape, Spec
 from .._ir.symbol import Symbol, trace
 from .._native.errors import ShapeError
 
 
-@dataclass(frozen=True)
+@immutable
 class FromSizes(Op):
     """An array whose elements are sizes, such as another array's shape."""
 
@@ -29,7 +29,7 @@ class FromSizes(Op):
         return np.array(self.values).astype(self.dtype).reshape(self.shape)
 
 
-@dataclass(frozen=True)
+@immutable
 class Arange(Op):
     """The integers below `count`."""
 

@@ -1,20 +1,20 @@
 """Softmax and its logarithm, and their gradient."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .arguments import axis_of, integer, positive
 
 __all__ = ["log_softmax", "softmax"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Softmax(Op):
     is_approximate = True
 
@@ -47,7 +47,7 @@ class Softmax(Op):
         return [apply(SoftmaxGradient(self), call.outputs[0], dy)]
 
 
-@dataclass(frozen=True)
+@immutable
 class SoftmaxGradient(Op):
     name = "softmax_gradient"
 

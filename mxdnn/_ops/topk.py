@@ -1,6 +1,5 @@
 """The largest or smallest elements along an axis, in order."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import call
 from .._ir.guards import violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native.errors import ShapeError
 from .arguments import axis_of, flag, integer
@@ -19,7 +19,7 @@ from .masks import INT64
 __all__ = ["topk"]
 
 
-@dataclass(frozen=True)
+@immutable
 class TopK(Op):
     """Values and indices. Among equals the lower index comes first, and NaN counts as largest."""
 

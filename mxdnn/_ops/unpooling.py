@@ -1,19 +1,19 @@
 """Where a max pool found its maxima, and adding up blocks as an image."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.guards import mismatch, violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._native.errors import ShapeError
 from .pooling import Pooling
 from .window import Axes, taps
 
 
-@dataclass(frozen=True)
+@immutable
 class MaxPoolIndices(Op):
     """Given a max pool's input and result, each first maximum's position in the flattened input."""
 
@@ -42,7 +42,7 @@ class MaxPoolIndices(Op):
         return [None, None]
 
 
-@dataclass(frozen=True)
+@immutable
 class Col2Im(Op):
     """Adds each column, which holds one block of every channel, to its place in an image."""
 

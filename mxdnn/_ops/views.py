@@ -4,7 +4,6 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +12,7 @@ import numpy as np
 from .._ir.dim import Dim, is_static, maximum, minimum, where
 from .._ir.dispatch import apply
 from .._ir.guards import mismatch, violated
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Shape, Spec, Tensor
 from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, implements
@@ -26,7 +26,7 @@ from .broadcast import broadcast_shape
 from .rearrange import Reindex
 
 
-@dataclass(frozen=True)
+@immutable
 class View(Op):
     promotes = False
     is_plumbing = True
@@ -35,7 +35,7 @@ class View(Op):
         return True
 
 
-@dataclass(frozen=True)
+@immutable
 class Reshape(View):
     name = "reshape"
 
@@ -69,7 +69,7 @@ class Reshape(View):
         return [dy.reshape(call.inputs[0].shape)]
 
 
-@dataclass(frozen=True)
+@immutable
 class Transpose(View):
     name = "transpose"
 
@@ -147,7 +147,7 @@ def thawed(item: Item) -> Any:
     return slice(*item) if isinstance(item, Span) else item
 
 
-@dataclass(frozen=True)
+@immutable
 class Index(View):
     """NumPy's basic indexing."""
 
@@ -177,7 +177,7 @@ class Index(View):
         return [apply(op, dy.reshape([len(kept) for kept in taken]))]
 
 
-@dataclass(frozen=True)
+@immutable
 class IndexGradient(Reindex):
     """Zeros of `shape`, with the input written along each axis from a start and by a step."""
 
@@ -214,7 +214,7 @@ class IndexGradient(Reindex):
         return [dy[self._index(call.inputs[0].shape)]]
 
 
-@dataclass(frozen=True)
+@immutable
 class Gather(Op):
     """NumPy's indexing by arrays of integers, which are the inputs after the first."""
 
@@ -270,7 +270,7 @@ class Gather(Op):
         return [apply(GatherGradient(self, x.shape), dy, *indices), *(None for _ in indices)]
 
 
-@dataclass(frozen=True)
+@immutable
 class GatherGradient(Op):
     name = "gather_gradient"
     promotes = False

@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from .._ir.dim import maximum
 from .._ir.guards import mismatch, violated
+from .._ir.immutable import immutable
 from .._ir.op import Shape
 from .._native.errors import ParameterError, ShapeError
 from .arguments import choice, has_empty_axis, integer, is_sequence
@@ -44,7 +44,7 @@ class Axis(NamedTuple):
 Axes: TypeAlias = tuple[Axis, ...]
 
 
-@dataclass(frozen=True)
+@immutable
 class Window:
     kernel: PerAxis | None = None
     stride: PerAxis = 1

@@ -4,7 +4,6 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from .._ir import dim, dtypes
 from .._ir.dim import Dim, is_static
 from .._ir.evaluation import compute, value_of
 from .._ir.graph import sizes_used, varies
+from .._ir.immutable import immutable
 from .._ir.node import Node
 from .._ir.op import Data, DType, Op
 from .._ir.symbol import Symbol
@@ -59,7 +59,7 @@ _ON_SIZES: dict[str, Callable[..., Any]] = {
 }
 
 
-@dataclass(frozen=True)
+@immutable
 class Element:
     """One element of an array that follows from named sizes by more than integer arithmetic."""
 

@@ -10,7 +10,6 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.op import FLOAT32, Data, Op, Spec, several
 from .._native import context
-from .._native.buffer import require_headroom
 from .._native.errors import Declined, UnsupportedError
 from .._native.fragments import Fragment, signature
 from .._native.kernel import HostKernel
@@ -111,10 +110,10 @@ class Builder(Emitter):
         if op.is_pure and not any(desc.nbytes for desc in descs):
             return [self.new(desc) for desc in descs]
 
-        require_headroom()
         terms = op.terms(*operands)
-        nbytes = sum(spec.size * spec.dtype.itemsize for spec in (*operands, *specs))
-        work = nbytes / BYTES_PER_NANOSECOND + specs[0].size * terms / TERMS_PER_NANOSECOND
+        arrays = [value.desc for value in inputs] + descs
+        nbytes = sum([desc.size * desc.dtype.itemsize for desc in arrays])
+        work = nbytes / BYTES_PER_NANOSECOND + descs[0].size * terms / TERMS_PER_NANOSECOND
         outer, first_step = self.task, len(self.steps)
         self.task = Task(op.name, node, work)
         try:
@@ -157,7 +156,7 @@ class Builder(Emitter):
         return self._in_numpy(op, inputs, descs, "numpy", reason)
 
     def _natively(self, op: Op, inputs: Sequence[Value], descs: list[Desc]) -> list[Value]:
-        axes = max(array.ndim for array in (*(v.desc for v in inputs), *descs))
+        axes = max([value.ndim for value in inputs] + [desc.ndim for desc in descs])
         if axes > MAX_ONEDNN_AXES and not op.is_plumbing:
             raise Declined(f"oneDNN takes at most {MAX_ONEDNN_AXES} axes, not {axes}")
         dtype = FLOAT32
@@ -177,6 +176,8 @@ class Builder(Emitter):
     def _on_quantized_values(
         self, op: Op, inputs: Sequence[Value], descs: list[Desc]
     ) -> list[Value]:
+        if not self.precision.sources:
+            return []
         sources = [known for value in inputs if (known := self.precision.source(value))]
         all_qparams = {known.qparams for known in sources}
         if len(sources) == len(inputs) and len(all_qparams) == 1:

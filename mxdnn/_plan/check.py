@@ -1,13 +1,13 @@
 """Check mode: a step that compares an operator's native results with its reference."""
 
 import math
-from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.evaluation import evaluate
+from .._ir.immutable import immutable
 from .._ir.op import FLOAT32, Data, DType, Op, Spec
 from .._native.errors import CheckError, step_name
 from .._native.layout import Desc
@@ -31,7 +31,7 @@ class Normalization(Protocol):
         """How many values each statistic is taken over."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Check:
     """The function of a step that reads the operator's inputs, then its results."""
 

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from dataclasses import dataclass
 from inspect import currentframe
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.evaluation import evaluate
+from .._ir.immutable import immutable
 from .._ir.op import Data, DType, Op
 from .._native.errors import Error, FallbackWarning, ShapeError, blame, step_name
 
@@ -17,7 +17,7 @@ _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _warned: set[tuple[str, DType]] = set()
 
 
-@dataclass(frozen=True)
+@immutable
 class Fallback:
     """The function of a step that runs in NumPy."""
 

@@ -1,12 +1,12 @@
 """The int8 scheme: unsigned bytes for data, and signed ones with a scale for each filter."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from .._ir.graph import Graph
+from .._ir.immutable import immutable
 from .._ir.node import Node, named
 from .._ir.op import FLOAT32
 from .._ir.quantization import QuantParams
@@ -32,7 +32,7 @@ def aliases(layer: Node) -> tuple[str, ...]:
     return name, stem, f"{stem}_output"
 
 
-@dataclass(frozen=True)
+@immutable
 class Int8:
     ranges: Mapping[str, Sequence[float]]
     """The lowest and highest value to keep, by the value's id."""

@@ -1,11 +1,12 @@
 """Looking at a graph's inner values while it runs, in no more memory than running takes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 import numpy as np
 
+from .._ir.immutable import immutable_by_identity
 from .._ir.node import Node
 from .._ir.op import FLOAT32, Data, Op, Spec
 from .._ir.symbol import Symbol, outputs_of, trace
@@ -17,7 +18,7 @@ Observation: TypeAlias = tuple[Callable[..., object], Sequence[Symbol]]
 """A function, and the values to call it on."""
 
 
-@dataclass(frozen=True, eq=False)
+@immutable_by_identity
 class _Observe(Op):
     name = "observe"
     promotes = False

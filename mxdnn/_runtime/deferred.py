@@ -5,13 +5,14 @@ is then built for each such value, and serves all sizes as any other graph does.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._ir.dim import Dim, UnknownSize
 from .._ir.graph import Pass, Subprogram
+from .._ir.immutable import immutable_by_identity
 from .._ir.op import Data
 from .._ir.symbol import Symbol, trace
 from .._ir.value_types import UNRANKED, Items, is_unranked
@@ -26,7 +27,7 @@ _Build: TypeAlias = Callable[[dict[str, Symbol], dict[str, Data]], Sequence[Symb
 _RUNNER_LIMIT = 32
 
 
-@dataclass(frozen=True, eq=False)
+@immutable_by_identity
 class Deferred(Declared):
     """Takes a value for each of `ports`, then one for each of `deciding`."""
 

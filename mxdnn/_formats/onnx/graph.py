@@ -1,9 +1,9 @@
 """An ONNX graph as plain data."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from ..._ir.immutable import immutable
 from ..._ir.symbol import Symbol
 from ..._native.errors import ModelError
 from ..._runtime.network import Port
@@ -58,7 +58,7 @@ class Subgraph(NamedTuple):
         return cls(tuple(inputs), operations, tuple(outputs), captures(operations))
 
 
-@dataclass(frozen=True)
+@immutable
 class Body:
     """A graph attribute as its importer gets it. A call adds its nodes to the graph being built."""
 

@@ -5,6 +5,7 @@ keyword. So one parameter serves for an attribute that a later opset turned into
 attribute that it does not name is refused.
 """
 
+import functools
 import inspect
 import warnings
 from collections.abc import Callable, Collection, Sequence
@@ -65,8 +66,10 @@ def _attributes(operation: Operation) -> dict[str, Any]:
     return {key: value for key, value in operation.attributes.items() if key not in ignored}
 
 
-IMPORTERS: dict[str, dict[range, Importer]] = {}
-"""By `Operation.kind`, then by those of ONNX's own opsets that each serves."""
+IMPORTERS: dict[str, dict[range, Callable[[], Importer]]] = {}
+"""By `Operation.kind`, then by those of ONNX's own opsets that each serves. Signatures are slow to
+read and a file uses few, so each importer is made when it is asked for.
+"""
 
 
 def imports(
@@ -81,26 +84,35 @@ def imports(
     constants: Collection[int] = (),
     outputs: int | None = 1,
 ) -> Callable[[_Function], _Function]:
-    def register(function: _Function) -> _Function:
+    def made(function: Callable[..., Any]) -> Importer:
         signature = inspect.signature(function)
         fixed, free = (
             frozenset(map(list(signature.parameters).index, names.split()))
             for names in (static, sizes)
         )
-        importer = Importer(function, signature, fixed | free, free, weights, outputs, constants)
-        IMPORTERS.setdefault(f"{domain}.{kind}" if domain else kind, {})[range(since, before)] = (
-            importer
-        )
+        return Importer(function, signature, fixed | free, free, weights, outputs, constants)
+
+    def register(function: _Function) -> _Function:
+        versions = IMPORTERS.setdefault(f"{domain}.{kind}" if domain else kind, {})
+        versions[range(since, before)] = functools.partial(made, function)
+        _registered.cache_clear()
         return function
 
     return register
 
 
-def importer_of(kind: str, opset: int) -> Importer | None:
+@functools.lru_cache(1024)
+def _registered(kind: str, opset: int) -> Importer | None:
     """Of those that serve the opset, the one that starts last, and then ends first."""
     versions = IMPORTERS.get(kind, {})
     if serving := [opsets for opsets in versions if opset in opsets]:
-        return versions[min(serving, key=lambda opsets: (-opsets.start, opsets.stop))]
+        return versions[min(serving, key=lambda opsets: (-opsets.start, opsets.stop))]()
+    return None
+
+
+def importer_of(kind: str, opset: int) -> Importer | None:
+    if importer := _registered(kind, opset):
+        return importer
     if "." in kind or opset < 1 or find_spec("onnx") is None:
         return None
     from .schemas import function_importer  # it needs all of onnx, which is slow to import

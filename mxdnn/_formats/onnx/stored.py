@@ -65,7 +65,11 @@ class StoredTensor:
         else:
             content = self._embedded()
             self._require_size(content.nbytes, nbytes)
-            return array(content.view(dtype).reshape(shape))
+            result = empty(shape, dtype)
+            np.asarray(result)[...] = content.view(dtype).reshape(
+                shape
+            )  # `array` would make a plan
+            return result
         self._require_size(extent.stop - extent.start, nbytes)
         result = empty(shape, dtype)
         with path.open("rb") as file:

@@ -75,7 +75,7 @@ def _attention(
     conditions = []
     if key_counts is not None:
         counts = key_counts.reshape(-1, 1, 1, 1)
-        start, conditions = counts - queries, [positions(keys) < counts]
+        start, conditions = counts - holding(queries), [positions(keys) < counts]
     has_node = softcap <= 0 and output_count < 4
     is_plainly_causal = bool(is_causal) and has_node and past_key is None and key_counts is None
     offsets = key_offsets(queries, keys) - _as_array(start)
