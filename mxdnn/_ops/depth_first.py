@@ -2,17 +2,17 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from .._ir.guards import cached_while_planning
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Spec
 from .fused import Fused
 
 _Array = TypeVar("_Array")
 
 
-@dataclass(frozen=True)
+@immutable
 class DepthFirst(Op):
     """Each link takes the result of the one before, then its own `counts` of the inputs."""
 
