@@ -1,7 +1,9 @@
-"""Joining arrays by copying each into its slice, and cutting one into views."""
+"""Joining arrays by copies into slices, which the planner may spare, and cutting one into views."""
 
 from .._ir.op import FLOAT32, DType
+from .._native.elementwise import ElementwiseRoutine
 from .._native.layout import Desc, packed
+from .._native.slices import joined
 from .._ops.arguments import axis_of
 from .._ops.concat import Concat, Split, with_size
 from .._plan.builder import Builder
@@ -29,10 +31,20 @@ def into_slices(plan: Builder, op: Concat, *arrays: Value) -> Value:
     shape = with_size(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
     layout = plan.unblocked(preferred(parts)).desc
     y, selectors, end = plan.new(layout.like(shape)), list(map(range, shape)), 0
-    for part in parts:
+    for part in _rejoined(parts, axis):
         selectors[axis] = range(end, end := end + part.shape[axis])
         plan.copy(part, plan.index(y, selectors), plan.task)
+        plan.steps[-1].is_part = isinstance(plan.steps[-1].kernel, ElementwiseRoutine)
     return y
+
+
+def _rejoined(parts: list[Value], axis: int) -> list[Value]:
+    """Neighbours that a split made become one again."""
+    kept = parts[:1]
+    for part in parts[1:]:
+        both = joined(kept[-1], part, axis)
+        kept[-1:] = [both] if both else [kept[-1], part]
+    return kept
 
 
 def _lie_in_words(op: Concat, *arrays: Value) -> bool:

@@ -1,18 +1,18 @@
-"""Batch norm with stored statistics, and norms over more values than oneDNN sums accurately."""
+"""Batch, instance and group norm, accurate at any size and with any epilogue."""
 
-import math
-
-from .._native.post_ops import Eltwise, KernelEpilogue
-from .._native.routines import NormalizeRoutine
+from .._native.errors import Declined
+from .._native.layout import channels_last
+from .._native.normalize import GroupNormRoutine, NormalizeRoutine
+from .._native.post_ops import Eltwise, KernelEpilogue, float_epilogue
 from .._ops.arguments import all_but
 from .._ops.batch_norm import BatchNorm, BatchNormTraining
 from .._ops.instance_norm import InstanceNorm
+from .._ops.layer_norm import GroupNorm
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .elementwise import binary
 from .epilogue import NO_EPILOGUE, Epilogue
 from .onednn.eltwise import eltwise
-from .onednn.normalization import require_at_most_relu
 from .reduce import moments
 from .registry import FALLBACK, PREFERRED, kernel
 
@@ -21,15 +21,17 @@ from .registry import FALLBACK, PREFERRED, kernel
 def batch_norm(
     plan: Builder, op: BatchNorm, x: Value, *vectors: Value, epilogue: Epilogue = NO_EPILOGUE
 ) -> Value:
-    require_at_most_relu(epilogue)
-    x, (gamma, beta, mean, var) = plan.dense(x), map(plan.default, vectors)
-    scale = _over_deviation(plan, gamma, var, op.eps)
-    sizes = [x.shape[axis] for axis in x.desc.order]
-    at = x.desc.order.index(op.axis % x.ndim)
-    shape = math.prod(sizes[:at]), sizes[at], math.prod(sizes[at + 1 :])
-    routine, y = NormalizeRoutine(shape, KernelEpilogue.of(epilogue.post_ops)), plan.new(x.desc)
+    fused, x, (gamma, beta, mean, var) = _fused(epilogue), plan.dense(x), map(plan.default, vectors)
+    scale, y = _over_deviation(plan, gamma, var, op.eps), plan.new(x.desc)
+    routine = NormalizeRoutine(x.desc, op.axis % x.ndim, fused)
     plan.add(routine, [x, mean, scale, beta], [y]).in_place = (0,)
     return y
+
+
+def _fused(epilogue: Epilogue) -> KernelEpilogue:
+    if (fused := float_epilogue(epilogue.post_ops)) is None:
+        raise Declined("mxdnn's own kernels do not fuse these stages")
+    return fused
 
 
 @kernel(BatchNormTraining, cost=FALLBACK)
@@ -41,14 +43,30 @@ def batch_norm_training(
     return plan.lower(op.norm, x, gamma, beta, mean, var), mean, var
 
 
-@kernel(InstanceNorm, cost=FALLBACK)
-def instance_norm(plan: Builder, op: InstanceNorm, x: Value, *vectors: Value) -> Value:
-    channels = (1, x.shape[1]) + (1,) * (x.ndim - 2)
-    gamma, beta = (plan.reshape(vector, channels) for vector in vectors)
-    mean, var = moments(plan, x, tuple(range(2, x.ndim)))
-    scale = _over_deviation(plan, gamma, var, op.eps)
-    scaled = binary(plan, "multiply", binary(plan, "subtract", x, mean), scale)
-    return binary(plan, "add", scaled, beta)
+def _is_by_channel(op: InstanceNorm | GroupNorm, x: Value, *vectors: Value) -> bool:
+    return [vector.shape for vector in vectors] == [x.shape[1:2]] * 2
+
+
+def _cost_of_groups(op: InstanceNorm | GroupNorm, x: Value, *vectors: Value) -> float:
+    return FALLBACK * PREFERRED if x.desc.is_blocked else PREFERRED
+
+
+@kernel(InstanceNorm, GroupNorm, supports=_is_by_channel, cost=_cost_of_groups, own=True)
+def group_norm(
+    plan: Builder,
+    op: InstanceNorm | GroupNorm,
+    x: Value,
+    *vectors: Value,
+    epilogue: Epilogue = NO_EPILOGUE,
+) -> Value:
+    x = plan.unblocked(x)
+    x = plan.convert(x, channels_last(*x.spec)) if x.desc.order[-1] == 1 else plan.default(x)
+    groups = op.groups if isinstance(op, GroupNorm) else x.shape[1]
+    routine, y = GroupNormRoutine(x.desc, groups, op.eps, _fused(epilogue)), plan.new(x.desc)
+    addend = [plan.convert(epilogue.addend, x.desc)] if epilogue.addend else []
+    reads = [x, *map(plan.default, vectors), *addend]
+    plan.add(routine, reads, [y, plan.new(routine.scratch)]).in_place = 0, 3
+    return y
 
 
 def _over_deviation(plan: Builder, gamma: Value, var: Value, eps: float) -> Value:

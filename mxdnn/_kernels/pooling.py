@@ -1,4 +1,4 @@
-"""Our pooling: of whole channels, tap by tap, and the maximum that keeps NaN and -inf."""
+"""Our pooling: of whole channels, window by window, and tap by tap."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from .._ir.op import FLOAT32, Shape
 from .._native.errors import Declined
 from .._native.index_map import padded
 from .._native.layout import channels_last, packed
-from .._native.routines import MaxPoolRoutine
+from .._native.routines import PoolingRoutine
 from .._ops.pooling import Pooling
 from .._ops.reduce import Reduce
 from .._ops.window import Axes, Axis
@@ -23,6 +23,7 @@ from .registry import PREFERRED, kernel
 
 MOST_TAPS = 64
 _FEW_CHANNELS = 8
+_BEHIND_TAPS = 0.995
 
 
 @kernel(
@@ -42,14 +43,25 @@ def maximum(plan: Builder, op: Pooling, x: Value) -> Value:
     shape, kernels = op.geometry(x.shape)[1], [axis.kernel for axis in axes]
     # Where large windows overlap, one axis at a time reads far fewer cells.
     if math.prod(kernels) <= 2 * sum(kernels) * math.prod(axis.stride for axis in axes):
-        return _max_pool(plan, x, axes, shape)
+        return _pool(plan, "pool_max", x, axes, shape)
     for at, axis in enumerate(axes, 2):
         alone = tuple(axis if n == at else Axis(1) for n in range(2, x.ndim))
-        x = _max_pool(plan, x, alone, shape[: at + 1] + x.shape[at + 1 :])
+        x = _pool(plan, "pool_max", x, alone, shape[: at + 1] + x.shape[at + 1 :])
     return x
 
 
-def _max_pool(plan: Builder, x: Value, axes: Axes, pooled: Shape) -> Value:
+@kernel(
+    Pooling,
+    supports=lambda op, x: op.pool_type == "avg" and op.window and x.dtype == FLOAT32,
+    cost=_BEHIND_TAPS,
+    own=True,
+)
+def average(plan: Builder, op: Pooling, x: Value) -> Value:
+    algorithm, axes, factors = native_form(op, x.shape)
+    return scaled(plan, _pool(plan, algorithm, x, axes, op.geometry(x.shape)[1]), factors)
+
+
+def _pool(plan: Builder, algorithm: str, x: Value, axes: Axes, pooled: Shape) -> Value:
     blocks = x.desc.blocks if [axis for axis, _ in x.desc.blocks] == [1] else ()
     source, target = (
         packed(shape, x.dtype, None, blocks) if blocks else channels_last(shape, x.dtype)
@@ -57,7 +69,7 @@ def _max_pool(plan: Builder, x: Value, axes: Axes, pooled: Shape) -> Value:
     )
     channels = blocks[0][1] if blocks else x.shape[1]
     y = plan.new(target)
-    routine = MaxPoolRoutine(source, target, channels, tuple(axis[:4] for axis in axes))
+    routine = PoolingRoutine(algorithm, source, target, channels, tuple(axis[:4] for axis in axes))
     plan.add(routine, [plan.convert(x, source)], [y])
     return y
 

@@ -140,55 +140,6 @@ cdef extern from "kernels/copy/remap.h" nogil:
 
     int mx_remap_routine(const void *, char **, int)
 
-cdef extern from "kernels/resample/resample.h" nogil:
-    enum:
-        MX_RESAMPLE_MOST_TAPS
-
-    ctypedef struct mx_resample:
-        int64_t outer, size, length, inner
-        mx_coordinates coordinates
-        int radius
-        double squeeze, coefficient
-        bint is_cubic, excludes_outside
-
-    int mx_resample_routine(const void *, char **, int)
-
-cdef extern from "kernels/reduce/reduce.h" nogil:
-    enum:
-        MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN, MX_REDUCE_VARIANCE
-
-    ctypedef struct mx_reduce:
-        int kind
-        float scale
-        int64_t outer, length, inner, segment
-
-    int mx_reduce_routine(const void *, char **, int)
-
-cdef extern from "kernels/copy/interleave.h" nogil:
-    ctypedef struct mx_interleave:
-        int64_t images, pixels
-        int channels, itemsize
-
-    int mx_interleave_routine(const void *, char **, int)
-
-cdef extern from "kernels/normalize/normalize.h" nogil:
-    ctypedef struct mx_normalize:
-        int64_t outer, channels, inner
-        mx_epilogue epilogue
-
-    int mx_normalize_routine(const void *, char **, int)
-
-cdef extern from "kernels/pooling/max_pool.h" nogil:
-    ctypedef struct mx_pool_axis:
-        int64_t size, out_size, kernel, stride, dilate, before
-
-    ctypedef struct mx_max_pool:
-        int64_t images, channels
-        int itemsize
-        mx_pool_axis axes[3]
-
-    int mx_max_pool_routine(const void *, char **, int)
-
 cdef extern from "kernels/quantize/quantize.h" nogil:
     ctypedef struct mx_qparams:
         float scale

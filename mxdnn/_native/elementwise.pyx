@@ -117,6 +117,9 @@ cdef class ElementwiseRoutine(Kernel):
     def __dealloc__(self):
         PyMem_Free(self.op.loops)
 
+    def restrided(self, list reads, Desc result):
+        return ElementwiseRoutine(self.program, reads, result)
+
 
 cpdef bint can_follow(Desc operand, Desc frame) except -1:
     """Whether strides can walk `operand` in step with the memory of `frame`, padding included."""

@@ -9,6 +9,7 @@ from .layout cimport Desc, packed
 from .window cimport channels_adjoin, describe, mx_window_axis, stride_of
 
 from .cpu_info import CPU
+from .errors import Declined
 
 cdef extern from "kernels/depthwise/depthwise.h" nogil:
     enum:
@@ -99,6 +100,7 @@ cdef class Gemm(Kernel):
     """
 
     cdef mx_gemm gemm
+    cdef Packing weights
     cdef str name
     cdef readonly Desc scratch
 
@@ -123,11 +125,19 @@ cdef class Gemm(Kernel):
         if (channels, filters, taps) != (source.shape[1], result.shape[1], form.taps):
             raise SystemError(f"{weights.key} does not make {result} from {source}")
 
+        self.weights = weights
         mx_gemm_prepare(gemm, CACHE_BYTES)
         self.scratch = packed((workers * gemm.worker_bytes,), "uint8")
         self.routine, self.parameters = <mx_routine>mx_gemm_routine, gemm
         self.name, self.impl = weights.name, f"mxdnn:{weights.name}_{VARIANT}"
         self.key = weights.key, windows, source, result, addend, has_bias, epilogue, upsampling
+
+    def restrided(self, list reads, Desc result):
+        _, windows, _, earlier, addend, has_bias, epilogue, upsampling = self.key
+        if upsampling and (result != earlier or addend not in (None, reads[-1])):
+            raise Declined("interleaved pixels must be dense")
+        return Gemm(self.weights, windows, reads[0], result, addend and reads[-1], has_bias,
+                    epilogue, self.gemm.workers, upsampling)
 
     cdef int64_t interleave(self, tuple upsampling, Desc result, Desc addend) except -1:
         cdef mx_window_axis *axis
@@ -181,3 +191,11 @@ cdef class Depthwise(Kernel):
         self.impl = f"mxdnn:{'+'.join(filter(None, parts))}_{VARIANT}"
         keys = tuple([None if each is None else each.key for each in self.neighbours])
         self.key = windows, source, result, addend, epilogue, keys
+
+    def restrided(self, list reads, Desc result):
+        (windows, source, own, addend, epilogue, _), (before, after) = self.key, self.neighbours
+        return Depthwise(
+            windows, source if before else reads[0], own if after else result,
+            addend and reads[-1], epilogue, self.conv.band, self.conv.workers,
+            before and before.restrided(reads[:1], source),
+            after and after.restrided([own, reads[-1]], result))

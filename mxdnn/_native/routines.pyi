@@ -3,10 +3,9 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from .index_map import Coordinates, IndexMap
+from .index_map import IndexMap
 from .kernel import Kernel
 from .layout import Desc
-from .post_ops import KernelEpilogue
 
 class LayoutRoutine(Kernel):
     def __init__(
@@ -16,18 +15,6 @@ class LayoutRoutine(Kernel):
 class RemapRoutine(Kernel):
     def __init__(self, source: Desc, maps: Sequence[IndexMap], fill: bytes) -> None: ...
 
-class ResampleRoutine(Kernel):
-    def __init__(
-        self,
-        shape: tuple[int, int, int],
-        length: int,
-        coordinates: Coordinates,
-        radius: int,
-        squeeze: float,
-        cubic: float | None,
-        excludes_outside: bool,
-    ) -> None: ...
-
 class InterleaveRoutine(Kernel):
     def __init__(self, source: Desc) -> None: ...
 
@@ -35,9 +22,6 @@ class ReduceRoutine(Kernel):
     def __init__(
         self, kind: str, shape: tuple[int, int, int], segment: int, scale: float
     ) -> None: ...
-
-class NormalizeRoutine(Kernel):
-    def __init__(self, shape: tuple[int, int, int], epilogue: KernelEpilogue) -> None: ...
 
 class _QuantParams(Protocol):
     @property
@@ -47,10 +31,16 @@ class _QuantParams(Protocol):
     @property
     def zero_points(self) -> tuple[int, ...]: ...
 
-class MaxPoolRoutine(Kernel):
+class PoolingRoutine(Kernel):
     def __init__(
-        self, source: Desc, target: Desc, channels: int, axes: tuple[tuple[int, ...], ...]
+        self,
+        algorithm: str,
+        source: Desc,
+        target: Desc,
+        channels: int,
+        axes: tuple[tuple[int, ...], ...],
     ) -> None: ...
+    def restrided(self, reads: list[Desc], result: Desc) -> PoolingRoutine: ...
 
 class QuantizeRoutine(Kernel):
     def __init__(self, count: int, source: _QuantParams | None, target: _QuantParams) -> None: ...

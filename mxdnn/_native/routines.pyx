@@ -5,19 +5,65 @@ from libc.stdint cimport int64_t
 
 from . cimport csrc
 from .csrc cimport mx_routine
-from .epilogue cimport as_epilogue
 from .kernel cimport Kernel
 from .layout cimport Desc
+from .window cimport channels_adjoin
 
 import math
 
+from .cpu_info import CPU
 from .errors import Declined
 from .index_map import IndexMap, Linear, Rounded
-from .post_ops import RELU, KernelEpilogue
 
+cdef extern from "kernels/reduce/reduce.h" nogil:
+    """
+    #define mx_reduce_for(instructions) MX_CHOOSE(mx_reduce_routine, instructions)
+    """
+    enum:
+        MX_REDUCE_SUM, MX_REDUCE_MAX, MX_REDUCE_MIN, MX_REDUCE_VARIANCE
+
+    ctypedef struct mx_reduce:
+        int kind
+        float scale
+        int64_t outer, length, inner, segment
+
+    mx_routine mx_reduce_for(int instructions)
+
+cdef extern from "kernels/copy/interleave.h" nogil:
+    """
+    #define mx_interleave_for(instructions) MX_CHOOSE(mx_interleave_routine, instructions)
+    """
+    ctypedef struct mx_interleave:
+        int64_t images, pixels
+        int channels, itemsize
+
+    mx_routine mx_interleave_for(int instructions)
+
+cdef extern from "kernels/pooling/pooling.h" nogil:
+    """
+    #define mx_pooling_for(instructions) MX_CHOOSE(mx_pooling_routine, instructions)
+    """
+    enum:
+        MX_POOL_MAX, MX_POOL_MAX_BFLOAT16, MX_POOL_AVERAGE, MX_POOL_AVERAGE_WITH_PADDING
+
+    ctypedef struct mx_pool_axis:
+        int64_t size, out_size, kernel, stride, dilate, before
+
+    ctypedef struct mx_pooling:
+        int64_t images, channels, source_pitch, target_pitch
+        int kind
+        mx_pool_axis axes[3]
+
+    mx_routine mx_pooling_for(int instructions)
+
+cdef int INSTRUCTIONS = CPU.instructions
+cdef dict POOLING_KINDS = {
+    ("pool_max", 4): MX_POOL_MAX, ("pool_max", 2): MX_POOL_MAX_BFLOAT16,
+    ("pool_avg", 4): MX_POOL_AVERAGE, ("pool_avg_with_padding", 4): MX_POOL_AVERAGE_WITH_PADDING,
+}
 cdef dict REDUCE_KINDS = {
-    "sum": csrc.MX_REDUCE_SUM, "max": csrc.MX_REDUCE_MAX, "min": csrc.MX_REDUCE_MIN,
-    "variance": csrc.MX_REDUCE_VARIANCE,
+    "sum": MX_REDUCE_SUM, "max": MX_REDUCE_MAX, "min": MX_REDUCE_MIN,
+    "variance": MX_REDUCE_VARIANCE,
 }
 
 
@@ -98,89 +144,82 @@ cdef int describe_run(csrc.mx_run *described, run) except -1:
     return 0
 
 
-cdef class ResampleRoutine(Kernel):
-    """Interpolates (outer, size, inner) floats at `length` coordinates of the middle axis."""
-
-    cdef csrc.mx_resample resample
-
-    def __init__(self, tuple shape, int64_t length, coordinates, radius, double squeeze, cubic,
-                 bint excludes_outside):
-        if 2 * radius > csrc.MX_RESAMPLE_MOST_TAPS:
-            raise Declined(f"mxdnn's own kernel does not take a filter of {2 * radius} cells")
-        cdef csrc.mx_resample *resample = &self.resample
-        resample.outer, resample.size, resample.inner = shape
-        resample.length, resample.coordinates = length, coordinates._asdict()
-        resample.radius, resample.squeeze = radius, squeeze
-        resample.is_cubic, resample.coefficient = cubic is not None, cubic or 0
-        resample.excludes_outside = excludes_outside
-        self.routine, self.parameters = <mx_routine>csrc.mx_resample_routine, resample
-        self.impl = "mxdnn:resample"
-        self.key = self.impl, shape, length, coordinates, squeeze, cubic, excludes_outside
-
-
 cdef class InterleaveRoutine(Kernel):
     """From the default layout to channels-last, for two to four channels."""
 
-    cdef csrc.mx_interleave sizes
+    cdef mx_interleave sizes
 
     def __init__(self, Desc source not None):
-        cdef csrc.mx_interleave *sizes = &self.sizes
+        cdef mx_interleave *sizes = &self.sizes
         sizes.images, sizes.channels = source.shape[:2]
         sizes.pixels, sizes.itemsize = math.prod(source.shape[2:]), source.layout.itemsize
         if not source.is_default or not 2 <= sizes.channels <= 4 or sizes.itemsize > 4:
             raise SystemError(f"cannot interleave {source}")
-        self.routine, self.parameters = <mx_routine>csrc.mx_interleave_routine, sizes
+        self.routine, self.parameters = mx_interleave_for(INSTRUCTIONS), sizes
         self.impl, self.key = "mxdnn:interleave", ("interleave", source)
 
 
 cdef class ReduceRoutine(Kernel):
     """One round of reducing (outer, length, inner) floats, `segment` positions to a result."""
 
-    cdef csrc.mx_reduce reduce
+    cdef mx_reduce reduce
 
     def __init__(self, str kind, tuple shape, int64_t segment, float scale):
         self.reduce.kind, self.reduce.scale = REDUCE_KINDS[kind], scale
         self.reduce.outer, self.reduce.length, self.reduce.inner = shape
         self.reduce.segment = segment
-        self.routine, self.parameters = <mx_routine>csrc.mx_reduce_routine, &self.reduce
+        self.routine, self.parameters = mx_reduce_for(INSTRUCTIONS), &self.reduce
         self.impl, self.key = "mxdnn:reduce", (kind, shape, segment, scale)
 
 
-cdef class NormalizeRoutine(Kernel):
-    """Centres, scales and shifts each channel of (outer, channels, inner) floats."""
-
-    cdef csrc.mx_normalize normalize
-
-    def __init__(self, tuple shape, epilogue):
-        if epilogue not in (KernelEpilogue(), KernelEpilogue(RELU)):
-            raise Declined("only relu fuses into a batch norm")
-        self.normalize.outer, self.normalize.channels, self.normalize.inner = shape
-        self.normalize.epilogue = as_epilogue(epilogue)
-        self.routine, self.parameters = <mx_routine>csrc.mx_normalize_routine, &self.normalize
-        self.impl, self.key = "mxdnn:normalize", ("normalize", shape, epilogue)
-
-
-cdef class MaxPoolRoutine(Kernel):
+cdef class PoolingRoutine(Kernel):
     """For floats or bfloat16 that lie as pixels of `channels` each, all or one block of them.
 
     `axes` are each window's kernel, stride, dilation and padding before.
     """
 
-    cdef csrc.mx_max_pool pool
+    cdef mx_pooling pool
 
-    def __init__(self, Desc source not None, Desc target not None, int64_t channels, tuple axes):
-        if not source.is_dense or source.layout.itemsize not in (2, 4) or len(axes) > 3:
+    def __init__(self, str algorithm, Desc source not None, Desc target not None, int64_t channels,
+                 tuple axes):
+        if source.is_opaque or len(axes) > 3:
             raise SystemError(f"cannot pool {source}")
-        self.pool.channels, self.pool.itemsize = channels, source.layout.itemsize
-        image_bytes = math.prod(source.shape[2:]) * channels * source.layout.itemsize
-        self.pool.images = source.nbytes // image_bytes
+        self.pool.channels = channels
+        self.pool.kind = POOLING_KINDS[algorithm, source.layout.itemsize]
+        self.pool.images = source.shape[0] * -(-source.shape[1] // channels)
+        self.pool.source_pitch = pitch_of(source, channels)
+        self.pool.target_pitch = pitch_of(target, channels)
         described = [(n, m, *axis) for n, m, axis in zip(source.shape[2:], target.shape[2:], axes)]
-        cdef csrc.mx_pool_axis *to
+        cdef mx_pool_axis *to
         for position, numbers in enumerate([(1, 1, 1, 1, 1, 0)] * (3 - len(axes)) + described):
             to = &self.pool.axes[position]
             to.size, to.out_size, to.kernel, to.stride, to.dilate, to.before = numbers
-        self.routine, self.parameters = <mx_routine>csrc.mx_max_pool_routine, &self.pool
-        self.impl, self.key = "mxdnn:max_pool", ("max_pool", source, target, axes)
+        cdef int instructions = INSTRUCTIONS
+        if channels * source.layout.itemsize < 64:  # a wider vector would only span more lines
+            instructions = min(instructions, csrc.MX_AVX2)
+        self.routine, self.parameters = mx_pooling_for(instructions), &self.pool
+        self.impl = "mxdnn:max_pool" if algorithm == "pool_max" else "mxdnn:average_pool"
+        self.key = algorithm, source, target, axes
+
+    def restrided(self, list reads, Desc result):
+        algorithm, _, _, axes = self.key
+        if self.pool.channels * result.layout.itemsize < 32:
+            raise Declined("vectors would run on from one pixel into the next")
+        return PoolingRoutine(algorithm, reads[0], result, self.pool.channels, axes)
+
+
+cdef int64_t pitch_of(Desc desc, int64_t channels) except -1:
+    """The bytes from one pixel to the next."""
+    cdef int64_t pitch = channels * desc.layout.itemsize, pixels = 1
+    if desc.is_dense:
+        return pitch
+    for axis in (*range(desc.layout.ndim - 1, 1, -1), 0):
+        if desc.layout.shape[axis] > 1:
+            pitch = desc.layout.strides[axis] if pixels == 1 else pitch
+            if desc.layout.strides[axis] != pixels * pitch or not channels_adjoin(desc):
+                raise Declined(f"the pixels of {desc} are not evenly spaced")
+            pixels *= desc.layout.shape[axis]
+    return pitch
 
 
 cdef class QuantizeRoutine(Kernel):

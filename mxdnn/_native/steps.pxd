@@ -31,7 +31,7 @@ cdef class Step:
     cdef readonly double nanoseconds
     cdef readonly int threads
     cdef public object node, reason, in_place
-    cdef public bint is_copy, has_effects
+    cdef public bint is_copy, is_part, has_effects
 
     cdef Value main_result(self)
     cdef bint runs_once(self) except -1

@@ -40,6 +40,7 @@ class Step:
     reason: str | None
     in_place: tuple[int, ...]
     is_copy: bool
+    is_part: bool
     has_effects: bool
     def __init__(
         self,

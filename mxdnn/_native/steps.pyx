@@ -84,6 +84,7 @@ cdef class Step:
 
     `op` is empty for housekeeping, which profiles leave out. `in_place` has the roles of the reads
     that may be the very memory of the main result. A step that `is_copy` then has nothing to do.
+    One that `is_part` copies its one input to a slice of a block, which no other step writes.
     """
 
     def __init__(self, Kernel kernel not None, dict reads not None, dict writes not None, str op,
@@ -131,5 +132,5 @@ cdef class Step:
         step.kernel, step.op, step.node, step.reason = self.kernel, self.op, self.node, self.reason
         step.nanoseconds, step.threads = self.nanoseconds, self.threads
         step.in_place, step.is_copy = self.in_place, self.is_copy
-        step.has_effects = self.has_effects
+        step.is_part, step.has_effects = self.is_part, self.has_effects
         return step

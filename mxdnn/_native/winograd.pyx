@@ -78,6 +78,7 @@ cdef class Winograd(Kernel):
     """`zero` is the source's zero point, and `block` the tiles in a task."""
 
     cdef mx_winograd conv
+    cdef FilterTransform filters
     cdef readonly Desc scratch
 
     def __init__(self, FilterTransform filters not None, tuple windows, Desc source not None,
@@ -88,6 +89,7 @@ cdef class Winograd(Kernel):
         describe(conv.axes, 4, windows, source, result, addend)
         if (source.shape[1], result.shape[1]) != (form.channels, form.filters):
             raise SystemError(f"{filters.key} does not make {result} from {source}")
+        self.filters = filters
         conv.epilogue, conv.stores_int8 = as_epilogue(epilogue), result.dtype == "uint8"
 
         self.scratch = packed((mx_winograd_scratch_bytes(conv),), "uint8")
@@ -95,3 +97,8 @@ cdef class Winograd(Kernel):
         kind = "_int8" if form.is_int8 else ""
         self.impl = f"winograd_{form.rows}x{form.columns}{kind}:{filters.variant}"
         self.key = filters.key, windows, source, result, addend, zero, epilogue
+
+    def restrided(self, list reads, Desc result):
+        _, windows, _, _, addend, zero, epilogue = self.key
+        return Winograd(self.filters, windows, reads[0], result, addend and reads[-1], zero,
+                        self.conv.block, self.conv.workers, epilogue)

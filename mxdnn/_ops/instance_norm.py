@@ -20,6 +20,7 @@ __all__ = ["instance_norm"]
 class InstanceNorm(Op):
     name = "instance_norm"
     weights = (1, 2)
+    takes_epilogue = takes_addend = True
 
     eps: float = 1e-5
 

@@ -83,6 +83,7 @@ class GroupNorm(Composite):
 
     name = "group_norm"
     weights = (1, 2)
+    takes_epilogue = takes_addend = True
 
     groups: int
     eps: float = 1e-5

@@ -4,7 +4,7 @@ from collections.abc import Hashable, MutableMapping, Sequence
 
 import numpy as np
 
-from .._native import constants, liveness
+from .._native import constants, liveness, slices
 from .._native.layout import packed
 from .._native.plan import Constant, Plan
 from .steps import Block, Step, Value
@@ -44,7 +44,7 @@ def link(
     flushes_denormals: bool = False,
 ) -> Plan:
     sources, results = [value.block for value in inputs], [value.block for value in outputs]
-    steps = liveness.work_in_place(steps, results)
+    steps = liveness.work_in_place(slices.write_into_slices(steps, results), results)
     slots = {block: slot for slot, block in enumerate([*sources, *kept, *results])}
     offsets, arena_bytes = liveness.place(steps, slots)
     return Plan(

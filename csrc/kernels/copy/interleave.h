@@ -2,7 +2,7 @@
 #ifndef MX_INTERLEAVE_H
 #define MX_INTERLEAVE_H
 
-#include <stdint.h>
+#include "core/cpu.h"
 
 /* From (images, channels, pixels) to (images, pixels, channels). */
 typedef struct {
@@ -11,6 +11,7 @@ typedef struct {
     int itemsize; /* 1, 2 or 4 */
 } mx_interleave;
 
-int mx_interleave_routine(const void *interleave, char *const *source_and_target, int threads);
+typedef int mx_interleave_routine(const void *sizes, char *const *source_and_target, int threads);
+MX_VARIANTS(mx_interleave_routine, mx_interleave_routine);
 
 #endif

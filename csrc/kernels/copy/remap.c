@@ -4,7 +4,7 @@
 
 #include "core/parallel.h"
 
-enum { WINDOW = 4096, CACHED_BYTES = 16 << 10, WORTH_DOUBLING = 64 };
+enum { WINDOW = 4096, CACHED_BYTES = 16 << 10, WORTH_DOUBLING = 64, FEW = 8 };
 
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
@@ -93,12 +93,18 @@ static void copy_many(char *target, const char *source, int64_t stride, int64_t 
     if (copied < count) repeat(target, copied * chunk, count * chunk);
 }
 
-/* A short row is padded by a cell or two, which a call would cost more than. */
-static inline void copy_strided(char *target, const char *source, int64_t stride, int64_t count,
-                                int64_t chunk) {
-    if (chunk == 4 && count == 1) memcpy(target, source, 4);
-    else if (stride == chunk) memcpy(target, source, (size_t)(count * chunk));
-    else copy_many(target, source, stride, count, chunk);
+/* A short row is padded by a few cells, which a call would cost more than. */
+__attribute__((always_inline)) static inline void
+copy_strided(char *target, const char *source, int64_t stride, int64_t count, int64_t chunk) {
+    if (chunk == 4 && count <= FEW) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < FEW && i < count; i++)
+            memcpy(target + i * 4, source + i * stride, 4);
+    } else if (stride == chunk) {
+        memcpy(target, source, (size_t)(count * chunk));
+    } else {
+        copy_many(target, source, stride, count, chunk);
+    }
 }
 
 static inline void fill(const mx_remap *remap, char *target, int64_t chunks) {
@@ -117,8 +123,9 @@ static inline void pick_by(const mx_remap *remap, char *target, const char *sour
     }
 }
 
-static void copy_run(const mx_remap *remap, char *target, const char *source, const mx_run *run,
-                     int64_t first, int64_t count, window *known) {
+__attribute__((always_inline)) static inline void
+copy_run(const mx_remap *remap, char *target, const char *source, const mx_run *run,
+         int64_t first, int64_t count, window *known) {
     const mx_remap_axis *axis = &remap->axes[remap->ndim - 1];
     const int64_t chunk = remap->chunk, stride = axis->source_stride;
     if (is_strided(run) && run->start < 0) {

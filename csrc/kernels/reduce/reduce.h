@@ -3,7 +3,7 @@
 #ifndef MX_REDUCE_H
 #define MX_REDUCE_H
 
-#include <stdint.h>
+#include "core/cpu.h"
 
 /* A variance is a sum of squared distances from (outer, inner) means, which are the operand between
  * the source and the target. */
@@ -18,6 +18,7 @@ typedef struct {
     int64_t outer, length, inner, segment;
 } mx_reduce;
 
-int mx_reduce_routine(const void *reduce, char *const *operands, int threads);
+typedef int mx_reduce_routine(const void *reduce, char *const *operands, int threads);
+MX_VARIANTS(mx_reduce_routine, mx_reduce_routine);
 
 #endif

@@ -30,7 +30,7 @@ def sums_accurately(
     return op.population(x.spec) <= _LARGEST_POPULATION
 
 
-def require_at_most_relu(epilogue: Epilogue) -> None:
+def _require_at_most_relu(epilogue: Epilogue) -> None:
     if epilogue.post_ops not in ((), (Eltwise("relu"),)):
         raise Declined("only relu fuses into a batch norm")
 
@@ -39,7 +39,7 @@ def require_at_most_relu(epilogue: Epilogue) -> None:
 def batch_norm(
     plan: Builder, op: BatchNorm, x: Value, *vectors: Value, epilogue: Epilogue = NO_EPILOGUE
 ) -> Value:
-    require_at_most_relu(epilogue)
+    _require_at_most_relu(epilogue)
     return _normalize(plan, op, x, vectors, epilogue.post_ops)[0]
 
 
@@ -102,8 +102,10 @@ def _has_small_planes(op: InstanceNorm | GroupNorm, x: Value, *_: Value) -> bool
 
 
 @kernel(InstanceNorm, supports=_has_small_planes)
-def instance_norm(plan: Builder, op: InstanceNorm, x: Value, gamma: Value, beta: Value) -> Value:
-    return group_norm(plan, GroupNorm(x.shape[1], op.eps), x, gamma, beta)
+def instance_norm(
+    plan: Builder, op: InstanceNorm, *inputs: Value, epilogue: Epilogue = NO_EPILOGUE
+) -> Value:
+    return group_norm(plan, GroupNorm(inputs[0].shape[1], op.eps), *inputs, epilogue=epilogue)
 
 
 def _suits_group_norm(op: GroupNorm, x: Value, *vectors: Value) -> bool:
@@ -112,7 +114,12 @@ def _suits_group_norm(op: GroupNorm, x: Value, *vectors: Value) -> bool:
 
 
 @kernel(GroupNorm, supports=_suits_group_norm)
-def group_norm(plan: Builder, op: GroupNorm, x: Value, gamma: Value, beta: Value) -> Value:
+def group_norm(
+    plan: Builder, op: GroupNorm, *inputs: Value, epilogue: Epilogue = NO_EPILOGUE
+) -> Value:
+    if epilogue.post_ops:
+        raise Declined("nothing fuses into oneDNN's group norm")
+    x, gamma, beta = inputs
     if x.ndim > 5:
         x = plan.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
     primitive = first_accepted(

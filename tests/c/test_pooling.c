@@ -1,8 +1,9 @@
-#include "kernels/pooling/max_pool.h"
+#include "kernels/pooling/pooling.h"
 
 #include <string.h>
 
 #include "floats.h"
+#include "variants.h"
 
 /* No dilation is larger than the input, so every window holds a cell. */
 static mx_pool_axis random_axis(int longest) {
@@ -13,7 +14,7 @@ static mx_pool_axis random_axis(int longest) {
 }
 
 /* The maximum over the axes from `first` on. `cell` numbers what the earlier ones chose. */
-static float defined(const mx_max_pool *pool, const float *x, const int64_t *window, int first,
+static float defined(const mx_pooling *pool, const float *x, const int64_t *window, int first,
                      int64_t cell) {
     if (first == 3) return x[cell * pool->channels];
     const mx_pool_axis axis = pool->axes[first];
@@ -28,10 +29,12 @@ static float defined(const mx_max_pool *pool, const float *x, const int64_t *win
 }
 
 TEST(any_window_keeps_nan_and_minus_infinity_in_both_types) {
-    for (int trial = 0; trial < 600; trial++) {
-        const mx_max_pool pool = {random_int(1, 2), random_int(1, 35), trial % 2 ? 4 : 2,
-                                  {random_axis(2), random_axis(4), random_axis(20)}};
-        const size_t item = (size_t)pool.itemsize;
+    FOR_EACH_VARIANT (variant) for (int trial = 0; trial < 600; trial++) {
+        const int64_t channels = random_int(1, 40), item = trial % 2 ? 4 : 2;
+        const mx_pooling pool = {random_int(1, 2), channels,
+                                 item == 4 ? MX_POOL_MAX : MX_POOL_MAX_BFLOAT16,
+                                 {random_axis(2), random_axis(4), random_axis(20)},
+                                 channels * item, channels * item};
         int64_t count = pool.images * pool.channels, results = count;
         for (int i = 0; i < 3; i++) count *= pool.axes[i].size, results *= pool.axes[i].out_size;
         float *x = random_floats(count);
@@ -40,16 +43,16 @@ TEST(any_window_keeps_nan_and_minus_infinity_in_both_types) {
         for (int64_t i = 0; i < count; i++) {
             const float odd[] = {NAN, -NAN, INFINITY, -INFINITY, -INFINITY, -INFINITY};
             if (random_int(0, 7) == 0) x[i] = odd[random_int(0, 5)];
-            memcpy(source + i * pool.itemsize, (char *)&x[i] + 4 - item, item);
+            memcpy(source + i * item, (char *)&x[i] + 4 - item, item);
         }
-        mx_max_pool_routine(&pool, (char *[]){source, target}, random_int(1, 3));
+        MX_CHOOSE(mx_pooling_routine, variant)(&pool, (char *[]){source, target}, random_int(1, 3));
 
         for (int64_t i = 0; i < results; i++) {
             int64_t window[3], rest = i / pool.channels;
             for (int axis = 2; axis >= 0; rest /= pool.axes[axis--].out_size)
                 window[axis] = rest % pool.axes[axis].out_size;
             float got = 0;
-            memcpy((char *)&got + 4 - item, target + i * pool.itemsize, item);
+            memcpy((char *)&got + 4 - item, target + i * item, item);
             CHECK(same_float(got, defined(&pool, x + i % pool.channels, window, 0, rest)));
         }
         free(x), free(source), free(target);

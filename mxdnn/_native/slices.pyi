@@ -1,0 +1,6 @@
+from collections.abc import Iterable
+
+from .steps import Block, Step, Value
+
+def write_into_slices(steps: list[Step], outputs: Iterable[Block]) -> list[Step]: ...
+def joined(a: Value, b: Value, axis: int) -> Value | None: ...
