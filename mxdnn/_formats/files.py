@@ -1,7 +1,6 @@
 """Tells model files apart by their first bytes, and says what a file is when it is none of them."""
 
 import io
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,6 +75,8 @@ def kind_of(path: Source) -> Kind:
             return Kind.ARCHIVE
         if head.startswith(b"\x08"):  # the tag of `ir_version`, which comes first
             return Kind.ONNX
+        import json  # which no ONNX file needs
+
         text = head.decode(json.detect_encoding(head), "replace").lstrip()
         if text.startswith("{"):
             return Kind.SYMBOL

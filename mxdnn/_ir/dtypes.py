@@ -16,6 +16,8 @@ def is_bfloat16(dtype: DType) -> bool:
 
 def promoted(*specs: Spec | None) -> DType:
     dtypes = {spec.dtype for spec in specs if spec is not None}
+    if dtypes == {FLOAT32}:
+        return FLOAT32
     try:
         return np.result_type(*dtypes)
     except TypeError:  # bfloat16 has no rule for float16 or for most integers

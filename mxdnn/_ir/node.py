@@ -42,7 +42,10 @@ class Node:
 
 class Origin(NamedTuple):
     ids: tuple[str, ...]
-    """For each output, what it is known by at every size and in every release, or else ""."""
+    """For each output, what it is known by at every size and in every release, or else "".
+
+    Read them with `value_ids.id_of`.
+    """
     node: Node | None = None
     """The node as it was imported."""
 

@@ -124,6 +124,7 @@ class Rules:
 
     def __init__(self, *rules: Rule) -> None:
         self._rules = rules
+        self._by_root: dict[_Kind, list[Rule]] = {}
         self._by_kinds: dict[tuple[_Kind, ...], list[Rule]] = {}
 
     def __call__(self, outputs: Sequence[Symbol], inputs: Sequence[Symbol] = ()) -> list[Symbol]:
@@ -145,12 +146,20 @@ class Rules:
 
     def _candidates(self, node: Node, inputs: Sequence[Symbol]) -> list[Rule]:
         """The rules are indexed by the operators of a node and of its first inputs."""
-        if node.op is None or len(node.specs or ()) != 1:
+        if node.op is None or not self._rooted_in(kind := _kind(node.op)):
             return []
-        kinds = _kind(node.op), *[_kind(x._node.op) for x in inputs[:2]]
+        if len(node.specs or ()) != 1:
+            return []
+        kinds = kind, *[_kind(x._node.op) for x in inputs[:2]]
         if (rules := self._by_kinds.get(kinds)) is None:
-            rules = [rule for rule in self._rules if _may_match(rule.pattern._node, *kinds)]
+            rules = [r for r in self._rooted_in(kind) if _may_match(r.pattern._node, *kinds)]
             self._by_kinds[kinds] = rules
+        return rules
+
+    def _rooted_in(self, kind: _Kind) -> list[Rule]:
+        if (rules := self._by_root.get(kind)) is None:
+            rules = [rule for rule in self._rules if _may_match(rule.pattern._node, kind)]
+            self._by_root[kind] = rules
         return rules
 
 

@@ -53,8 +53,8 @@ class Elementwise(Op):
         return self.function.is_activation
 
     def infer(self, *inputs: Spec) -> Spec:
-        dtype = _result_type(self.kind, *(x.dtype for x in inputs))
-        return Spec(functools.reduce(broadcast_shape, (x.shape for x in inputs)), dtype)
+        dtype = _result_type(self.kind, *[x.dtype for x in inputs])
+        return Spec(functools.reduce(broadcast_shape, [x.shape for x in inputs]), dtype)
 
     def operand_types(self, *types: DType) -> list[DType]:
         """The type that each input is converted to before the function is applied."""

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,7 @@ from .._ir.dispatch import apply, call
 from .._ir.fresh import fresh_size
 from .._ir.graph import Dynamic, Subprogram
 from .._ir.guards import mismatch
+from .._ir.immutable import immutable
 from .._ir.node import Macro
 from .._ir.op import FLOAT32, Data, DType, Op, Spec, Tensor
 from .._ir.symbol import Symbol, lift, trace
@@ -35,7 +35,7 @@ def geometry_type(*inputs: Any) -> DType:
     return np.dtype(np.float64) if any(x.dtype == np.float64 for x in inputs) else FLOAT32
 
 
-@dataclass(frozen=True)
+@immutable
 class PaddedNms(Op):
     """For each image and class, the indices of the boxes that are kept, the best first, then -1.
 
@@ -102,7 +102,7 @@ class PaddedNms(Op):
         return kept
 
 
-@dataclass(frozen=True)
+@immutable
 class NonMaxSuppression(Dynamic):
     """ONNX's form: a row of image, class and index for each box that is kept.
 
@@ -153,7 +153,7 @@ def _parse(iou: object, score: object, limit: object, is_centred: bool = False) 
     )
 
 
-@dataclass(frozen=True)
+@immutable
 class Deferred(Macro):
     """A function that asks for shapes, which a symbol may have only once it is bound."""
 

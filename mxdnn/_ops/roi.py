@@ -1,6 +1,5 @@
 """Pooling regions of interest (RoIs) of a batch of images to one size."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch
+from .._ir.immutable import immutable
 from .._ir.op import Data, Op, Spec, Tensor
 from .._ir.symbol import Symbol, lift
 from .._native.errors import BoundsError, ParameterError, ShapeError
@@ -25,7 +25,7 @@ Taps = tuple[Data, Data]
 """The cells that a bin reads along one axis, and their weights."""
 
 
-@dataclass(frozen=True)
+@immutable
 class RoiPooling(Op):
     """Takes the images, (regions, 4) boxes as x1, y1, x2, y2, and the number of each one's image.
 
@@ -79,7 +79,7 @@ def require_images(count: int, images: Data) -> None:
         raise BoundsError(f"a box lies in image {outside[0]}, but there are {count} images")
 
 
-@dataclass(frozen=True)
+@immutable
 class RoiAlign(RoiPooling):
     """Each bin is sampled bilinearly on a grid, and a sample outside the image is zero."""
 
@@ -115,7 +115,7 @@ class RoiAlign(RoiPooling):
         return (np.append(cells, 0), np.append(weights, 0)) if len(at) < count else (cells, weights)
 
 
-@dataclass(frozen=True)
+@immutable
 class MaxRoiPool(RoiPooling):
     """The largest cell in each bin, with the box and the bins rounded to whole cells."""
 

@@ -1,5 +1,6 @@
 """The one parser of `kernel`, `stride`, `dilate`, `pad` and `adj`, and the geometry they give."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
@@ -88,12 +89,9 @@ class Window:
             kernel = weight[2:]
         if kernel is None:
             raise ParameterError("kernel=None, expected the size of the window")
-        pads: tuple[Any, ...] = spread("pad", 0 if isinstance(self.pad, str) else self.pad, x)
-        pairs = [pad if isinstance(pad, tuple) else (pad, pad) for pad in pads]
+        pads = spread("pad", 0 if isinstance(self.pad, str) else self.pad, x)
         strides, dilations = spread("stride", self.stride, x), spread("dilate", self.dilate, x)
-        return tuple(
-            Axis(k, s, d, *pair) for k, s, d, pair in zip(kernel, strides, dilations, pairs)
-        )
+        return _axes(kernel, strides, dilations, pads)
 
     def over(self, x: Shape, weight: Shape | None = None, *, overhang: bool = False) -> Axes:
         """The window sliding over `x`, where it must fit unless it may `overhang` the end."""
@@ -114,6 +112,12 @@ class Window:
         return (
             (size + axis.stride - 1) // axis.stride if self.pad == "same" else axis.positions(size)
         )
+
+
+@functools.lru_cache(256)
+def _axes(kernel: Shape, strides: Shape, dilations: Shape, pads: tuple[Any, ...]) -> Axes:
+    pairs = [pad if isinstance(pad, tuple) else (pad, pad) for pad in pads]
+    return tuple(Axis(k, s, d, *pair) for k, s, d, pair in zip(kernel, strides, dilations, pairs))
 
 
 def _pad_to_same(axis: Axis, size: int) -> Axis:

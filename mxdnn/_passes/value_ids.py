@@ -7,7 +7,6 @@ traces at different sizes agree on the values that they share.
 Pickles hold these ids. A change to how they are made takes a new version of the format.
 """
 
-import hashlib
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
@@ -29,6 +28,8 @@ from .._ops.views import Index, Reshape, Span, Transpose
 _TRAITS = "kind", "parameters", "pool_type", "scales", "temperature", "value"
 """The fields of operators that count. The others are sizes and axes, or hardly change a range."""
 _PART = "/"
+_NAMED = "file:"
+"""In an Origin, it precedes a name that is not digested yet. Most graphs never need their ids."""
 
 
 def name_values(values: Iterable[Symbol], names: Iterable[str], leaves: Container[Symbol]) -> None:
@@ -39,7 +40,7 @@ def name_values(values: Iterable[Symbol], names: Iterable[str], leaves: Containe
     for y, name in zip(values, names):
         if (node := y._node).op is not None and name and y not in leaves:
             ids = list(node.origin.ids if node.origin else [""] * node.op.output_count)
-            ids[y._output or 0] = ids[y._output or 0] or _digest("file", name)
+            ids[y._output or 0] = ids[y._output or 0] or _NAMED + name
             node.origin = Origin(tuple(ids))
 
 
@@ -54,7 +55,8 @@ def forget_names(outputs: Sequence[Symbol], inputs: Sequence[Symbol] = ()) -> No
 def id_of(x: Symbol) -> str:
     """It is empty for a value that a pass made, and that stands for none of the imported ones."""
     if origin := x._node.origin:
-        return origin.ids[x._output or 0]
+        known = origin.ids[x._output or 0]
+        return _digest("file", known.removeprefix(_NAMED)) if known.startswith(_NAMED) else known
     return _leaf_id(x._node) if x._node.op is None else ""
 
 
@@ -164,8 +166,14 @@ def _leaf_id(leaf: Node) -> str:
     if leaf.is_variable or (leaf.name and not leaf.is_literal):
         return _digest("named", leaf.name)
     values = np.ascontiguousarray(as_array(leaf.data).to_numpy())
-    return _digest("array", hashlib.sha256(values.reshape(-1).view(np.uint8).data).hexdigest())
+    return _digest("array", _sha256(values.reshape(-1).view(np.uint8).data))
 
 
 def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return _sha256(repr(parts).encode())[:16]
+
+
+def _sha256(data: bytes | memoryview) -> str:
+    import hashlib  # it loads OpenSSL, which takes longer than reading a small model
+
+    return hashlib.sha256(data).hexdigest()

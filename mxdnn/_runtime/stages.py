@@ -1,7 +1,6 @@
 """A stage is a stretch of a graph that runs as one plan, which is made when its sizes are known."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from .._ir.dim import Atom, Dim, Sizes, evaluate, names_in
 from .._ir.fields import find, substitute
 from .._ir.graph import sizes_used
+from .._ir.immutable import immutable
 from .._ir.node import Node, blame_node
 from .._ir.op import Op
 from .._ir.symbol import Symbol, outputs_of
@@ -30,7 +30,7 @@ _LARGEST_LITERAL = 4096
 _CONDITIONS_KEPT = 8
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Bound:
     """A stage at one set of sizes."""
 
@@ -63,7 +63,7 @@ class Stage:
 
         self._sized: dict[Hashable, list[Node]] = {}  # the nodes of each operator that holds sizes
         for node in nodes:
-            if sizes_used(node.op):
+            if node.op is not None and sizes_used(node.op):
                 self._sized.setdefault(exact(node.op), []).append(node)
         sized = {node for equal in self._sized.values() for node in equal}
         self.sizes = list({n: 0 for equal in self._sized.values() for n in find(Dim, equal[0].op)})

@@ -3,12 +3,12 @@
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._ir.dim import maximum, minimum
+from .._ir.immutable import immutable
 from .._ir.op import Data
 
 Integer: TypeAlias = "int | Size"
@@ -26,7 +26,7 @@ _PERIODS = (2, 3, 4, 8, 16, 32, 64, 128)
 _DIVISORS = (*range(1, 17), 20, 32, 64, 100, 128)
 
 
-@dataclass(frozen=True)
+@immutable
 class Size:
     """A function of two operands, or the "axis" that (step, output, axis) names in a template."""
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._ir.dim import Dim, is_static
 from .._ir.fields import substitute
 from .._ir.fresh import fresh_size
 from .._ir.graph import Dynamic
+from .._ir.immutable import immutable
 from .._ir.node import Node, named
 from .._ir.op import Data, DType, Op, Spec
 from .._ir.symbol import Symbol, lift, trace
@@ -26,14 +27,14 @@ Ref: TypeAlias = tuple[int, int]
 """A step's number, and which of its results."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Named:
     """An input or a parameter."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@immutable
 class TemplateConstant:
     digest: bytes
     values: Data = field(compare=False)
@@ -46,7 +47,7 @@ class TemplateConstant:
         return cls(digest.digest(), values)
 
 
-@dataclass(frozen=True)
+@immutable
 class Literal:
     """A constant that depends on sizes. It has one value for all its elements, or one for each."""
 
@@ -55,7 +56,7 @@ class Literal:
     dtype: DType
 
 
-@dataclass(frozen=True)
+@immutable
 class Revealed:
     """In a Dynamic operator, the size that it reveals, which has a new name in each graph."""
 
