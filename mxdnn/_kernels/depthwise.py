@@ -134,6 +134,11 @@ def with_neighbours(plan: Builder, op: DepthFirst, x: Value, *others: Value) -> 
         raise Declined("the layer in the middle has several filters for each channel")
     if conv is not last and any(axis != Axis(1) for axis in last.axes):
         raise Declined("the last layer is strided or padded")
+    # On its own, a first layer with a window may get a kernel that rounds otherwise. In int16 the
+    # batch must have no say in that.
+    ignores_batch = plan.allows_int16 and middle and math.prod(layers[0].weight.shape[2:]) > 1
+    if not _can_be_shared(conv, 1 if ignores_batch else x.shape[0], workers):
+        raise Declined("the images are too small to share out by lines")
 
     x = gemm.with_channels_last(plan, x)
     addend = last.addend and gemm.with_channels_last(plan, last.addend)
@@ -155,11 +160,14 @@ def with_neighbours(plan: Builder, op: DepthFirst, x: Value, *others: Value) -> 
     return gemm.run(plan, routine, reads, addend, result, routine.scratch)
 
 
-def _band(conv: _Layer, workers: int) -> int:
-    (batch, _, height, width), (down, _) = conv.result, conv.axes
+def _can_be_shared(conv: _Layer, images: int, workers: int) -> bool:
+    down = conv.axes[0]
     shared = (down.reach - down.stride) / down.stride
-    if workers > 1 and batch * height < workers * max(shared * _FEWEST_LINES, 4):
-        raise Declined("the images are too small to share out by lines")
+    return workers == 1 or images * conv.result[2] >= workers * max(shared * _FEWEST_LINES, 4)
+
+
+def _band(conv: _Layer, workers: int) -> int:
+    batch, _, height, width = conv.result
     bands = -(-height * width // _BAND_PIXELS)
     while batch * bands % workers and bands < height:
         bands += 1

@@ -110,6 +110,23 @@ def test_a_network_is_accurate_and_a_sample_does_not_depend_on_its_batch(network
 
 
 @needs_int16
+@pytest.mark.parametrize("channels", [8, 64])
+def test_a_larger_batch_chooses_no_other_kernel_before_a_depthwise_layer(normal, channels):
+    first, second = normal(channels, 100, 3, 3), normal(channels, 1, 3, 3)
+
+    def block(x):
+        return mxdnn.convolution(mxdnn.convolution(x, first, pad=1), second, groups=channels, pad=1)
+
+    model, x = mxdnn.compile(block, precision="int16"), normal(4, 100, 9, 200)
+    threads = mxdnn.get_num_threads()
+    mxdnn.set_num_threads(2)
+    try:
+        assert np.array_equal(np.asarray(model(x))[:1], model(x[:1]))
+    finally:
+        mxdnn.set_num_threads(threads)
+
+
+@needs_int16
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(("queries", "keys", "depth"), [(257, 257, 64), (101, 193, 33)])
 def test_attention(normal, queries, keys, depth, causal):
