@@ -1,6 +1,6 @@
 """Operators, gradients and views at 10,000 to 2,000,000 elements, against NumPy.
 
-A seed decides all of a case: its instruction set, its thread count, its job and its values.
+A seed decides all of a case: its instruction set, its threads, its kernels, its job and its values.
 """
 
 import functools
@@ -25,6 +25,7 @@ import mxdnn
 
 ISAS = "ALL", "AVX2"
 THREADS = 1, 3, 16
+ON_ONEDNN_EVERY = 5  # seeds, which then run without our own kernels
 GRADIENT_TOLERANCE = 1e-4
 SMOOTH = None, "sigmoid", "tanh", "softrelu", "gelu", "swish", "mish"
 
@@ -247,7 +248,7 @@ def run_case(seed):
     draws = LargeDraws(seed)
     mxdnn.set_num_threads(THREADS[threads])
     warnings.simplefilter("ignore", mxdnn.FallbackWarning)
-    with mxdnn.profile() as ran:
+    with mxdnn.options(own_kernels=seed % ON_ONEDNN_EVERY > 0), mxdnn.profile() as ran:
         try:
             JOBS[position % len(JOBS)](draws)
         except Exception:

@@ -1,4 +1,4 @@
-"""What only a model's file can ask for, at real sizes, against ONNX Runtime."""
+"""What only a model's file can ask for, and runs of layers, at real sizes, against ONNX Runtime."""
 
 import math
 import tempfile
@@ -87,7 +87,44 @@ def _int8(draws):
     )
 
 
-GRAPHS = _tile, _pad, _resize, _layer_norm, _space_to_depth, _gather, _selection, _int8, _int8
+def _filters(draws, *shape):
+    return draws.normal(*shape) / np.float32(math.prod(shape[1:]) ** 0.5)
+
+
+def wide_convolution(draws):
+    """Enough channels for Winograd's method."""
+    channels, count = draws.pick(32, 47, 64), draws.pick(1, 2, 2, 3)
+    sides = [draws.length(draws.rng.uniform(2e3, 5e3) ** (1 / count)) for _ in range(count)]
+    side = draws.pick(3, 3, 5) if count < 3 else 3
+    body = f"c = Conv<pads = {[side // 2] * 2 * count}>(x, w)  s = Add(c, x)  y = Relu(s)"
+    weight = _filters(draws, channels, channels, *[side] * count)
+    return draws.normal(1, channels, *sides), body, {"w": weight}
+
+
+def inverted_residual(draws):
+    channels, wide, side = draws.pick(8, 24, 33), draws.pick(48, 100, 144), draws.pick(3, 5)
+    x = draws.normal(draws.pick(1, 2), channels, *map(draws.length, draws.rng.uniform(20, 120, 2)))
+    body = f"""a = Conv(x, up)  b = Relu(a)
+        c = Conv<group = {wide}, pads = {[side // 2] * 4}>(b, w)  d = HardSwish(c)
+        e = Conv(d, down)  y = Add(e, x)"""
+    shapes = (wide, channels, 1, 1), (wide, 1, side, side), (channels, wide, 1, 1)
+    return x, body, {name: _filters(draws, *s) for name, s in zip(("up", "w", "down"), shapes)}
+
+
+def _decoder(draws):
+    """A sub-pixel deconvolution, and then too few filters to fill a vector."""
+    channels, count, stride = draws.pick(9, 32), draws.pick(1, 2), draws.pick(2, 3)
+    x = draws.normal(1, channels, *draws.shape(count, min(draws.size(), 200_000) / channels))
+    body = f"""a = ConvTranspose<strides = {[stride] * count}, pads = {[1] * 2 * count}>(x, up)
+        y = Conv<pads = {[2] * 2 * count}>(a, w)"""
+    up = _filters(draws, channels, channels, *[2 * stride] * count)
+    return x, body, {"up": up, "w": _filters(draws, draws.pick(1, 3), channels, *[5] * count)}
+
+
+GRAPHS = [
+    *(_tile, _pad, _resize, _layer_norm, _space_to_depth, _gather, _selection, _int8, _int8),
+    *(wide_convolution, inverted_residual, _decoder),
+]
 
 
 def loaded_and_expected(graph, draws):

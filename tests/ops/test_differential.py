@@ -1,4 +1,4 @@
-"""Random calls on oneDNN against the fallback, and the cases that longer runs have turned up."""
+"""Random calls against the fallback, and the cases that longer runs have turned up."""
 
 import corpus
 import numpy as np
@@ -8,12 +8,23 @@ import random_calls
 import mxdnn
 
 SLIDING = ("convolution", "deconvolution", "pooling")
+OWN_KERNELS = {
+    "convolution": ["gemm", "depthwise"],
+    "deconvolution": ["gemm"],
+    "fully_connected": ["gemm"],
+    "attention": ["attention"],
+    "row_norm": ["row_norm"],
+}
 
 
+@pytest.mark.parametrize("own_kernels", [True, False])
 @pytest.mark.parametrize("family", random_calls.FAMILIES)
-def test_random_calls(family):
-    for seed in range(100 if family in SLIDING else 30):
-        random_calls.compare_paths(family, seed)
+def test_random_calls(family, own_kernels):
+    with mxdnn.options(own_kernels=own_kernels), mxdnn.profile() as ran:
+        for seed in range(100 if family in SLIDING else 30):
+            random_calls.compare_paths(family, seed)
+    for kernel in OWN_KERNELS.get(family, ()):
+        assert any(step.impl.startswith(f"mxdnn:{kernel}") for step in ran.steps) == own_kernels
 
 
 ONEDNN_REFUSES = {

@@ -4,6 +4,7 @@ import inspect
 import math
 
 import large_cases
+import large_graphs
 import numpy as np
 import pytest
 from large_draws import LargeDraws
@@ -18,6 +19,20 @@ SEEDS = range(2 * large_cases.ROUND)
 def test_large_cases_match_numpy(isa):
     reports = list(large_cases.failures([s for s in SEEDS if large_cases.isa_of(s) == isa]))
     assert not reports, "\n".join(reports)
+
+
+@pytest.mark.parametrize(
+    ("graph", "kernel"),
+    [
+        (large_graphs.wide_convolution, "winograd"),
+        (large_graphs.inverted_residual, "gemm+depthwise+gemm"),
+    ],
+)
+def test_the_kernels_that_only_large_layers_get_are_reached(graph, kernel):
+    with mxdnn.profile() as ran:
+        for seed in range(6):
+            large_cases.loaded(graph, LargeDraws(seed))
+    assert any(kernel in step.impl for step in ran.steps)
 
 
 def test_cases_run_with_a_poisoned_pool():
