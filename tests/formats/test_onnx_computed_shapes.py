@@ -77,6 +77,15 @@ def test_a_length_from_the_data_feeds_layers(tmp_path, normal):
     assert list(model.params) == ["w"]
 
 
+@pytest.mark.parametrize("step", [-2, -1, 1])
+def test_a_slice_between_the_extremes_of_int64(step, tmp_path, normal):
+    graph = """(float[n] x, int64[1] start, int64[1] end) => (float[m] y) {
+        y = Slice(x, start, end, zero, step) }"""
+    ends = [-(2**63), 1 - 2**63, -(2**31) - 1, -2, 0, 3, 2**31 + 1, 2**63 - 2]
+    calls = [(normal(5), [start], [end]) for start in (*ends, 2**63 - 1) for end in ends]
+    assert_serves(write_model(tmp_path, graph, step=[step], **STORED), *calls)
+
+
 @pytest.mark.parametrize("kind", ["int64", "int32", "float"])
 def test_range(kind, tmp_path):
     graph = f"({kind} a, {kind} b, {kind} c) => ({kind}[n] y) {{ y = Range(a, b, c) }}"

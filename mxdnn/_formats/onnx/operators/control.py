@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._ir.dim import UnknownSize
+from ...._ir.dim import LARGEST_SIZE, UnknownSize
 from ...._ir.graph import varies
 from ...._ir.guards import mismatch
 from ...._ir.op import Spec, Tensor
@@ -223,9 +223,11 @@ def _scan_batches(
 
 @exports(Reveal)
 def _write_reveal(graph: GraphBuilder, op: Reveal, x: ValueInfo) -> ValueInfo:
-    graph.define_sizes(
-        op.sizes, graph.reshape(ValueInfo(graph.cast(x, INT64), x.shape, INT64), [len(op.sizes)])
-    )
+    """The numbers are clamped as when it runs, or arithmetic on INT64_MAX would wrap around."""
+    numbers = graph.cast(x, INT64)
+    if x.dtype == INT64:
+        numbers = graph.add("Clip", numbers, *map(graph.scalar, (-LARGEST_SIZE, LARGEST_SIZE)))
+    graph.define_sizes(op.sizes, graph.reshape(ValueInfo(numbers, x.shape, INT64), [len(op.sizes)]))
     return x
 
 
