@@ -90,6 +90,7 @@ def test_a_slice_between_the_extremes_of_int64(step, tmp_path, normal):
 def test_range(kind, tmp_path):
     graph = f"({kind} a, {kind} b, {kind} c) => ({kind}[n] y) {{ y = Range(a, b, c) }}"
     rows = np.array([(0, 5, 1), (3, -4, -2), (2, 2, 1), (5, 1, 3), (-7, 8.5, 2.5)])
+    rows = np.vstack([rows, (0.1, 0.4, 0.1)]) if kind == "float" else rows
     calls = map(tuple, rows.astype(kind.replace("float", "float32")))
     model = assert_serves(write_model(tmp_path, graph), *calls)
     if kind != "float":

@@ -74,7 +74,8 @@ def _range(start: Symbol, limit: Symbol, delta: Symbol, *, stash_type: int = 1) 
         first, last, step = (n if isinstance(n, Dim) else int(n) for n in cast(list[Any], numbers))
         count = -((first - last) // step)
     else:
-        steps = (limit - start).astype(np.float64) / delta.astype(np.float64)
+        # In float32 the difference may round up, and the range would then reach its limit.
+        steps = (limit.astype(np.float64) - start.astype(np.float64)) / delta.astype(np.float64)
         count = cast(Data, sizes_in(elementwise("ceil", steps).astype(INT64))).item()
     (y,) = trace(Arange(maximum(count, 0), dtype), [])
     y = y if numbers[2] == 1 else y * delta.reshape(())
