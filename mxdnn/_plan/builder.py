@@ -150,7 +150,7 @@ class Builder(Emitter):
             with suppress(Declined):
                 return self._natively(op, inputs, descs)
             raise UnsupportedError(f"backend='onednn' forbids the NumPy fallback, but {reason}")
-        avoidable = dtype.kind == "f" or op.weights
+        avoidable = (dtype.kind == "f" or op.weights) and any(x.size > 1 for x in inputs)
         if op.promotes and avoidable and dtype != FLOAT32 and not dtypes.is_bfloat16(dtype):
             fallback.warn_of_dtype(op, dtype)
         return self._in_numpy(op, inputs, descs, "numpy", reason)

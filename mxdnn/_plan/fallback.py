@@ -1,5 +1,6 @@
 """Running an operator's NumPy reference as a step, and telling the user when it can be avoided."""
 
+import contextlib
 import os
 import warnings
 from inspect import currentframe
@@ -13,7 +14,7 @@ from .._ir.immutable import immutable
 from .._ir.op import Data, DType, Op
 from .._native.errors import Error, FallbackWarning, ShapeError, blame, step_name
 
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_OWN_FRAMES = f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__  # for its decorators
 _warned: set[tuple[str, DType]] = set()
 
 
@@ -42,7 +43,7 @@ def warn_of_dtype(op: Op, dtype: DType) -> None:
         return
     _warned.add((op.name, dtype))
     frame, level = currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_OWN_FRAMES):
         frame, level = frame.f_back, level + 1
     warnings.warn(
         f"{op.name}: oneDNN does not compute in {dtype}, so this runs in NumPy, which is much "

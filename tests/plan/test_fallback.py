@@ -63,6 +63,17 @@ def test_an_avoidable_fallback_warns_once_and_says_how():
     assert all(word in str(warning.message) for word in ("pooling", "float64", "astype('float32')"))
 
 
+def test_a_graph_warns_at_its_caller_and_not_of_single_numbers():
+    mxdnn.clear_caches()
+    model = mxdnn.compile(lambda x: x.astype("float64") / 3)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model(np.ones(1, "f"))
+        assert not caught
+        model(np.ones(2, "f"))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 FALLBACKS = {
     "lp": lambda: mxdnn.pooling(np.ones((1, 1, 4), "f"), "lp", kernel=2),
     "13": lambda: mxdnn.relu(np.ones((2,) * 13, "f")),
