@@ -268,6 +268,14 @@ def test_a_sequence_is_no_output_and_no_tensor(tmp_path):
             mxdnn.load(write_model(tmp_path, f"(float[n] x) => (float[] y) {{ {nodes} }}"))([1])
 
 
+def test_an_output_declared_a_sequence_is_refused_on_loading(tmp_path):
+    graph = "(float[n] x) => (float[n] y, seq(float[1]) s) { y = Neg(x)  s = SplitToSequence(x) }"
+    path = write_model(tmp_path, graph)
+    with pytest.raises(mxdnn.UnsupportedError, match="output 's' is not a tensor"):
+        mxdnn.load(path)
+    assert mxdnn.load(path, outputs="y")([1]).tolist() == [-1]
+
+
 def test_a_loop_in_int8(tmp_path, normal):
     step = body("float[4, 16] h", "next", "p = MatMul(h, w)  next = Tanh(p)")
     graph = f"(float[4, 16] x) => (float[4, 16] y) {{ y = Loop{step}(two, , x) }}"

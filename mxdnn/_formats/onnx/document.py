@@ -102,6 +102,11 @@ class Document:
             raise UnsupportedError(f"input {name!r} is not a tensor")
         return _port(name, self.inputs[name], f"input {name!r}")
 
+    def require_tensors(self, outputs: Iterable[str]) -> None:
+        for name in outputs:
+            if name in self._output_types and self._output_types[name].HasField("sequence_type"):
+                raise UnsupportedError(f"output {name!r} is not a tensor")
+
     def output_port(self, name: str) -> Port:
         """The file declares nothing of an inner value, and need not declare an output's type."""
         if name in self._output_types:

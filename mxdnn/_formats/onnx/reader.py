@@ -51,6 +51,7 @@ def network_of(
     custom = _custom(operations, custom_ops or {})
     standard = [op for op in flattened(operations) if op.outputs not in custom]
     _require_supported(standard)
+    document.require_tensors(outputs)
     require_whole_bytes(flattened(operations), document.tensors)
 
     used = _used(operations, outputs)
