@@ -3,6 +3,7 @@
 import operator
 import os
 import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -37,7 +38,10 @@ class InferenceSession:
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._options = options = sess_options or SessionOptions()
         self._threads = max(operator.index(options.intra_op_num_threads), 0)
-        check_providers(providers, provider_options)
+        try:
+            check_providers(providers, provider_options)
+        except ValueError as error:  # here ONNX Runtime falls back, unlike in set_providers
+            warnings.warn(f"{error}, so {CPU} is used", stacklevel=2)
 
         document = open_document(source)
         precision = options._entries.get("mxdnn.precision") or os.environ.get("MXDNN_PRECISION")

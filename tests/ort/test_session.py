@@ -348,6 +348,9 @@ def test_providers():
     with pytest.warns(UserWarning, match="CUDAExecutionProvider") as warned:
         assert_alike(use([("CUDAExecutionProvider", {"device_id": 0}), cpu]))
     assert len(warned) == 2
+    for malformed in (use([cpu], []), use([cpu], [{}, {}]), use([None]), use({cpu})):
+        with pytest.warns(UserWarning, match=f"so {cpu} is used"):
+            assert_alike(malformed)
 
 
 def test_the_file_for_an_optimised_model_can_be_loaded(tmp_path):
