@@ -8,7 +8,6 @@ import numpy as np
 
 from .dim import Dim, atom_of, names_in
 from .fields import find
-from .fresh import fresh_size as fresh_size
 from .immutable import immutable_by_identity
 from .node import Node
 from .op import Op, Shape, Spec, several
