@@ -143,6 +143,16 @@ def test_operator(body, inputs, check):
     check(body, inputs, pads=[0, 0, 1, 2, 0, 0, 3, 0], **constants)
 
 
+@pytest.mark.parametrize("side", ["UPPER", "LOWER"])
+@pytest.mark.parametrize(
+    "options",
+    ["strides = [3, 2]", "strides = [4, 4], output_padding = [1, 0], dilations = [2, 1]"],
+)
+def test_same_padding_with_a_kernel_narrower_than_its_stride(side, options, check, normal):
+    body = f'y = ConvTranspose<auto_pad = "SAME_{side}", {options}>(x, f, b)'
+    check(body, IMAGE, f=normal(3, 2, 1, 3), b=normal(2))
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_crop_and_resize(mode, check):
     options = f'mode = "{mode}", axes = [3, 2], extrapolation_value = 7.0'

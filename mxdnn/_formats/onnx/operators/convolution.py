@@ -5,7 +5,6 @@ from typing import Any
 from ...._ir.dim import is_static, maximum, minimum
 from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
-from ...._native.errors import UnsupportedError
 from ...._ops.arguments import along
 from ...._ops.convolution import Convolution, Deconvolution, convolution, deconvolution
 from ...._ops.window import Axes, Axis, Window, spread
@@ -83,10 +82,8 @@ def _conv_transpose(
         targets = output_shape or [size * axis.stride for size, axis in zip(sizes, axes)]
         wholes = [axis.extent(size) + extra for axis, size, extra in zip(axes, sizes, extras)]
         excesses = [whole - target for whole, target in zip(wholes, targets[-len(sizes) :])]
-        # Here ONNX's reference and its runtime disagree.
-        if not output_shape and any(excess < 0 for excess in excesses):
-            raise UnsupportedError(f"auto_pad={auto_pad!r} needs a kernel as wide as the stride")
-        extras = [extra - minimum(excess, 0) for extra, excess in zip(extras, excesses)]
+        if output_shape:  # SAME alone only crops, as in ONNX Runtime and ONNX's shape inference
+            extras = [extra - minimum(excess, 0) for extra, excess in zip(extras, excesses)]
         halves = [(maximum(excess, 0) // 2, (maximum(excess, 0) + 1) // 2) for excess in excesses]
         crops = halves if auto_pad == "SAME_UPPER" else [pair[::-1] for pair in halves]
     return deconvolution(x, weight, bias, pad=crops, adj=extras, groups=group, **window)
