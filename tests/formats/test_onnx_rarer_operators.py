@@ -174,6 +174,19 @@ def test_interpolated_bytes_are_rounded_and_saturate(mode, tmp_path, rng):
     np.testing.assert_allclose(y, exact.clip(0, 255), atol=0.501)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32"])
+def test_interpolated_integers_are_saved_for_onnx_runtime(dtype, tmp_path):
+    graph = f'({dtype}[1, 1, h, w] x) => ({dtype}[] y) {{ y = Resize<mode = "linear">(x, "", s) }}'
+    model = mxdnn.load(write(tmp_path, graph, s=np.float32([1, 1, 1, 2])))
+    model.save(tmp_path / "saved.onnx")
+    limits = np.iinfo(dtype)
+    x = np.array([[[[0, 8], [limits.max] * 2, [limits.min] * 2]]], dtype)
+    for y in model(x), *session(tmp_path / "saved.onnx").run(None, {"x": x}):
+        assert y.dtype == dtype
+        expected = [[0, 2, 6, 8], [limits.max] * 4, [limits.min] * 4]
+        np.testing.assert_allclose(np.asarray(y)[0, 0], expected, rtol=2**-23)
+
+
 @pytest.mark.parametrize(
     "options",
     [

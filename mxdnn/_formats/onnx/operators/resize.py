@@ -75,9 +75,9 @@ def _resize(
         antialias=bool(antialias),
         exclude_outside=bool(exclude_outside),
     )
-    # Integers are interpolated as floats.
+    # Integers are interpolated as floats, and ONNX Runtime has only float32 for that.
     is_rounded = mode != "nearest" and not dtypes.is_floating(x.dtype)
-    source = x.astype(np.result_type(x.dtype, FLOAT32)) if is_rounded else x
+    source = x.astype(FLOAT32 if x.dtype.itemsize <= 4 else np.float64) if is_rounded else x
     if coordinate_transformation_mode == _CROP:
         y = apply(CropAndResize(op, extrapolation_value), source, _region(x, roi, axes))
     else:
@@ -85,7 +85,9 @@ def _resize(
     if not is_rounded:
         return y
     limits = np.iinfo(x.dtype)
-    return np.minimum(np.maximum(elementwise("rint", y), limits.min), limits.max).astype(x.dtype)
+    lost = max(limits.max.bit_length() - np.finfo(y.dtype).nmant - 1, 0)
+    highest = limits.max >> lost << lost  # that a float holds
+    return np.minimum(np.maximum(elementwise("rint", y), limits.min), highest).astype(x.dtype)
 
 
 def _region(x: Symbol, roi: Symbol | None, axes: list[int] | None) -> Tensor:
