@@ -16,6 +16,7 @@ from .._ops.attention import Attention
 from .._ops.broadcast import Broadcast, broadcast_shape
 from .._ops.elementwise import Elementwise, elementwise
 from .._ops.matmul import MatMul
+from .._ops.reduce import Reduce
 from .._ops.softmax import Softmax
 from .._ops.views import Reshape
 from .views import VIEWS, matrices_transposed, regroups_matrices, reshaped
@@ -103,7 +104,8 @@ def _attention(
         q, k, v = _by_head([q, k, v], Symbol(unfold).shape[:2])
     if fill > _ABSORBING:
         # In a row that is all filled the keys weigh the same, as they do for a query of zeros.
-        has_key = elementwise("equal", masks[0].max(-1, keepdims=True), np.zeros((), q.dtype))
+        largest = apply(Reduce("max", (-1,), keepdims=True, if_empty=fill), masks[0])
+        has_key = elementwise("equal", largest, np.zeros((), q.dtype))
         q = q * has_key.astype(q.dtype)
     spread = [q, k, v] if unfold else [q, k, v, *masks]
     q = _broadcast(q, *((*x.shape[:2], 1, 1) for x in spread), (shape[-2], 1))

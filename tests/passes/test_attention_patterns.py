@@ -118,6 +118,13 @@ def test_one_node_where_the_result_is_the_same(name, arrays):
     assert_as_written(function, *arrays)
 
 
+@pytest.mark.parametrize("name", ["plain", "guarded", "filled", "filled mildly"])
+def test_no_keys_give_zeros(name, arrays):
+    q, k, v, mask, sees = arrays
+    y = mxdnn.compile(SPELLINGS[name])(q, k[:, :, :0], v[:, :, :0], mask[..., :0], sees[..., :0])
+    np.testing.assert_array_equal(y, np.zeros_like(q), strict=True)
+
+
 @pytest.mark.parametrize("name", ["split scale", "two steps", "refolded"])
 def test_nothing_is_left_around_the_node(name, arrays):
     assert counts(optimized(SPELLINGS[name], *arrays)) == {"attention": 1}
