@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from ...._ops.activation import activation
 from ...._ops.attention import positions
 from ...._ops.gather import take
 from ...._ops.layer_norm import LayerNorm, RmsNorm, layer_norm
-from ..importers import NEWEST_OPSET, importer_of, imports
+from ..delegation import operator
+from ..importers import imports
 from .windows import Ints
 
 microsoft = partial(imports, domain="com.microsoft")
@@ -29,19 +29,13 @@ _ACTIVATIONS = {
 """The operators that a layer may name as its activation, with their attributes in order."""
 
 
-def _standard(kind: str, *inputs: Symbol | None, **attributes: Any) -> Tensor:
-    importer = importer_of(kind, NEWEST_OPSET)
-    assert importer is not None
-    return importer.function(*inputs, **attributes)
-
-
 def _activated(y: Symbol, kind: str | None, **attributes: float | None) -> Tensor:
     if not kind:
         return y
     if kind not in _ACTIVATIONS:
         raise UnsupportedError(f"the activation {kind!r} is not supported")
     given = {name: attributes.get(name) for name in _ACTIVATIONS[kind]}
-    return _standard(kind, y, **{name: n for name, n in given.items() if n is not None})
+    return operator(kind)(y, **{name: n for name, n in given.items() if n is not None})
 
 
 def _plus(x: Symbol, other: Symbol | None) -> Tensor:
@@ -65,7 +59,7 @@ def _fused_conv(
     strides: Ints = None,
 ) -> Tensor:
     window = {"dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
-    y = _standard("Conv", x, weight, bias, auto_pad=auto_pad, group=group, pads=pads, **window)
+    y = operator("Conv")(x, weight, bias, auto_pad=auto_pad, group=group, pads=pads, **window)
     parameters = zip(_ACTIVATIONS.get(activation or "", ()), activation_params)
     return _activated(_plus(y, addend), activation, **dict(parameters))
 
@@ -85,7 +79,7 @@ def _fused_gemm(
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
 ) -> Tensor:
-    y = _standard("Gemm", a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    y = operator("Gemm")(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
     parameters = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
     return _activated(y, activation, **parameters)
 

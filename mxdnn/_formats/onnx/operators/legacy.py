@@ -12,22 +12,17 @@ from ...._native.errors import ParameterError, ShapeError
 from ...._ops.activation import activation
 from ...._ops.arguments import along, axis_of
 from ..arguments import holding, sizes_of
-from ..importers import importer_of, imports
+from ..delegation import operator
+from ..importers import imports
 from ..package import messages
 from .windows import Ints
-
-
-def _in_opset(opset: int, kind: str, *inputs: Any, **attributes: Any) -> Tensor:
-    importer = importer_of(kind, opset)
-    assert importer is not None
-    return importer.function(*inputs, **attributes)
 
 
 def _binary(kind: str, a: Symbol, b: Symbol, *, axis: int | None = None, broadcast: int = 0) -> Any:
     """The axes of `b` line up with those of `a` from `axis` on."""
     if broadcast and axis is not None:
         b = b.reshape(b.shape + (1,) * (a.ndim - axis_of(a.shape, axis) - b.ndim))
-    return _in_opset(7, kind, a, b)
+    return operator(kind, 7)(a, b)
 
 
 for _kind in ("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater"):
@@ -46,45 +41,45 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    return _in_opset(7, "Gemm", a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    return operator("Gemm", 7)(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
 
 
 @imports("PRelu", before=7, weights=(1,))
 def _prelu(x: Symbol, slope: Symbol) -> Tensor:
     """A vector has a slope for each channel."""
     is_by_channel = slope.ndim == 1 and x.ndim > 2
-    return _in_opset(7, "PRelu", x, slope.reshape(along(1, x.ndim)) if is_by_channel else slope)
+    return operator("PRelu", 7)(x, slope.reshape(along(1, x.ndim)) if is_by_channel else slope)
 
 
 @imports("Upsample", before=7)
 def _upsample(x: Symbol, *, height_scale: float, width_scale: float, mode: str = "nearest") -> Any:
-    return _in_opset(7, "Upsample", x, [1, 1, height_scale, width_scale], mode=mode)
+    return operator("Upsample", 7)(x, [1, 1, height_scale, width_scale], mode=mode)
 
 
 @imports("Cast", before=6)
 def _cast(x: Symbol, *, to: str | int) -> Tensor:
     code = messages().TensorProto.DataType.Value(to.upper()) if isinstance(to, str) else to
-    return _in_opset(7, "Cast", x, to=code)
+    return operator("Cast", 7)(x, to=code)
 
 
 @imports("Concat", before=4)
 def _concat(*arrays: Symbol, axis: int = 1) -> Tensor:
-    return _in_opset(7, "Concat", *arrays, axis=axis)
+    return operator("Concat", 7)(*arrays, axis=axis)
 
 
 @imports("Pad", before=2)
 def _pad(x: Symbol, *, paddings: list[int], mode: str = "constant", value: float = 0.0) -> Tensor:
-    return _in_opset(7, "Pad", x, paddings, value, mode=mode)
+    return operator("Pad", 7)(x, paddings, value, mode=mode)
 
 
 @imports("Tile", before=6, static="tiles axis")
 def _tile(x: Symbol, tiles: Data, axis: Data | None = None) -> Tensor:
     """Exporters wrote the later form, with no axis, in these opsets too."""
     if axis is None:
-        return _in_opset(7, "Tile", x, tiles)
+        return operator("Tile", 7)(x, tiles)
     repeats = np.ones(x.ndim, np.int64)
     repeats[axis_of(x.shape, int(axis.item()))] = tiles.item()
-    return _in_opset(7, "Tile", x, repeats)
+    return operator("Tile", 7)(x, repeats)
 
 
 @imports("Affine")
@@ -109,7 +104,7 @@ def _parametric_softplus(x: Symbol, *, alpha: float, beta: float) -> Tensor:
 
 @imports("ThresholdedRelu", before=10)
 def _thresholded_relu(x: Symbol, *, alpha: float = 1.0) -> Tensor:
-    return _in_opset(10, "ThresholdedRelu", x, alpha=alpha, output_count=1)
+    return operator("ThresholdedRelu", 10)(x, alpha=alpha, output_count=1)
 
 
 @imports("MeanVarianceNormalization", before=9)
@@ -122,7 +117,7 @@ def _mean_variance(x: Symbol, *, across_channels: int = 0, normalize_variance: i
 
 @imports("DynamicSlice", static="axes", sizes="starts ends")
 def _dynamic_slice(x: Symbol, starts: Data, ends: Data, axes: Data | None = None) -> Tensor:
-    return _in_opset(10, "Slice", x, starts, ends, axes)
+    return operator("Slice", 10)(x, starts, ends, axes)
 
 
 @imports("ImageScaler")

@@ -15,17 +15,11 @@ from ...._native.errors import ParameterError
 from ...._ops.concat import concat
 from ...._ops.elementwise import elementwise
 from ...._ops.quantize import dequantize, quantize
-from ..importers import importer_of, imports
+from ..delegation import operator
+from ..importers import imports
 from .fused import microsoft
 from .quantization import dequantize_linear, spread
 from .windows import Ints
-
-
-def in_floats(kind: str, opset: int = 17) -> Callable[..., Tensor]:
-    """The importer of the operator that a quantised one stands for."""
-    importer = importer_of(kind, opset)
-    assert importer is not None
-    return importer.function
 
 
 def _real(q: Symbol, scale: Symbol, zero_point: Symbol | None) -> Tensor:
@@ -65,7 +59,7 @@ def _conv(
     strides: Ints = None,
 ) -> Tensor:
     convolve = partial(
-        in_floats("Conv"),
+        operator("Conv"),
         weight=dequantize_linear(w, w_scale, w_zero_point, axis=0),
         bias=None if bias is None else dequantize_linear(bias, x_scale * w_scale, axis=0),
         auto_pad=auto_pad,
@@ -118,7 +112,7 @@ def _gemm(
     weight = dequantize_linear(b, b_scale, b_zero_point, axis=int(not transB))
     bias = None if c is None else dequantize(c, a_scale * b_scale)
     x = _real(a, a_scale, a_zero_point)
-    y = in_floats("Gemm")(x, weight, bias, transA=transA, transB=transB)
+    y = operator("Gemm")(x, weight, bias, transA=transA, transB=transB)
     return y if y_scale is None else _stored(y, y_scale, y_zero_point, a)
 
 
@@ -169,22 +163,22 @@ def _unary(
 
 @microsoft("QLinearSigmoid")
 def _sigmoid(*inputs: Any) -> Tensor:
-    return _unary(in_floats("Sigmoid"), *inputs)
+    return _unary(operator("Sigmoid"), *inputs)
 
 
 @microsoft("QLinearLeakyRelu")
 def _leaky_relu(*inputs: Any, alpha: float = 0.01) -> Tensor:
-    return _unary(partial(in_floats("LeakyRelu"), alpha=alpha), *inputs)
+    return _unary(partial(operator("LeakyRelu"), alpha=alpha), *inputs)
 
 
 @microsoft("QLinearSoftmax")
 def _softmax(*inputs: Any, opset: int, axis: int = -1) -> Tensor:
-    return _unary(partial(in_floats("Softmax", max(opset, 1)), axis=axis), *inputs)
+    return _unary(partial(operator("Softmax", max(opset, 1)), axis=axis), *inputs)
 
 
 @microsoft("QLinearGlobalAveragePool")
 def _global_average_pool(*inputs: Any, channels_last: int = 0) -> Tensor:
-    return _unary(partial(_channels_first, channels_last, in_floats("GlobalAveragePool")), *inputs)
+    return _unary(partial(_channels_first, channels_last, operator("GlobalAveragePool")), *inputs)
 
 
 @microsoft("QLinearAveragePool")
@@ -199,7 +193,7 @@ def _average_pool(
     strides: Ints = None,
 ) -> Tensor:
     pool = partial(
-        in_floats("AveragePool"),
+        operator("AveragePool"),
         kernel_shape=kernel_shape,
         auto_pad=auto_pad,
         ceil_mode=ceil_mode,

@@ -15,8 +15,8 @@ from ...._ops.elementwise import elementwise
 from ...._ops.matmul import fully_connected
 from ...._ops.quantize import dequantize
 from ..arguments import one_of
+from ..delegation import operator
 from .fused import microsoft
-from .qlinear import in_floats
 from .quantization import dequantize_linear, dynamic_quantize_linear
 
 
@@ -40,7 +40,7 @@ def _attention(
     do_rotary: int = 0,
     past_present_share_buffer: int = 0,
 ) -> Any:
-    return in_floats("com.microsoft.Attention")(
+    return operator("com.microsoft.Attention")(
         dequantize_linear(x, x_scale, x_zero_point),
         dequantize_linear(weight, weight_scale, weight_zero_point),
         bias,
@@ -63,7 +63,7 @@ def _embed_layer_norm(
     """Five tables and the mask are followed by the tables' scales, and then their zero points."""
     tables, mask = zip(inputs[:5], inputs[6:11], inputs[11:], strict=True), inputs[5]
     reals = (None if table[0] is None else dequantize_linear(*table) for table in tables)
-    embed = in_floats("com.microsoft.EmbedLayerNormalization")
+    embed = operator("com.microsoft.EmbedLayerNormalization")
     return embed(ids, segment_ids, *reals, mask, epsilon=epsilon)[:2]
 
 
@@ -97,7 +97,7 @@ def _lstm(
         scale, zero = (factor.reshape(q.shape[0], 1, -1) for factor in factors)
         return dequantize(q, scale, zero).transpose(0, 2, 1)
 
-    return in_floats("LSTM")(
+    return operator("LSTM")(
         dequantize(*dynamic_quantize_linear(x)),
         real(w, w_scale, w_zero_point),
         real(r, r_scale, r_zero_point),
