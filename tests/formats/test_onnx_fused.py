@@ -29,6 +29,7 @@ def case(kind, *inputs, outputs="y", **attributes):
 
 X, QKV, HEADS = f(2, 5, 12), (f(12, 36) / 3, f(36)), {"num_heads": 3}
 CONV = f(1, 4, 6, 6), f(8, 2, 3, 3), f(8)
+GEMM = f(3, 4), f(4, 5)
 EMBEDDINGS = f(9, 12), f(7, 12)
 RAW_MASK = np.int32([[1, 1, 0, 1, 0, 1, 1], [1, 0, 1, 1, 1, 0, 0]])
 CASES = [
@@ -39,6 +40,18 @@ CASES = [
     case("FusedConv", *CONV, group=2, activation="HardSigmoid", activation_params=[0.1, 0.4]),
     case("FusedGemm", f(3, 4), f(5, 4), f(5), transB=1, activation="Sigmoid"),
     case("FusedGemm", f(4, 3), f(4, 5), transA=1, activation="Elu", activation_alpha=0.5),
+    *(
+        case("FusedGemm", *GEMM, activation=name, **{f"activation_{k}": n for k, n in each.items()})
+        for name, each in {
+            "Softplus": {},
+            "Softsign": {},
+            "ThresholdedRelu": {"alpha": 0.5},
+            "Selu": {"alpha": 1.5, "gamma": 2.0},
+            "ScaledTanh": {"alpha": 1.5, "beta": 0.5},
+            "ParametricSoftplus": {"alpha": 1.5, "beta": 0.5},
+        }.items()
+    ),
+    case("FusedConv", *CONV, group=2, activation="HardSwish"),
     case("FusedMatMul", f(2, 4, 3), f(5, 4), transA=1, transB=1, alpha=0.5),
     case("FusedMatMul", f(5, 2, 3, 4), f(6, 2, 3, 4), transBatchA=1, transBatchB=1, transB=1),
     case("FusedMatMul", f(4), f(4, 3), transA=1),

@@ -22,11 +22,13 @@ microsoft = partial(imports, domain="com.microsoft")
 _ACTIVATIONS = {
     **dict.fromkeys(("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish"), ()),
     **dict.fromkeys(("Elu", "LeakyRelu", "ThresholdedRelu"), ("alpha",)),
-    "HardSigmoid": ("alpha", "beta"),
+    **dict.fromkeys(("HardSigmoid", "ScaledTanh", "ParametricSoftplus"), ("alpha", "beta")),
     "Selu": ("alpha", "gamma"),
     "Clip": ("min", "max"),
 }
 """The operators that a layer may name as its activation, with their attributes in order."""
+_OPSET_OF_ACTIVATIONS = 9
+"""The last that has the experimental ones. In it, none takes more than its input and attributes."""
 
 
 def _activated(y: Symbol, kind: str | None, **attributes: float | None) -> Tensor:
@@ -35,7 +37,8 @@ def _activated(y: Symbol, kind: str | None, **attributes: float | None) -> Tenso
     if kind not in _ACTIVATIONS:
         raise UnsupportedError(f"the activation {kind!r} is not supported")
     given = {name: attributes.get(name) for name in _ACTIVATIONS[kind]}
-    return operator(kind)(y, **{name: n for name, n in given.items() if n is not None})
+    function = operator(kind, _OPSET_OF_ACTIVATIONS)
+    return function(y, **{name: n for name, n in given.items() if n is not None})
 
 
 def _plus(x: Symbol, other: Symbol | None) -> Tensor:

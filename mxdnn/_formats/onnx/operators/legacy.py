@@ -104,7 +104,8 @@ def _parametric_softplus(x: Symbol, *, alpha: float, beta: float) -> Tensor:
 
 @imports("ThresholdedRelu", before=10)
 def _thresholded_relu(x: Symbol, *, alpha: float = 1.0) -> Tensor:
-    return operator("ThresholdedRelu", 10)(x, alpha=alpha, output_count=1)
+    (y,) = operator("ThresholdedRelu", 10)(x, alpha=alpha, output_count=1)
+    return y
 
 
 @imports("MeanVarianceNormalization", before=9)
