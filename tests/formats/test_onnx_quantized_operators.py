@@ -81,6 +81,8 @@ ON_BYTES = {
     "QLinearAveragePool<kernel_shape=[3,2], pads=[1,1,1,1], channels_last=1>(x, s, z, t, u)": 4,
     "QLinearConv<channels_last=1>(x, s, z, filters, each, zeros, wide, u, bias)": 4,
     "QGemm<alpha=0.5, transA=1>(square, s, z, matrix, each, zeros, bias, wide, u)": 2,
+    "QGemm(square, s, z, matrix, each, zeros, by_row, wide, u)": 2,
+    "QGemm(square, s, z, matrix, each, zeros, for_all, wide, u)": 2,
 }
 
 
@@ -91,6 +93,7 @@ def test_operators_on_bytes(tmp_path, call):
     stored |= {"z": u8(117), "u": u8(131), "zero": u8(0), "each": scales(9), "zeros": i8([0] * 9)}
     stored |= {"row": integers(u8, 7), "mask": floats(5, 1) > 0, "matrix": integers(i8, 7, 9) // 2}
     stored |= {"filters": integers(i8, 9, 7, 2, 2) // 2, "bias": integers(i8, 9) * np.int32(50)}
+    stored |= {"by_row": integers(i8, 7, 1) * np.int32(50), "for_all": np.int32(4000)}
     body = f"y = com.microsoft.{call}"
     y, saved, expected = results(tmp_path, body, inputs, stored, ON_BYTES[call], "uint8")
     for got in y, saved:

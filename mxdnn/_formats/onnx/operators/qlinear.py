@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ...._ir.dispatch import apply
 from ...._ir.op import Tensor
 from ...._ir.symbol import Symbol
 from ...._native.errors import ParameterError
+from ...._ops.broadcast import Broadcast, broadcast_shape
 from ...._ops.concat import concat
 from ...._ops.elementwise import elementwise
 from ...._ops.quantize import dequantize, quantize
@@ -110,6 +112,8 @@ def _gemm(
 ) -> Tensor:
     b_scale = b_scale * alpha
     weight = dequantize_linear(b, b_scale, b_zero_point, axis=int(not transB))
+    if c is not None and (shape := broadcast_shape(c.shape, b_scale.shape)) != c.shape:
+        c = apply(Broadcast(shape), c)
     bias = None if c is None else dequantize(c, a_scale * b_scale)
     x = _real(a, a_scale, a_zero_point)
     y = operator("Gemm")(x, weight, bias, transA=transA, transB=transB)
