@@ -94,6 +94,8 @@ cdef class ElementwiseRoutine(Kernel):
         for operand in operands:
             if operand.is_blocked and operand.shape == target.shape and not frame.is_blocked:
                 frame = operand
+        if frame.has_padding and frame is not target:
+            raise Declined(f"the padding of {frame} would be written to {target}")
         cdef tuple order = frame.order
         cdef int ndim = frame.layout.ndim
         self.op.loop_count = ndim + frame.layout.nblocks

@@ -204,6 +204,8 @@ class Emitter:
             routine = ElementwiseRoutine(program, [source.desc], target.desc)
             step = self.add(routine, [source], [target], task)
             step.is_copy, step.in_place = source.desc == target.desc, (0,)
+            if target.desc.has_padding and not source.desc.is_blocked:  # an axis of 1 broadcasts
+                self.add(LayoutRoutine("zero_padding", target.desc), [], [target], Task(""))
             return
         if not target.desc.is_default:
             source = self.convert(source, packed(source.shape, target.dtype))

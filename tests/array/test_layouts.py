@@ -215,3 +215,12 @@ def test_what_reuse_wrote_into_padding_reaches_no_result(normal):
     x[...] = 1
     expected = np.broadcast_to(weight.sum(1), (1, 16, 4, 4))
     np.testing.assert_allclose(mxdnn.convolution(x, weight), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int16, np.int64, np.float64, np.bool_])
+def test_one_channel_in_a_block_is_read_and_not_its_padding(dtype):
+    expected = np.zeros((3, 1, 2), dtype)
+    y = mxdnn.array(expected + dtype(1), layout="nCw16c")
+    y[...] = 0
+    y[:, :, :1] = expected[:, :, :1] = np.arange(1, 4).reshape(3, 1, 1)
+    assert np.array_equal(y, expected)

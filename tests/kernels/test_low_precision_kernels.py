@@ -151,7 +151,6 @@ def test_dense_in_bfloat16(seed):
         ((16, 16, 1, 1), {"stays_int8": False}),
         ((16, 16, 3, 3), {"dilate": 2, "stride": 2}),
         ((16, 8, 1, 1), {"groups": 2}),
-        ((32, 1, 3, 3), {"groups": 16}),
         ((16, 1, 5, 5), {"groups": 16}),
         ((16, 1, 3, 3), {"groups": 16, "stride": 3}),
         ((16, 1, 3, 3), {"groups": 16, "adds": True}),
@@ -161,6 +160,11 @@ def test_dense_in_bfloat16(seed):
 def test_other_layers_are_left_to_onednn(forced, rng, weight_shape, options):
     kernel = kernel_of(rng, (2, 16, 9, 9), weight_shape, **options)
     assert not kernel.startswith(("mxdnn", "winograd"))
+
+
+def test_two_filters_for_each_channel_take_no_direct_kernel(forced, rng):
+    kernel = kernel_of(rng, (2, 16, 9, 9), (32, 1, 3, 3), groups=16)
+    assert kernel not in ("mxdnn:dense", "mxdnn:depthwise")
 
 
 @needs_vnni

@@ -15,11 +15,13 @@ unsanitized = pytest.mark.skipif(UNDER_ASAN, reason="ASan has an allocator of it
 
 
 def convolve_at_many_widths():
+    """oneDNN generates code for each."""
     weight, pixels = mxdnn.array(normal(16, 16, 1, 3)), normal(16 * 3010)
     start, levels = resident(), []
     # A wider convolution has a larger plan, so in rising order a full cache would still grow.
     for width in np.random.default_rng(0).permutation(range(3, 3003)):
-        mxdnn.convolution(pixels[: 16 * width].reshape(1, 16, 1, width), weight)
+        with mxdnn.options(own_kernels=False):
+            mxdnn.convolution(pixels[: 16 * width].reshape(1, 16, 1, width), weight)
         levels.append(resident() - start)
     full, last = max(levels[: PLAN_LIMIT * 3 // 2]), max(levels)
     print(f"{full / MB:.0f} MB when the caches were full, at most {last / MB:.0f} MB")
@@ -31,7 +33,7 @@ def convolve_at_many_widths():
 
 
 @unsanitized
-def test_memory_levels_off_over_3000_widths_and_is_input_back(alone):
+def test_memory_levels_off_over_3000_widths_and_is_given_back(alone):
     alone(convolve_at_many_widths)
 
 
