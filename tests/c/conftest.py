@@ -1,11 +1,11 @@
 """Makes a pytest item of each `TEST(name)` in this folder's test_*.c files."""
 
+import fcntl
 import os
 import re
 import runpy
 import shlex
 import subprocess
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -51,17 +51,27 @@ class Builder:
     def obstacle(self):
         if not (self.headers / "dnnl.h").exists():
             return "oneDNN's headers are missing, as mxdnn was not built from this checkout"
-        probe = self.folder / "probe.c"
+        probe = self.folder / f"probe_{os.getpid()}.c"
         probe.write_text("int main(void) { return 0; }\n")
         if self.cc(probe, "-o", probe.with_suffix("")).returncode != 0:
             return "the C compiler lacks the ASan and UBSan runtimes"
         return None
 
+    def make(self, name, *arguments):
+        """Other workers share the folder, and wait for the one that came first."""
+        target = self.folder / name
+        with target.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not target.exists():
+                require(self.cc(*arguments, "-o", target))
+        return target
+
     @cached_property
-    def compilations(self):
+    def objects(self):
         def compile_one(source, variant, flags):
-            target = self.folder / f"{source.parent.name}_{source.stem}_{variant}.o"
-            return self.cc("-c", source, *flags, "-o", target)
+            return self.make(
+                f"{source.parent.name}_{source.stem}_{variant}.o", "-c", source, *flags
+            )
 
         listed = runpy.run_path(ROOT / "ci/packaging/sources.py")["compilations"](ROOT / "csrc")
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -70,21 +80,17 @@ class Builder:
     def program(self, source):
         if self.obstacle:
             pytest.skip(self.obstacle)
-        program = self.folder / source.stem
-        if not program.exists():
-            for compilation in self.compilations:
-                require(compilation)
-            rpaths = [f"-Wl,-rpath,{library.parent}" for library in self.libraries]
-            inputs = source, *self.folder.glob("*.o"), *self.libraries, "-lm"
-            require(self.cc(*inputs, *rpaths, "-pthread", "-o", program))
-        return program
+        rpaths = [f"-Wl,-rpath,{library.parent}" for library in self.libraries]
+        inputs = source, *self.objects, *self.libraries
+        return self.make(source.stem, *inputs, "-lm", *rpaths, "-pthread")
 
 
 def builder_of(config):
     if BUILDER not in config.stash:
-        folder = tempfile.TemporaryDirectory(prefix="mxdnn-c-tests-")
-        config.add_cleanup(folder.cleanup)
-        config.stash[BUILDER] = Builder(Path(folder.name))
+        own = config._tmp_path_factory.getbasetemp()
+        folder = (own.parent if hasattr(config, "workerinput") else own) / "c"
+        folder.mkdir(exist_ok=True)
+        config.stash[BUILDER] = Builder(folder)
     return config.stash[BUILDER]
 
 
