@@ -7,6 +7,7 @@ import numpy as np
 
 from .._ir import dtypes
 from .._ir.composite import Composite
+from .._ir.dim import is_static
 from .._ir.dispatch import apply, call
 from .._ir.guards import mismatch, provably, violated
 from .._ir.immutable import immutable
@@ -17,7 +18,7 @@ from .._native.errors import ParameterError, ShapeError
 from .arguments import flag, number, require_shape
 from .broadcast import Broadcast, broadcast_shape
 from .elementwise import elementwise
-from .sizes import Arange
+from .sizes import Arange, from_sizes
 from .softmax import softmax
 
 __all__ = ["attention"]
@@ -76,7 +77,11 @@ class Attention(Composite):
         return y if has_key is None else y * has_key
 
     def scores(self, q: Tensor, k: Tensor) -> Tensor:
-        return (q * self.factor(q.shape[3])) @ repeated(k, q.shape[1]).transpose(0, 1, 3, 2)
+        if self.scale is None and not is_static(depth := q.shape[3:]):
+            q = q / np.sqrt(from_sizes(depth, (), q.dtype))
+        else:
+            q = q * self.factor(q.shape[3])
+        return q @ repeated(k, q.shape[1]).transpose(0, 1, 3, 2)
 
     def weights_of(self, scores: Tensor, mask: Tensor = None) -> tuple[Tensor, Tensor | None]:
         """The softmax, and a factor that is 0 for the queries that see no key, if one is needed."""
