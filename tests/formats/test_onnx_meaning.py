@@ -77,7 +77,8 @@ def test_gelu_needs_its_own_numbers(root, half, is_meant, tmp_path, normal):
     graph = f"""{VECTOR} {{
         d = Div(x, root) e = Erf(d) g = Add(e, one) m = Mul(x, g) y = Mul(m, half) }}"""
     path = write(tmp_path, graph, root=np.float32(root), one=np.float32(1), half=np.float32(half))
-    assert (len(assert_matches_runtime(path, normal(100))) == 1) == is_meant
+    steps = assert_matches_runtime(path, normal(100))
+    assert [step.op for step in steps] == ["activation" if is_meant else "elementwise"]
 
 
 def function(text, opset=17):
