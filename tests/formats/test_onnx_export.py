@@ -237,7 +237,7 @@ class Negate(mxdnn.CustomOp):
             mxdnn.UnsupportedError,
             "gradient cannot be written",
         ),
-        (lambda x: x.astype(bool) + x.astype(bool), None, mxdnn.UnsupportedError, "cannot express"),
+        (lambda x: (y := x.astype("int8")) @ y.T, None, mxdnn.UnsupportedError, "cannot express"),
         (lambda x: x.transpose(range(7)), None, mxdnn.ShapeError, "pass their sizes"),
         (lambda x: x.reshape(7), {"x": (2, 3)}, mxdnn.ShapeError, "cannot reshape"),
         (lambda x: x, {"y": (1,)}, mxdnn.ParameterError, r"names \['y'\], but the inputs are"),

@@ -80,7 +80,7 @@ def _appended(file: BinaryIO, name: str, array: Data) -> TensorProto:
 
 
 def _check(model: ModelProto | Path) -> None:
-    """What fails here is a type that an ONNX operator does not take, such as bool for Add."""
+    """What fails here is a type that an ONNX operator does not take, such as int8 for MatMul."""
     try:
         checker.check_model(model, full_check=True)
     except (checker.ValidationError, shape_inference.InferenceError) as error:
