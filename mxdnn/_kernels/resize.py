@@ -1,5 +1,6 @@
 """Resizing: whole pixels in one pass, by an index map, or axis by axis with any filter."""
 
+import functools
 import math
 
 import numpy as np
@@ -38,6 +39,7 @@ def by_pixels(plan: Builder, op: Resize, x: Value) -> Value:
     return y
 
 
+@functools.lru_cache(256)
 def _rounded_down(cells: IndexMap) -> Coordinates:
     """Coordinates whose floors are these cells."""
     (run,) = cells.runs

@@ -1,5 +1,8 @@
 """What the whole process shares: oneDNN's engine, its statuses, and the thread count."""
 
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from posix.mman cimport madvise
+
 from . cimport csrc, dnnl
 
 import os
@@ -83,6 +86,22 @@ def effective_isa():
 
 def cache_bytes(int level):
     return csrc.mx_cache_bytes(level) if 1 <= level <= 3 else 0
+
+
+cdef enum:
+    MADV_POPULATE_WRITE = 23  # older headers lack it
+
+
+def prefault(memory):
+    """For fresh memory that is about to be filled: one call maps it faster than a fault a page.
+
+    It is advice, which Linux takes from 5.14 on, and only for memory that starts on a page.
+    """
+    cdef Py_buffer view
+    PyObject_GetBuffer(memory, &view, PyBUF_WRITABLE)
+    with nogil:
+        madvise(view.buf, view.len, MADV_POPULATE_WRITE)
+    PyBuffer_Release(&view)
 
 
 def clear_kernel_cache():

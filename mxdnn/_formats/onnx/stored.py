@@ -11,6 +11,7 @@ from ..._array.creation import array, empty
 from ..._array.layout_array import LayoutArray
 from ..._ir.op import Data, DType, Shape
 from ..._native.errors import ModelError
+from ..._native.runtime import prefault
 from ..files import Source
 from .arguments import element_type
 from .graph import Operation
@@ -72,9 +73,10 @@ class StoredTensor:
             return result
         self._require_size(extent.stop - extent.start, nbytes)
         result = empty(shape, dtype)
-        with path.open("rb") as file:
+        with path.open("rb") as file, np.asarray(result).reshape(-1).view(np.uint8).data as target:
+            prefault(target)
             file.seek(extent.start)
-            count = file.readinto(np.asarray(result).reshape(-1).view(np.uint8).data)
+            count = file.readinto(target)
         self._require_size(count, nbytes)
         return result
 
