@@ -89,7 +89,7 @@ class Window:
             kernel = weight[2:]
         if kernel is None:
             raise ParameterError("kernel=None, expected the size of the window")
-        pads = spread("pad", 0 if isinstance(self.pad, str) else self.pad, x)
+        pads: tuple[Any, ...] = spread("pad", 0 if isinstance(self.pad, str) else self.pad, x)
         strides, dilations = spread("stride", self.stride, x), spread("dilate", self.dilate, x)
         return _axes(kernel, strides, dilations, pads)
 
