@@ -1,6 +1,7 @@
 """Check mode: a step that compares an operator's native results with its reference."""
 
 import math
+from collections.abc import Iterator
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -60,16 +61,9 @@ class Check:
         for position, (got, want) in enumerate(zip(results, self._reference(inputs))):
             error = _distance(got, want)
             worst, allowed = error.max(initial=0), self._tolerance(want, got.dtype)
-            # What rounding the inputs does to the results, no kernel can be blamed for.
-            drifts = (self._drift(inputs, position, want, seed) for seed in range(_SHAKES))
+            drifts = self._drifts(inputs, position, want)
             if worst <= allowed or any(worst <= allowed + drift for drift in drifts):
                 continue
-            specs = (Spec(desc.shape, desc.dtype) for desc in self.inputs)
-            if isinstance(self.op, Normalization) and self.op.population(*specs) == 2:
-                # Two values normalise to -1 and 1 however shaken, yet their mean still rounds.
-                rounded = evaluate(self.op, inputs, FLOAT32)[position]
-                if worst <= allowed + _MARGIN * _distance(rounded, want).max():
-                    continue
             where = _index(int(error.argmax()), got)
             raise self._error(
                 f"result {position} is {float(got[where]):.8g} at {where}, where NumPy gives "
@@ -82,10 +76,14 @@ class Check:
         return [np.asarray(result, _PRECISE) for result in evaluate(self.op, inputs, dtype)]
 
     @property
+    def _population(self) -> int | None:
+        specs = (Spec(desc.shape, desc.dtype) for desc in self.inputs)
+        return self.op.population(*specs) if isinstance(self.op, Normalization) else None
+
+    @property
     def _margin(self) -> float:
-        if isinstance(self.op, Normalization):
-            specs = (Spec(desc.shape, desc.dtype) for desc in self.inputs)
-            return _MARGIN * math.sqrt(self.op.population(*specs))
+        if self._population is not None:
+            return _MARGIN * math.sqrt(self._population)
         return _WINOGRAD_MARGIN if any("winograd" in k for k in self.kernels) else _MARGIN
 
     def _tolerance(self, want: Data, dtype: DType) -> float:
@@ -98,12 +96,15 @@ class Check:
             last_digit = 1.01 * qparams.spacing(float(largest))
         return float(self._margin * summing + underflow + last_digit)
 
-    def _drift(self, inputs: list[Data], position: int, want: Data, seed: int) -> float:
-        rng = np.random.default_rng(seed)
+    def _drifts(self, inputs: list[Data], position: int, want: Data) -> Iterator[float]:
+        """What rounding does to the results, which no kernel can be blamed for."""
         shake = _shake_by_a_step if any("int16" in kernel for kernel in self.kernels) else _shake
-        moved = self._reference([shake(array, rng) for array in inputs])[position]
-        drift = abs(moved - want).max(where=_is_ordinary(want) & np.isfinite(moved), initial=0)
-        return float(self._margin * drift)
+        for rng in map(np.random.default_rng, range(_SHAKES)):
+            moved = self._reference([shake(array, rng) for array in inputs])[position]
+            counts = _is_ordinary(want) & np.isfinite(moved)
+            yield self._margin * abs(moved - want).max(where=counts, initial=0)
+        if self._population == 2:  # these normalise to -1 and 1 however shaken, yet a mean rounds
+            yield _MARGIN * _distance(evaluate(self.op, inputs, FLOAT32)[position], want).max()
 
     def _error(self, finding: str) -> CheckError:
         before, after = (", ".join(map(str, descs)) for descs in (self.inputs, self.outputs))

@@ -7,6 +7,7 @@ import random_calls
 import mxdnn
 from mxdnn._ops.convolution import Convolution
 from mxdnn._ops.elementwise import Elementwise
+from mxdnn._ops.layer_norm import LayerNorm
 from mxdnn._plan.builder import Builder
 
 
@@ -99,6 +100,15 @@ def test_no_false_alarm_on_long_sums(offset, activation, normal):
         mxdnn.sum(x)
         mxdnn.softmax(x)
     assert sum(step.op == "check" for step in ran.steps) == 3
+
+
+def test_statistics_of_two_values_raise_only_true_alarms(monkeypatch, normal):
+    x = normal(64, 1) * 100 + [-0.5, 0.5] * (1 + abs(normal(64, 2)))
+    mxdnn.layer_norm(x.astype(np.float32))
+    mxdnn.clear_caches()
+    plant(monkeypatch, LayerNorm, 1e-2)
+    with pytest.raises(mxdnn.CheckError):
+        mxdnn.layer_norm(x.astype(np.float32))
 
 
 @pytest.mark.parametrize("tag", ["nchw", "nhwc"])
