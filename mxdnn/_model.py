@@ -112,7 +112,8 @@ class Model:
         if any(isinstance(item, Traced) for item in (*inputs, *named.values())):
             results = self._network.inline(arguments := self._network.arrange(inputs, named))
         else:
-            results = self._run(arguments := self._runner.arrange(inputs, named))
+            arguments = self._runner.arrange(inputs, named)
+            results = self._network.inline_if_differentiated(arguments) or self._run(arguments)
         is_tuple = len(results) != 1 or self._network.returns_tuple(arguments)
         return tuple(results) if is_tuple else results[0]
 
@@ -146,6 +147,11 @@ class Model:
         from ._formats import pickles
 
         return _unpickle_model, (pickles.VERSION, pickles.state_of(self))
+
+    def __copy__(self) -> "Model":
+        restore, (version, state) = self.__reduce__()
+        model: Model = restore(version, state | {"params": copy.deepcopy(state["params"])})
+        return model
 
     def __repr__(self) -> str:
         return printable(

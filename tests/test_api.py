@@ -66,6 +66,8 @@ def samples():
         "Model": model,
         "Model.report[0]": mxdnn.quantize(model, [x]).report[0],
         "Symbol": model.symbol,
+        "optim.AdamW": mxdnn.optim.AdamW([y]),
+        "optim.SGD": mxdnn.optim.SGD([y], 0.1),
         "profile()": profile,
         "profile().steps[0]": profile.steps[0],
     }
@@ -94,6 +96,7 @@ def interface():
             lines += describe_members(name, value)
         else:
             lines.append(name + signature(value) if callable(value) else name)
+    lines += [f"optim.{n}{signature(getattr(mxdnn.optim, n))}" for n in mxdnn.optim.__all__]
     for title, value in samples().items():
         lines += describe_object(title, value)
     return sorted(set(lines))

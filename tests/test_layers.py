@@ -14,7 +14,7 @@ LAYERS = [
     ["_cli", "ort"],
     ["__init__"],
     ["_api"],
-    ["_loading", "_model", "_control"],
+    ["_loading", "_model", "_control", "optim"],
     ["_formats"],
     ["_tracing"],
     ["_autodiff"],

@@ -22,8 +22,10 @@ from .._ops.batch_norm import *
 from .._ops.concat import *
 from .._ops.convolution import *
 from .._ops.copy import *
+from .._ops.cross_entropy import *
 from .._ops.cumulative import *
 from .._ops.custom import *
+from .._ops.dropout import *
 from .._ops.gather import *
 from .._ops.instance_norm import *
 from .._ops.layer_norm import *

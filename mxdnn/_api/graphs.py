@@ -1,6 +1,8 @@
 """The public names for graphs, gradients and models."""
 
+from .. import optim as optim
 from .._autodiff.executor import Executor as Executor
+from .._autodiff.optimizers import _unpickle_optimizer as _unpickle_optimizer
 from .._autodiff.transforms import value_and_grad as value_and_grad
 from .._autodiff.transforms import vjp as vjp
 from .._ir.symbol import Symbol as Symbol

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._ir import dtypes
+from .._ir.compiling import is_compiling
 from .._ir.graph import Graph
 from .._ir.node import Node
 from .._ir.symbol import Symbol, lift, placeholder, spec_of, trace
@@ -19,8 +20,11 @@ from .._native.errors import ParameterError, ShapeError
 from .._native.layout import Desc
 from .._native.plan import Cache
 from .._native.runtime import conditions
+from .._ops.arguments import flag
 from .._ops.copy import Copy
+from .._ops.dropout import Seed
 from .._runtime.program import Executable, Program, canonical, updates
+from .._runtime.trainable import Sources, tracking
 from .gradients import filled, gradients
 from .tape import Tape, as_seeds
 
@@ -62,23 +66,37 @@ class _Trace:
     """One run of a function on symbols, some of which are the sources of gradients."""
 
     def __init__(
-        self, name: str, fn: Callable[..., Any], arguments: Any, rest: Sequence[Any] = ()
+        self, name: str, fn: Callable[..., Any], arguments: Any, *, has_aux: bool = False
     ) -> None:
         if not callable(fn):
             raise ParameterError(f"{name}: fn is a {type(fn).__name__}, expected a function")
         self.sources = [self._source(name, item) for item in _flatten(arguments)]
-        self.returned = fn(*_unflatten(arguments, iter(self.sources)), *rest)
+        with tracking(tracked := Sources(self.sources)):
+            returned = fn(*_unflatten(arguments, iter(self.sources)))
+        if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
+            raise ParameterError(f"{name}: fn returned {returned!r:.80}, expected (loss, aux)")
+        self.returned = returned[0] if has_aux else returned
+        self.aux: Any = returned[1] if has_aux else None
         self.outputs = [lift(item) for item in _flatten(self.returned)]
         if not self.outputs:
             raise ParameterError(f"{name}: fn returned {self.returned!r}, expected arrays")
-        self._nodes = ordered([*self.sources, *self.outputs])
         own = {symbol._node for symbol in self.sources}
+        is_apart = tracked.calls_a_model and not tracked.has_parameters
+        if is_apart and own and own.isdisjoint(ordered(self.outputs)):
+            raise ParameterError(
+                f"{name}: the result depends on none of the arrays to differentiate for. "
+                "A model uses its own, so pass those of model.params, and not copies"
+            )
+        self.outputs += [lift(item) for item in _flatten(self.aux) if isinstance(item, Symbol)]
+        self._nodes = ordered([*self.sources, *self.outputs])
         self.is_nested = any(node.op for node in own) or any(
-            node.is_variable and node not in own for node in self._nodes
+            (node.is_variable and node not in own)
+            or (isinstance(node.op, Seed) and is_compiling.get())
+            for node in self._nodes
         )
         """Whether it is part of a graph that someone else is tracing."""
 
-        # Each array is a variable of the plan, so that the next call may bring another.
+        # Each array and each seed is a variable of the plan, so the next call may bring another.
         slots: dict[Hashable, int] = {}
         self._slots: dict[Node, int] = {}
         self.arrays: list[Any] = []
@@ -89,6 +107,9 @@ class _Trace:
                     slots[identity] = len(self.arrays)
                     self.arrays.append(as_array(node.data))
                 self._slots[node] = slots[identity]
+            elif isinstance(node.op, Seed) and not self.is_nested:
+                self._slots[node] = len(self.arrays)
+                self.arrays.append(as_array(node.op.reference()))
         self.descs: tuple[Desc, ...] = tuple(array._operand_desc() for array in self.arrays)
 
     @staticmethod
@@ -110,15 +131,14 @@ class _Trace:
         def places(symbols: Sequence[Symbol]) -> Hashable:
             return tuple([(numbers[symbol._node], symbol._output) for symbol in symbols])
 
-        structure = tuple([(n.op or self._slots[n], places(n.inputs)) for n in self._nodes])
+        structure = tuple([(self._slots.get(n, n.op), places(n.inputs)) for n in self._nodes])
         return structure, places(self.sources), places(self.outputs), self.descs, conditions()
 
     def over_variables(self) -> tuple[list[Symbol], list[Symbol], list[Symbol]]:
         """The outputs, the variables that stand for `arrays`, and the sources among those."""
         variables = [placeholder(spec_of(array)) for array in self.arrays]
-        outputs = rewrite(
-            self.outputs, lambda node, _: None if node.op else [variables[self._slots[node]]]
-        )
+        leaves = {Symbol(node): variables[slot] for node, slot in self._slots.items()}
+        outputs = rewrite(self.outputs, replaced=leaves)
         sources = [variables[self._slots[symbol._node]] for symbol in self.sources]
         return canonical(outputs), variables, sources
 
@@ -160,34 +180,49 @@ def _record(traced: _Trace) -> Tape:
     )
 
 
-def value_and_grad(fn: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
+def value_and_grad(
+    fn: Callable[..., Any], *, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
     """Turns `fn(params, *rest)`, which returns a scalar, into one that gives its gradients too.
 
     `params` is an array, or a list, tuple or dict of them, and the gradients come in the same form.
     `rest` reaches `fn` as it is. Both passes run as one plan, which is made once.
+    A model's parameters get their gradients when `fn` calls the model. With `has_aux`, `fn` returns
+    `(loss, aux)`, and the result is `((loss, aux), gradients)`.
     """
     if not callable(fn):
         raise ParameterError(f"value_and_grad: fn is a {type(fn).__name__}, expected a function")
+    has_aux = flag("value_and_grad: has_aux", has_aux)
 
     @functools.wraps(fn)
     def differentiated(params: Any, /, *rest: Any, **named: Any) -> tuple[Any, Any]:
-        traced = _Trace("value_and_grad", functools.partial(fn, **named), (params,), rest)
-        if len(traced.outputs) != 1 or traced.outputs[0].size != 1:
-            shapes = ", ".join(str(symbol.shape) for symbol in traced.outputs)
-            raise ShapeError(f"value_and_grad: fn returned shape {shapes}, expected one scalar")
+        traced = _Trace(
+            "value_and_grad", lambda p: fn(p, *rest, **named), (params,), has_aux=has_aux
+        )
+        losses = traced.outputs[: len(_flatten(traced.returned))]
+        if len(losses) != 1 or losses[0].size != 1:
+            shapes = ", ".join(str(symbol.shape) for symbol in losses)
+            hint = ". For (loss, aux), pass has_aux=True" * (len(losses) == 2 and not has_aux)
+            raise ShapeError(
+                f"value_and_grad: fn returned shape {shapes}, expected one scalar{hint}"
+            )
         if traced.is_nested:
-            loss, *grads = _with_gradients(traced.outputs, traced.sources)
+            results = iter(_with_gradients(traced.outputs, traced.sources))
         else:
             key = value_and_grad, traced.key()
             step: Executable = _planned.get(key) or _planned.put(key, _plan_step(traced))
-            loss, *grads = step(traced.arrays)
-        return loss, _unflatten(params, iter(grads))
+            results = iter(step(traced.arrays))
+        loss = next(results)
+        leaves = [next(results) if isinstance(x, Symbol) else x for x in _flatten(traced.aux)]
+        value = (loss, _unflatten(traced.aux, iter(leaves))) if has_aux else loss
+        return value, _unflatten(params, results)
 
     return differentiated
 
 
 def _with_gradients(outputs: list[Symbol], sources: list[Symbol]) -> list[Symbol]:
-    return [*outputs, *gradients(outputs, [filled(outputs[0], 1)], sources)]
+    """The outputs, then the first one's gradients."""
+    return [*outputs, *gradients(outputs[:1], [filled(outputs[0], 1)], sources)]
 
 
 def _plan_step(traced: _Trace) -> Executable:

@@ -6,11 +6,11 @@ docs/saving.md describes the format.
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
-from .._array.creation import array
 from .._array.layout_array import LayoutArray
 from .._ir.symbol import Symbol, variable
 from .._ir.walk import variables
 from .._native.errors import require_pickle_version
+from .._runtime.arrays import held
 from .._runtime.function import PythonFunction
 from .._runtime.network import Network
 from .._tracing.recorded import Recorded, RecordedVariant
@@ -39,7 +39,8 @@ def state_of(model: "Model") -> dict[str, Any]:
     return {
         "source": source,
         "graph": graph,
-        "params": {name: values.to_numpy() for name, values in network.params.items()},
+        # The arrays themselves, so that an optimiser in the same pickle still shares them.
+        "params": dict(network.params),
         "precision": model._precision,
         "calibration": model._calibration,
     }
@@ -49,7 +50,7 @@ def restore(version: int, state: dict[str, Any]) -> tuple[Network, str, Any]:
     """The arguments of Model."""
     require_pickle_version("model", version, VERSION)
     state = migrations.model(version, state)
-    params = {name: array(values) for name, values in state["params"].items()}
+    params = {name: held(values) for name, values in state["params"].items()}
     network = _RESTORERS[state["source"]](state["graph"], params)
     return network, state["precision"], state["calibration"]
 

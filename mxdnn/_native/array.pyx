@@ -68,6 +68,17 @@ cdef class Array:
     def _offset(self):
         return self.data - self.origin
 
+    @property
+    def _view(self):
+        """Its offset and strides in the storage's row-major order. An axis of 1 has stride 0."""
+        return self.view.offset, tuple([
+            self.view.strides[i] if self.view.shape[i] > 1 else 0 for i in range(self.view.ndim)
+        ])
+
+    @property
+    def _buffer(self):
+        return self.buffer
+
     cdef Array derive(self, const mx_view *view):
         cdef Array array = new_array(self.buffer, self.origin, self._storage)
         array.view = view[0]

@@ -116,6 +116,14 @@ cdef class Reads:
         for buffer in self.versions:  # lending memory to NumPy counts as a write
             self.versions[buffer] = (<Buffer>buffer).version
 
+    def __contains__(self, buffer):
+        return buffer in self.versions
+
+    def pass_on(self):
+        """Tells the block around this one, once this one has ended."""
+        for buffer in self.versions:
+            note_read(buffer)
+
     def changed(self):
         """Whether any of them may have been written since."""
         for buffer, version in self.versions.items():

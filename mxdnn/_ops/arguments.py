@@ -26,6 +26,8 @@ def _scalar(value: object) -> object:
 
 def integer(name: str, value: object, least: int = -LARGEST, *, within: object = None) -> int:
     """`within` is the sequence that the value came from, which the message shows instead."""
+    if type(value) is int and least <= value <= LARGEST:
+        return value
     item = _scalar(value)
     if isinstance(item, Dim) and not violated(item < least):
         return item
@@ -53,6 +55,12 @@ def positive(name: str, value: object, *, or_zero: bool = False) -> float:
     result = number(name, value)
     if result < 0 or (result == 0 and not or_zero):
         raise ParameterError(f"{name}={value!r}, expected {'0 or ' * or_zero}a positive number")
+    return result
+
+
+def fraction(name: str, value: object) -> float:
+    if not 0 <= (result := number(name, value)) <= 1:
+        raise ParameterError(f"{name}={value!r}, expected a number from 0 to 1")
     return result
 
 

@@ -1,25 +1,25 @@
 """Batch normalisation, with stored statistics or the batch's own, and its gradient."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.dispatch import apply, call
+from .._ir.immutable import immutable
 from .._ir.op import Call, Data, Gradients, Op, Spec, Tensor
 from .._native.dispatch import Traced, as_output
 from .._native.errors import ParameterError
 from .add_n import add_n
-from .arguments import all_but, along, axis_of, flag, integer, number, positive, require_shape
+from .arguments import all_but, along, axis_of, flag, fraction, integer, positive, require_shape
 
 __all__ = ["batch_norm"]
 
 _VECTORS = ("gamma", "beta", "mean", "var")
 
 
-@dataclass(frozen=True)
+@immutable
 class BatchNorm(Op):
     """With stored statistics."""
 
@@ -49,7 +49,7 @@ class BatchNorm(Op):
         return [*apply(BatchNormGradient(self, False), x, dy, gamma, mean, var), None, None]
 
 
-@dataclass(frozen=True)
+@immutable
 class BatchNormTraining(Op):
     """With the batch's statistics, which are its second and third results."""
 
@@ -95,7 +95,7 @@ class BatchNormTraining(Op):
         return self.norm
 
 
-@dataclass(frozen=True)
+@immutable
 class BatchNormGradient(Op):
     """Of `x`, `gamma` and `beta`."""
 
@@ -131,9 +131,7 @@ class BatchNormGradient(Op):
 
 def _parse(eps: object, momentum: object, training: object, axis: object) -> Op:
     norm = BatchNorm(positive("eps", eps, or_zero=True), integer("axis", axis))
-    kept = number("momentum", momentum)
-    if not 0 <= kept <= 1:
-        raise ParameterError(f"momentum={momentum!r}, expected a number from 0 to 1")
+    kept = fraction("momentum", momentum)
     return BatchNormTraining(norm, kept) if flag("training", training) else norm
 
 

@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 
 from .._array.layout_array import LayoutArray
+from .._ir.compiling import is_compiling
 from .._ir.node import Node
 from .._ir.symbol import Symbol, lift
+from .._ir.walk import rewrite
 from .._native.errors import ParameterError
 from .arrays import held
 from .network import Network, Port
-from .program import with_arrays
 
 
 class PythonFunction(Network):
     """A Python function. Its parameters and outputs are known once it is traced."""
 
     takes_free_sizes = False
+    lists_its_arrays = False
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self.fn, self.params, self.metadata, self.outputs = fn, {}, {}, ("output",)
@@ -80,7 +82,11 @@ class PythonFunction(Network):
                 positional.append(named.pop(name))
             else:
                 break
-        returned = self.fn(*positional, **named)
+        token = is_compiling.set(True)
+        try:
+            returned = self.fn(*positional, **named)
+        finally:
+            is_compiling.reset(token)
         is_tuple = isinstance(returned, list | tuple)
         results = [lift(item) for item in (returned if is_tuple else [returned])]
         self._note_outputs(inputs, len(results), is_tuple)
@@ -101,7 +107,11 @@ class PythonFunction(Network):
             name = names.get(id(array), "")
             return values[name] if name in values else lift(array, name or None)
 
-        return with_arrays(outputs, parameter)
+        def rule(node: Node, _: list[Symbol]) -> list[Symbol] | None:
+            return None if node.op or node.is_variable else [lift(parameter(node), node.name)]
+
+        # In a graph around it, what leads to the inputs is not the function's.
+        return rewrite(outputs, rule, replaced={x: x for x in values.values()})
 
     def _held(self, value: Any) -> LayoutArray:
         """One copy for every trace, so that they agree and share the packed weights."""

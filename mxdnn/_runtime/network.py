@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +14,7 @@ from .._ir import dtypes
 from .._ir.dim import UnknownSize, dim
 from .._ir.graph import Graph
 from .._ir.guards import Guards, conditionally, guarding
+from .._ir.immutable import immutable
 from .._ir.node import Macro, Node
 from .._ir.op import FLOAT32, DType, Spec
 from .._ir.symbol import Symbol, lift, placeholder, trace, variable
@@ -23,6 +24,7 @@ from .._passes.idioms import fuse_idioms
 from .._passes.value_ids import forget_names
 from .batches import refuse_merged_batch
 from .program import canonical
+from .trainable import Sources, differentiating, tracking
 
 
 class Port(NamedTuple):
@@ -100,6 +102,8 @@ class Network:
     """What else an ONNX file says of itself, such as its `doc_string`."""
     takes_free_sizes: ClassVar[bool] = True
     """Whether `trace` takes symbols whose sizes are Dims, so that one graph serves all sizes."""
+    lists_its_arrays: ClassVar[bool] = True
+    """Whether `params` has every array that a caller can hold and that the graph may read."""
 
     @property
     def declared_inputs(self) -> tuple[Port, ...]:
@@ -115,7 +119,8 @@ class Network:
         values = {name: lift(array, name) for name, array in self.params.items()}
         values |= {port.name: x.astype(port.accepts(x.dtype)) for port, x in inputs.items()}
         variables = tuple(x for x in inputs.values() if x._node.is_variable)
-        return Graph(variables, tuple(canonical(self.outputs_for(values))))
+        with tracking(None):  # the graph is kept, and outlives any differentiation
+            return Graph(variables, tuple(canonical(self.outputs_for(values))))
 
     def declared_graph(self, ports: Sequence[Port] | None = None) -> Graph:
         """The graph for the shapes that the file declares, unless it needs to know a free size."""
@@ -173,14 +178,32 @@ class Network:
 
     def inline(self, inputs: Mapping[Port, Any]) -> list[Symbol]:
         """The outputs as part of another graph."""
+        return self._inline(inputs, differentiating.get())[0]
+
+    def inline_if_differentiated(self, inputs: Mapping[Port, Any]) -> list[Symbol] | None:
+        """For inputs that are arrays: the outputs, if they depend on what is differentiated for."""
+        if (sources := differentiating.get()) is None:
+            return None
+        sources.calls_a_model = True
+        if self.lists_its_arrays and not any(map(sources.holds, self.params.values())):
+            return None
+        outputs, is_connected = self._inline(inputs, sources)
+        return outputs if is_connected else None
+
+    def _inline(
+        self, inputs: Mapping[Port, Any], sources: Sources | None
+    ) -> tuple[list[Symbol], bool]:
         for port, value in inputs.items():
             if not isinstance(value, Symbol):
                 port.array_of(value)
         values = [lift(value) for value in (*inputs.values(), *self.params.values())]
         whole = _Whole(self, tuple(inputs), tuple(self.params), len(self.outputs))
-        if all(symbol._spec for symbol in values):
-            return list(whole.results(values))
-        return trace(whole, values)
+        if not all(symbol._spec for symbol in values):
+            return trace(whole, values), False
+        if sources is None:
+            return list(whole.results(values)), False
+        build, given = partial(whole.results, values), values[: len(inputs)]
+        return sources.connect(build, given, self.params, is_compiled=not self.lists_its_arrays)
 
     def symbol(self) -> Symbol:
         """The whole network as one node, over a variable for each input and parameter."""
@@ -192,7 +215,7 @@ class Network:
         return Symbol(Node(whole, tuple(leaves)), None if len(self.outputs) > 1 else 0)
 
 
-@dataclass(frozen=True)
+@immutable
 class _Whole(Macro):
     name = "model"
     names_its_errors = True

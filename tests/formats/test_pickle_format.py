@@ -23,6 +23,7 @@ SIMPLE = {
     **{int: 2, float: 0.5, complex: 0.5, bool: True, str: "max", NoneType: None},
     **{EllipsisType: ..., np.dtype: np.dtype("i1"), Op: Elementwise("relu")},
     typing.Any: 2,
+    np.random.Generator: np.random.default_rng(0),
     mxdnn.CustomOp: Scale({"factor": 2}),
 }
 

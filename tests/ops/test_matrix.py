@@ -68,6 +68,15 @@ def roi_align(x, boxes, **options):
     return mxdnn.roi_align(x, boxes, size=(3, 2), batch_indices=images, sampling_ratio=2, **options)
 
 
+def dropout(x, **options):
+    return mxdnn.dropout(x, 0.25, rng=np.random.default_rng(0), **options)
+
+
+def cross_entropy(logits, **options):
+    labels = np.arange(24).reshape(2, 3, 4) % 20
+    return mxdnn.cross_entropy(logits, labels, label_smoothing=0.1, **options)
+
+
 OPERATORS = {
     "convolution": Row(partial(mxdnn.convolution, pad=1), [X, (20, 20, 3, 3), CHANNELS]),
     "depthwise": Row(partial(mxdnn.convolution, groups=20, activation="relu"), [X, (20, 1, 2, 2)]),
@@ -127,6 +136,8 @@ OPERATORS = {
     "rms_norm": Row(mxdnn.rms_norm, [X, (4,)]),
     "group_norm": Row(group_norm, [X, CHANNELS, CHANNELS]),
     "roi_align": Row(roi_align, [X, (5, 4)]),
+    "dropout": Row(dropout, [X]),
+    "cross_entropy": Row(cross_entropy, [X]),
 }
 
 
