@@ -48,6 +48,7 @@ typedef struct {
     int64_t counts[3], steps[3]; /* of the cells within a window */
     int64_t pitch, stride;       /* from one result to the next, and from one window */
     int64_t pixel;
+    float share; /* of each cell in an average */
 } cursor;
 
 /* A `thin` pixel is less than a vector, which then runs on into the next pixels where it can. */
@@ -69,27 +70,46 @@ INLINE void write(bool thin, const cursor *at, char *target, words lanes) {
         memcpy(target, &lanes, VECTOR);
 }
 
-#define EACH_WINDOW UNROLLED (int n = 0; n < windows; n++)
-
-INLINE void pool_windows(mx_pooling_kind kind, bool thin, int windows, const cursor *at,
-                         float share) {
-    for (int64_t done = 0; done < at->pixel; done += VECTOR) {
-        /* The last vector may overlap the one before. */
-        const int64_t offset = thin ? 0 : mx_smaller(done, at->pixel - VECTOR);
-        const char *corner = at->source + offset;
-        cell seen[ABREAST];
-        EACH_WINDOW seen[n] = unpacked(kind, read(thin, at, corner + n * at->stride));
-        for (int64_t z = 0, x = 1; z < at->counts[0]; z++) {
-            for (int64_t y = 0; y < at->counts[1]; y++, x = 0) {
-                const char *row = corner + z * at->steps[0] + y * at->steps[1];
-                for (; x < at->counts[2]; x++) EACH_WINDOW {
-                    const words next = read(thin, at, row + x * at->steps[2] + n * at->stride);
+/* Pools `count` vectors at once, whose windows lie `stride` apart and whose results `pitch`. */
+INLINE void pool_abreast(mx_pooling_kind kind, bool thin, const cursor *at, int64_t offset,
+                         int count, int64_t stride, int64_t pitch) {
+    const char *corner = at->source + offset;
+    cell seen[ABREAST];
+    UNROLLED (int n = 0; n < count; n++)
+        seen[n] = unpacked(kind, read(thin, at, corner + n * stride));
+    for (int64_t z = 0, x = 1; z < at->counts[0]; z++) {
+        for (int64_t y = 0; y < at->counts[1]; y++, x = 0) {
+            const char *row = corner + z * at->steps[0] + y * at->steps[1];
+            for (; x < at->counts[2]; x++) {
+                UNROLLED (int n = 0; n < count; n++) {
+                    const words next = read(thin, at, row + x * at->steps[2] + n * stride);
                     seen[n] = pooled(kind, seen[n], unpacked(kind, next));
                 }
             }
         }
-        EACH_WINDOW
-            write(thin, at, at->target + offset + n * at->pitch, packed(kind, seen[n], share));
+    }
+    UNROLLED (int n = 0; n < count; n++)
+        write(thin, at, at->target + offset + n * pitch, packed(kind, seen[n], at->share));
+}
+
+/* Wide pixels are read in the order of memory, and narrow ones several windows at a time. In both
+ * the last vector may overlap the one before. */
+INLINE void pool_windows(mx_pooling_kind kind, bool thin, cursor at, int64_t windows) {
+    if (!thin && at.pixel >= ABREAST * VECTOR) {
+        for (; windows--; at.source += at.stride, at.target += at.pitch)
+            for (int64_t done = 0; done < at.pixel; done += ABREAST * VECTOR)
+                pool_abreast(kind, false, &at, mx_smaller(done, at.pixel - ABREAST * VECTOR),
+                             ABREAST, VECTOR, VECTOR);
+        return;
+    }
+    for (int count; windows; windows -= count) {
+        count = windows < ABREAST ? 1 : ABREAST;
+        for (int64_t done = 0; done < at.pixel; done += VECTOR) {
+            const int64_t offset = thin ? 0 : mx_smaller(done, at.pixel - VECTOR);
+            if (count == 1) pool_abreast(kind, thin, &at, offset, 1, 0, 0);
+            else pool_abreast(kind, thin, &at, offset, ABREAST, at.stride, at.pitch);
+        }
+        at.source += count * at.stride, at.target += count * at.pitch;
     }
 }
 
@@ -111,6 +131,7 @@ INLINE void pool_as(mx_pooling_kind kind, bool thin, const job *work, int64_t be
     const int64_t plane = down.size * line, volume = deep.size * plane;
     /* A window is whole if it starts from 0 to here. */
     const int64_t last_start = across.size - 1 - (across.kernel - 1) * across.dilate;
+    const int64_t whole_end = (last_start + across.before) / across.stride + 1;
     cursor at = {
         .source_end = work->source + work->pool->images * volume,
         .target = work->target + begin * pitch,
@@ -130,17 +151,13 @@ INLINE void pool_as(mx_pooling_kind kind, bool thin, const job *work, int64_t be
         at.counts[0] = z.count, at.counts[1] = y.count;
         for (int64_t column = mx_larger(begin - first, 0); column < stop;) {
             const span x = span_at(&across, column);
-            const bool are_alike = column + ABREAST <= stop && x.count == across.kernel &&
-                                   x.first + (ABREAST - 1) * across.stride <= last_start;
-            const int windows = are_alike ? ABREAST : 1;
-            at.source = top + x.first * step, at.counts[2] = x.count;
+            const bool is_whole = x.count == across.kernel;
+            const int64_t windows = is_whole ? mx_smaller(stop, whole_end) - column : 1;
             const int64_t cells = work->pool->kind == MX_POOL_AVERAGE
                                       ? z.count * y.count * x.count
                                       : deep.kernel * down.kernel * across.kernel;
-            if (are_alike)
-                pool_windows(kind, thin, ABREAST, &at, 1 / (float)cells);
-            else
-                pool_windows(kind, thin, 1, &at, 1 / (float)cells);
+            at.source = top + x.first * step, at.counts[2] = x.count, at.share = 1 / (float)cells;
+            pool_windows(kind, thin, at, windows);
             column += windows, at.target += windows * pitch;
         }
     }
