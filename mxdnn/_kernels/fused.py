@@ -2,9 +2,9 @@
 
 from .._ir.op import several
 from .._native.errors import Declined
-from .._native.post_ops import Accumulate, PostOp
+from .._native.post_ops import Accumulate, Eltwise, PostOp
 from .._ops.elementwise import Elementwise
-from .._ops.fused import SUM, Fused
+from .._ops.fused import SUM, Fused, ScaleShift
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from .epilogue import Epilogue
@@ -19,6 +19,8 @@ def post_ops_of_stages(op: Fused) -> tuple[PostOp, ...]:
             post_ops.append(Accumulate())
         elif isinstance(stage, Elementwise):
             post_ops += post_ops_of(stage)
+        elif isinstance(stage, ScaleShift):
+            post_ops.append(Eltwise("linear", stage.scale, stage.shift))
     return tuple(post_ops)
 
 

@@ -52,7 +52,7 @@ def maximum(plan: Builder, op: Pooling, x: Value) -> Value:
 
 @kernel(
     Pooling,
-    supports=lambda op, x: op.pool_type == "avg" and op.window and x.dtype == FLOAT32,
+    supports=lambda op, x: op.pool_type in ("avg", "sum") and op.window and x.dtype == FLOAT32,
     cost=_BEHIND_TAPS,
     own=True,
 )
@@ -75,10 +75,9 @@ def _pool(plan: Builder, algorithm: str, x: Value, axes: Axes, pooled: Shape) ->
 
 
 def _suits_taps(op: Pooling, x: Value) -> bool:
-    """The others' vectors run across channels, and oneDNN dilates only in its reference kernel."""
-    if op.window is None or x.dtype != FLOAT32:
-        return False
-    return (x.desc.is_default and x.shape[1] <= _FEW_CHANNELS) or not op.window.is_solid
+    """The others' vectors run across channels."""
+    has_few_planes = x.desc.is_default and x.shape[1] <= _FEW_CHANNELS
+    return op.window is not None and x.dtype == FLOAT32 and has_few_planes
 
 
 @kernel(Pooling, supports=_suits_taps, cost=PREFERRED, own=True)

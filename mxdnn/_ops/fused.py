@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from .._ir.composite import Composite
 from .._ir.immutable import immutable
-from .._ir.op import Data, Op, Spec, several
+from .._ir.op import Data, Op, Spec, Tensor, several
 from .._ir.quantization import QuantParams
 from .._ir.symbol import Symbol, trace
 from . import activation
@@ -18,8 +19,21 @@ SUM = Elementwise("add")
 
 
 @immutable
+class ScaleShift(Composite):
+    """`x * scale + shift`, as the stage after an activation."""
+
+    name = "scale_shift"
+
+    scale: float
+    shift: float
+
+    def decompose(self, x: Symbol) -> Tensor:
+        return x * self.scale + self.shift
+
+
+@immutable
 class Fused(Op):
-    """`head`, then each stage: an activation, the sum with the last input, or a final rounding."""
+    """`head`, then stages: an activation, a scale, the sum with the last input, or a rounding."""
 
     is_approximate = True
     is_fusion = True

@@ -8,12 +8,14 @@ from .._ir.node import Node, named
 from .._ir.op import FLOAT32, Tensor
 from .._ir.patterns import Rule, Rules, constant, either, operator, varying, wildcard
 from .._ir.symbol import Symbol
+from .._native.indexing import permutation
 from .._ops.activation import activation
 from .._ops.arguments import along
 from .._ops.batch_norm import BatchNorm
 from .._ops.broadcast import Broadcast
 from .._ops.convolution import Convolution, Deconvolution
 from .._ops.matmul import FullyConnected, MatMul
+from .._ops.views import Transpose
 
 Affine = tuple[Symbol | None, Symbol | None]
 """A scale and a shift, either of which may be absent."""
@@ -57,6 +59,17 @@ def _folding(as_affine: Callable[[Symbol], Affine]) -> Callable[..., Tensor]:
     return fold
 
 
+def _scaled_before(view: Node, layer: Node, c: Symbol) -> Tensor:
+    """ConvNeXt scales a layer's channels after it has transposed them."""
+    assert isinstance(view.op, Transpose)
+    if c.ndim > (ndim := Symbol(view).ndim):
+        return None
+    axes = tuple(permutation(view.op.axes, ndim))
+    c = c.reshape((1,) * (ndim - c.ndim) + c.shape).transpose(tuple(map(axes.index, range(ndim))))
+    y = _folding(lambda c: (c, None))(layer, c)
+    return None if y is None else apply(view.op, y)
+
+
 def _fold_batch_norm(layer: Node, norm: Node) -> Tensor:
     assert isinstance(norm.op, BatchNorm)
     if _channel_axis(norm) != _channel_axis(layer) or any(x.dtype != FLOAT32 for x in norm.inputs):
@@ -84,6 +97,7 @@ fold_affine = Rules(
     ),
     Rule(operator("norm", BatchNorm, layer, *statistics), _fold_batch_norm),
     Rule(layer * c, _folding(lambda c: (c, None))),
+    Rule(operator("view", Transpose, layer) * c, _scaled_before),
     Rule(layer / c, _folding(lambda c: (1 / c, None))),
     Rule(layer + c, _folding(lambda c: (None, c))),
     Rule(layer - c, _folding(lambda c: (None, -c))),

@@ -74,6 +74,42 @@ def test_the_parts_of_a_concatenation_are_not_copied(rng):
     assert_allclose(y, block(x), atol=1e-3)
 
 
+def operators_of(function, x):
+    """Those that run, once the result is known to be the definition's."""
+    with mxdnn.options(backend="numpy"):
+        expected = function(x)
+    with mxdnn.profile() as profile:
+        y = mxdnn.compile(function)(x)
+    assert_allclose(y, expected, atol=1e-4 * np.abs(expected).max())
+    return [step.op for step in profile.steps if step.op not in ("reorder", "fold")]
+
+
+@pytest.mark.parametrize("groups", [1, 16])
+@pytest.mark.parametrize("activation", ["hard_swish", "relu"])
+def test_a_scale_and_a_shift_after_an_activation_fuse(rng, groups, activation):
+    weight = mxdnn.array(rng.standard_normal((16, 16 // groups, 3, 3), np.float32))
+
+    def layer(x):
+        y = mxdnn.activation(mxdnn.convolution(x, weight, groups=groups), activation)
+        return -3 * (y * 0.5 + 2) + 1
+
+    assert operators_of(layer, image(rng)) == ["convolution"]
+    with mxdnn.options(own_kernels=False):
+        assert operators_of(layer, image(rng)) == ["convolution"]
+
+
+def test_a_scale_and_a_sum_after_a_transpose_fuse(rng):
+    weight, gamma = (
+        mxdnn.array(rng.standard_normal(s, np.float32)) for s in [(16, 16), (16, 1, 1)]
+    )
+
+    def block(x):
+        y = mxdnn.fully_connected(x.transpose(0, 2, 3, 1), weight, flatten=False)
+        return x + gamma * y.transpose(0, 3, 1, 2)
+
+    assert operators_of(block, image(rng)) == ["fully_connected"]
+
+
 def random_network(seed):
     """Dense with concatenations, of values that have other readers, views and sums."""
     rng, weights = np.random.default_rng(seed), {}

@@ -93,3 +93,23 @@ def test_max_pooling_of_sequences_and_volumes(rng, shape):
 )
 def test_the_corpus_cases_that_are_not_finite(case):
     corpus.assert_close(corpus.run(case, *corpus.inputs(case)), corpus.stored(case, "out"))
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc", "nChw16c"])
+@pytest.mark.parametrize("hold", [np.asarray, mxdnn.array])
+def test_a_fused_relu(rng, layout, hold):
+    x, ones = rng.standard_normal((1, 16, 9, 9), np.float32), np.ones(16, np.float32)
+    x[0, 3, 4, 4] = np.nan
+    w, rows = (hold(rng.standard_normal(s, np.float32)) for s in [(16, 16, 3, 3), (5, x.size)])
+    layers = [
+        lambda x: mxdnn.convolution(x, w),
+        lambda x: mxdnn.deconvolution(x, w, stride=2),
+        lambda x: mxdnn.fully_connected(x, rows),
+        lambda x: mxdnn.batch_norm(x, ones, ones, ones, ones),
+    ]
+    for layer in layers:
+        with mxdnn.options(backend="numpy"):
+            spoilt = np.isnan(layer(x))
+        y = mxdnn.compile(lambda x, f=layer: mxdnn.relu(f(x)))(mxdnn.array(x, layout=layout))
+        assert spoilt.any()
+        assert np.isnan(y)[spoilt].all()

@@ -17,6 +17,7 @@ from ..._plan.steps import Value
 from ..operands import ConvolutionProblem, Operands
 from ..registry import PREFERRED, kernel
 from . import defects
+from .eltwise import require_nan_kept
 
 _BRIEF = 1500  # nanoseconds of work, below which oneDNN's older kernel wins by starting sooner
 
@@ -94,6 +95,7 @@ def backward_weights(plan: Builder, op: FilterGradient, x: Value, dy: Value) -> 
 def _emit(
     plan: Builder, kind: Callable[..., Primitive], operands: Operands, shape: Shape, axes: Axes
 ) -> Value:
+    require_nan_kept(operands.post_ops, operands.x)
     x, weights = operands.x, unspecified(*operands.weight.spec)
     attributes = operands.attributes(filter_mask=0b1 if weights.ndim == x.ndim else 0b11)
     biases = None if operands.bias is None else packed(*operands.bias.spec)

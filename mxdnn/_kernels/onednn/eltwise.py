@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 
-from ..._native import primitives
+from ..._ir.op import FLOAT32
+from ..._native import context, primitives
 from ..._native.errors import Declined
 from ..._native.kernel import Role
 from ..._native.post_ops import Eltwise, PostOp
@@ -43,6 +44,12 @@ def limits_of(op: PostOp) -> tuple[float, float] | None:
     if isinstance(op, Eltwise) and op.algorithm == "clip":
         return op.alpha, op.beta
     return (0, math.inf) if op == Eltwise("relu") else None
+
+
+def require_nan_kept(post_ops: tuple[PostOp, ...], x: Value) -> None:
+    """As a post-op, a clip turns a NaN into a bound. On floats it is worth a pass of its own."""
+    if x.dtype == FLOAT32 and context.settings.get().own_kernels and any(map(limits_of, post_ops)):
+        raise Declined("oneDNN's fused relu and clip would drop a NaN")
 
 
 def _is_sound(op: Elementwise, *inputs: Value) -> bool:

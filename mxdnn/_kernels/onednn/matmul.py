@@ -8,12 +8,14 @@ from ..._plan.emitter import first_accepted
 from ..._plan.steps import Value
 from ..operands import ProductProblem
 from ..registry import kernel
+from .eltwise import require_nan_kept
 
 
 @kernel(ProductProblem)
 def product(plan: Builder, problem: ProductProblem) -> Value:
     operands, shape = problem
     a, b = operands.x, operands.weight
+    require_nan_kept(operands.post_ops, a)
     bias = operands.bias and plan.default(plan.reshape(operands.bias, (1, shape[1])))
     operands = operands._replace(bias=bias)
     others = bias.desc if bias else None, packed(shape, operands.dtype)

@@ -17,6 +17,7 @@ from ..._plan.emitter import first_accepted, layouts
 from ..._plan.steps import Value
 from ..epilogue import NO_EPILOGUE, Epilogue
 from ..registry import kernel
+from .eltwise import require_nan_kept
 
 # oneDNN keeps one running float32 sum. Results are off by 1e-5 here, and by 5e-3 at 8 million.
 _LARGEST_POPULATION = 100_000
@@ -40,6 +41,7 @@ def batch_norm(
     plan: Builder, op: BatchNorm, x: Value, *vectors: Value, epilogue: Epilogue = NO_EPILOGUE
 ) -> Value:
     _require_at_most_relu(epilogue)
+    require_nan_kept(epilogue.post_ops, x)
     return _normalize(plan, op, x, vectors, epilogue.post_ops)[0]
 
 
