@@ -170,7 +170,7 @@ static void run_tile(machine *state, int64_t rows, int64_t columns) {
 typedef struct {
     const mx_elementwise *op;
     char *const *operands;
-    int64_t tile_count;
+    int64_t begin, end; /* tiles */
 } job;
 
 /* How far a loop advances from one tile to the next. */
@@ -217,19 +217,28 @@ static int work_on_tiles(const void *context, mx_tasks *tasks, int worker) {
         state.tiles[i] = (mx_matrix){NULL, rows->strides[i], columns->strides[i]};
         if (state.accesses[i] == REPEATED) state.masks[i] = MX_CHUNK - 1;
     }
-    if (!tasks) run_tiles(work, &state, 0, work->tile_count);
+    if (!tasks) run_tiles(work, &state, work->begin, work->end);
     for (int64_t task; tasks && (task = mx_next_task(tasks, worker)) >= 0;)
         run_tiles(work, &state, task * op->tiles_in_task,
-                  least((task + 1) * op->tiles_in_task, work->tile_count));
+                  least((task + 1) * op->tiles_in_task, work->end));
     return 0;
+}
+
+static void work_on_stretch(const void *context, int64_t begin, int64_t end) {
+    const job *work = context;
+    work_on_tiles(&(job){work->op, work->operands, begin, end}, NULL, 0);
 }
 
 int mx_elementwise_routine(const void *parameters, char *const *operands, int threads) {
     const mx_elementwise *op = parameters;
-    job work = {op, operands, 1};
+    job work = {op, operands, 0, 1};
     for (int loop = 0; loop < op->loop_count; loop++)
-        work.tile_count *= parts(op->loops[loop].size, step_of(op, loop));
-    const int64_t tasks = parts(work.tile_count, op->tiles_in_task);
+        work.end *= parts(op->loops[loop].size, step_of(op, loop));
+    const int64_t tasks = parts(work.end, op->tiles_in_task);
     if (threads == 1 || tasks == 1) return work_on_tiles(&work, NULL, 0);
-    return mx_share_tasks(threads, threads, tasks, work_on_tiles, &work);
+    if (op->program->instruction_count)
+        return mx_share_tasks(threads, threads, tasks, work_on_tiles, &work);
+    /* A copy is bound by memory, so a core gains more from keeping its lines than from help. */
+    mx_parallel(threads, work.end, work_on_stretch, &work);
+    return 0;
 }
