@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from .._autodiff.executor import Executor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_COMPARABLE = (int, float, complex, np.generic, np.ndarray, Array)
 _implementations: dict[object, Callable[..., Any]] = {
     np.positive: lambda x: x,
     **{getattr(np, name): attrgetter(name) for name in ("shape", "ndim")},
@@ -207,15 +206,15 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         raise UnsupportedError("a symbol has no values yet, so a graph cannot branch on it")
 
     def __eq__(self, other: object) -> Any:
-        if not isinstance(other, Symbol):
-            return self._through(np.equal, other) if isinstance(other, _COMPARABLE) else False
-        is_same = self._node is other._node and self._output == other._output
+        is_same = (
+            isinstance(other, Symbol)
+            and self._node is other._node
+            and self._output == other._output
+        )
         # A dict meets a second object for one value. `x == x` is the test for NaN.
         return (is_same and self is not other) or _Equality(np.equal, self, other, is_same)
 
     def __ne__(self, other: object) -> Any:
-        if not isinstance(other, Symbol):
-            return self._through(np.not_equal, other) if isinstance(other, _COMPARABLE) else True
         return _Equality(np.not_equal, self, other, not self == other)
 
     def __hash__(self) -> int:
@@ -242,14 +241,14 @@ class Symbol(Traced, NDArrayOperatorsMixin):
 
 
 class _Equality(Symbol):
-    """`a == b` or `a != b` of two symbols. It compares elements once it is used as an array.
+    """`a == b` or `a != b`. It compares elements once it is used as an array.
 
-    As a truth value it compares the symbols themselves, so that lists and dicts can hold them.
+    As a truth value it tells whether they are one symbol, so that lists and dicts can hold them.
     """
 
     __slots__ = ("_operands", "_truth", "_ufunc")
 
-    def __init__(self, ufunc: np.ufunc, a: Symbol, b: Symbol, truth: bool) -> None:
+    def __init__(self, ufunc: np.ufunc, a: Symbol, b: object, truth: bool) -> None:
         self._ufunc, self._operands, self._truth = ufunc, (a, b), truth
 
     def __bool__(self) -> bool:  # type: ignore[override]

@@ -136,7 +136,6 @@ def test_errors_name_the_node(normal):
         (lambda: list(x), TypeError),
         (lambda: bool(x), mxdnn.UnsupportedError),
         (lambda: bool(x > 0), mxdnn.UnsupportedError),
-        (lambda: bool(x == 0), mxdnn.UnsupportedError),
         (lambda: np.asarray(x), mxdnn.UnsupportedError),
         (lambda: np.cbrt(x), mxdnn.UnsupportedError),
         (lambda: np.sort(x), mxdnn.UnsupportedError),

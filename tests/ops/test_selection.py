@@ -57,10 +57,25 @@ def test_symbols_take_comparisons(name):
 
 def test_symbols_can_still_be_looked_up():
     x, y = mxdnn.variable("x"), mxdnn.variable("y")
-    assert [None, y, x].index(x) == 2
+    assert [None, 0, "x", y, x].index(x) == 4
     assert {x: 1}.get(y) is None
     assert x != y
     assert not x != x  # noqa: SIM202
+
+
+def test_a_function_may_test_an_argument_for_its_default():
+    scaled = mxdnn.compile(lambda x, scale=1: x * scale if scale != 1 else x)
+    assert scaled(np.float32([1, 2]), np.float32(3)).tolist() == [3, 6]
+
+
+@pytest.mark.parametrize("other", [[1, 4], (1, 4), range(1, 5, 3), [[3], [4]]])
+def test_symbols_are_compared_with_sequences_by_element(other):
+    def comparisons(x):
+        return x == other, x != other, other == x
+
+    x = np.float32([[1, 2], [3, 4]])
+    for got, expected in zip(mxdnn.compile(comparisons)(x), comparisons(x), strict=True):
+        assert_array_equal(np.asarray(got), expected, strict=True)
 
 
 def test_numpys_indexing_functions_on_symbols(normal):
