@@ -117,13 +117,17 @@ def _targets(x: Symbol, axes: Any, scales: list[float], sizes: Any, policy: str)
     return tuple(map(size_of.get, range(x.ndim))), tuple(map(scale_of.get, range(x.ndim)))
 
 
+def _tie_batch(op: Resize, x: ValueInfo) -> None:
+    """A constant size ties the batch, which is not meant to be resized."""
+    if x.ndim > 2 and (batch := op.targets(x.shape)[0][0]) is not None:
+        mismatch(x.shape[0], batch)
+
+
 @exports(Resize)
 def _write_resize(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str:
     if op.is_spatial:
         return _spatial(graph, op, x)
-    if x.ndim > 2 and (batch := op.targets(x.shape)[0][0]) is not None:
-        # A constant size ties the batch, which is not meant to be resized.
-        mismatch(x.shape[0], batch)
+    _tie_batch(op, x)
     if y := _standard(graph, op, x):
         return y
     y = x.name
@@ -146,6 +150,7 @@ def _write_resize(graph: GraphBuilder, op: Resize, x: ValueInfo) -> str:
 
 @exports(CropAndResize)
 def _write_crop(graph: GraphBuilder, op: CropAndResize, x: ValueInfo, roi: ValueInfo) -> Any:
+    _tie_batch(op.resize, x)
     sized = replace(op.resize, sizes=graph.result.shape, scales=None)
     return _standard(graph, sized, x, roi.name, extrapolation_value=op.fill) or NotImplemented
 
