@@ -176,8 +176,8 @@ def doubled(x, shape):
     return np.tile(x, [2 if size is None else 1 for size in shape])
 
 
-def assert_runs_like_the_model(model, path, arrays):
-    """Returns at how many of two sizes the model runs."""
+def assert_runs_like_the_model(model, path, arrays, is_random=False):
+    """Returns at how many of two sizes the model runs. Each runtime draws its own numbers."""
     shapes, runs, saved = declared(path), 0, session(path)
     for inputs in (arrays, list(map(doubled, arrays, shapes))):
         try:
@@ -187,7 +187,8 @@ def assert_runs_like_the_model(model, path, arrays):
         results, runs = saved.run(None, dict(zip(model.inputs, inputs))), runs + 1
         for got, wanted in zip(results, expected, strict=True):
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-            corpus.assert_close(got.astype(float), np.asarray(wanted, float), 1e-4)
+            if not is_random:
+                corpus.assert_close(got.astype(float), np.asarray(wanted, float), 1e-4)
     return runs
 
 
@@ -219,7 +220,8 @@ def test_every_node_case_is_saved_with_free_axes(tmp_path, path):
         except mxdnn.UnsupportedError:
             continue
         model.save(path)
-        runs += assert_runs_like_the_model(model, path, [x])
+        is_random = any(n.op_type.startswith("Random") for n in onnx.load(path).graph.node)
+        runs += assert_runs_like_the_model(model, path, [x], is_random)
         sizes = zip(declared(source)[0], declared(path)[0])
         if any(before is None and after is not None for before, after in sizes):
             pinned.add(case.model.graph.node[0].op_type)
