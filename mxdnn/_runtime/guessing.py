@@ -38,6 +38,8 @@ def workable(
             shape = hints[port].shape if port in hints else model
             if pattern is not None:
                 sizes = shape if len(shape) == len(pattern) else model + model[-1:] * len(pattern)
+                if _has_channels_last(pattern) and port not in hints:
+                    sizes = sizes[0], *sizes[2:], sizes[1]
                 shape = tuple(size if n is None else n for n, size in zip(pattern, sizes))
             specs[port] = Spec(shape, dtypes[port])
         return specs
@@ -78,6 +80,10 @@ def workable(
         if next_serial() > budget:
             break
     return None
+
+
+def _has_channels_last(pattern: Pattern) -> bool:
+    return len(pattern) >= 4 and set(pattern[1:-1]) == {None} and pattern[-1] in (1, 3, 4)
 
 
 def _token_batches(network: Network, dtypes: Mapping[Port, DType]) -> Iterator[dict[Port, Spec]]:

@@ -126,6 +126,29 @@ def test_convert_finds_the_shapes_of_tokens_and_lengths(tmp_path, capsys, normal
     assert "input lengths: (?)\n  input tokens: (?, 77)" in capsys.readouterr().out
 
 
+def test_an_image_with_its_channels_last_is_saved_with_both_sides_free(tmp_path, capsys, normal):
+    """As GluonCV's `export_block` writes a network by default."""
+    path = write_symbol(
+        tmp_path / "a-symbol.json",
+        "data",
+        ("null", "init_mean", [], {"__shape__": (1, 1, 1, 3)}),
+        "a_weight",
+        ("broadcast_sub", "centred", [0, 1], {}),
+        ("_div_scalar", "scaled", [3], {"scalar": 58}),
+        ("transpose", "planes", [4], {"axes": (0, 3, 1, 2)}),
+        ("Convolution", "y", [5, 2], {"kernel": (1, 1), "num_filter": 2, "no_bias": True}),
+    )
+    mean, weight, x = normal(1, 1, 1, 3), normal(2, 3, 1, 1), normal(2, 5, 7, 3)
+    write_params(tmp_path / "a-0000.params", {"init_mean": mean, "a_weight": weight})
+    main(["convert", str(path), str(tmp_path / "a.onnx")])
+    printed = capsys.readouterr()
+    assert "--shape data=1,224,224,3" in printed.err
+    assert "input data: (?, ?, ?, 3)" in printed.out
+    expected = np.einsum("nhwc,fc->nfhw", (x - mean) / 58, weight[..., 0, 0])
+    (y,) = in_onnx_runtime(tmp_path / "a.onnx", {"data": x})
+    np.testing.assert_allclose(y, expected, atol=1e-6)
+
+
 def test_run_ranks_no_classes_for_a_detector(tmp_path, capsys):
     spans = ({"axis": 2, "begin": begin, "end": end} for begin, end in [(0, 1), (1, 2), (2, 6)])
     parts = (("slice_axis", f"part{n}", [0], span) for n, span in enumerate(spans))

@@ -3,21 +3,19 @@
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..._array.layout_array import LayoutArray
-from ..._ir import dtypes
 from ..._ir.node import named
-from ..._ir.op import FLOAT32
 from ..._ir.symbol import Symbol
 from ..._native.errors import Error, ModelError, blame, printable
 from ..._ops.custom import CustomOps
 from ..._passes.value_ids import name_values
 from ..._runtime.arrays import held
-from ..._runtime.network import Network, Port
+from ..._runtime.network import Network
 from ..files import reading
 from ..limits import Allowance
 from ..survey import Survey, require_no_refusals
@@ -25,7 +23,7 @@ from .attributes import Attributes
 from .checkpoint import params_beside
 from .graph import Edge, SymbolFile, SymbolNode, read_text
 from .params import named_contents, owned, without_prefixes
-from .records import DTYPES
+from .ports import input_ports
 from .training import needing_labels
 from .translation import TranslatedSymbol
 from .unknown_sizes import Place, inferred
@@ -33,8 +31,6 @@ from .unknown_sizes import Place, inferred
 Params: TypeAlias = Path | Mapping[str, Any] | None
 
 _MOST_LISTED = 20
-_OF_SEQUENCES = "Embedding", "RNN", "SequenceMask", "SequenceLast", "SequenceReverse", "_qk"
-"""How the names of the operators end whose inputs have a length or a batch on axis 1."""
 
 
 class Checkpoint(Network):
@@ -64,10 +60,8 @@ class Checkpoint(Network):
         inputs = [n for n in variables if n not in stored and n not in self.translation.weights]
         if not inputs and "data" in variables:  # some converters save the input with the weights
             inputs = ["data"]
-        has_channels = not any(
-            node.op.endswith(_OF_SEQUENCES) for node in self.translation.operators
-        )
-        self.inputs = tuple(_port(variables[name], has_channels) for name in inputs)
+        nodes = (variables[name] for name in inputs)
+        self.inputs = tuple(input_ports(self.document, self.translation, nodes))
         return [name for name in variables if name not in inputs]
 
     def trace(self, values: Mapping[str, Symbol]) -> Sequence[Symbol]:
@@ -167,14 +161,6 @@ def _arrays(params: Params) -> Iterator[Mapping[str, Any]]:
             yield arrays
     else:
         yield without_prefixes(params or {})
-
-
-def _port(variable: SymbolNode, has_channels: bool) -> Port:
-    attributes, dtype, shape = Attributes(variable.attributes), FLOAT32, None
-    with suppress(ModelError):  # both are only hints
-        dtype = dtypes.working(DTYPES.get(attributes.integer("__dtype__", 0), FLOAT32))
-        shape = tuple(n if n > 0 else None for n in attributes.integers("__shape__"))
-    return Port(variable.name, dtype, shape, has_channels=has_channels)
 
 
 def _describe_missing(path: Path, missing: list[str], params: Params, unused: set[str]) -> str:
