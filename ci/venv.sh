@@ -37,7 +37,7 @@ use_venv() {
     fi
     export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH
     if [[ $(cat "$venv/installed" 2>/dev/null) != "$(fingerprint "$project")" ]]; then
-        echo "Building mxdnn[$extra] into ${venv##*/}; this takes a minute or two." >&2
+        echo "Building mxdnn, with the extra $extra, into ${venv##*/}; this takes a minute or two." >&2
         python -m pip install --quiet --editable "${project}[$extra]" >&2
         fingerprint "$project" >"$venv/installed"
     fi

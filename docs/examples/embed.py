@@ -1,7 +1,7 @@
 """Embeds sentences with MiniLM, and ranks them by how near they are to a question.
 
 It is written for ONNX Runtime. Only the import of `onnxruntime` makes it run on mxdnn.
-It needs `pip install "mxdnn[onnx]" huggingface_hub "tokenizers>=1"`.
+It needs `pip install onnx huggingface_hub "tokenizers>=1"`.
 """
 
 import argparse

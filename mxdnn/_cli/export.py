@@ -1,8 +1,6 @@
-"""`mxdnn convert` and `mxdnn quantize`, which write ONNX and check what they wrote."""
+"""`mxdnn convert`, and the check of a file that was written."""
 
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import closing
 from itertools import repeat
 
 import numpy as np
@@ -10,58 +8,37 @@ import numpy as np
 from .._ir.op import Data
 from .._loading import load
 from .._model import Model
-from .._model import quantize as quantize_model
 from .._native.errors import CheckError, ParameterError
 from .._runtime.network import Port
 from .console import show
 from .destination import staged
-from .models import model_files, open_model, random_inputs, results_of, shape_text, with_shapes
-from .progress import Progress
+from .models import model_files, open_model, results_of, shape_text, with_shapes
 from .run import call
 from .samples import Samples
 
 _TOLERANCE = 1e-4
-_INT8_TOLERANCE = 0.05
-"""A value near the middle of two levels may be rounded either way, and the change then spreads."""
 
 
 def convert(options: Namespace) -> None:
     """write a model as ONNX, then load that back and compare the outputs"""
-    with staged(options.out, [".onnx"], model_files(options)) as scratch:
-        model = open_model(options)
-        inputs = random_inputs(model, options)
+    model = open_model(options)
+    samples = Samples(model, options, makes_up=True)
+    with staged(options.out, [".onnx"], [*samples.paths, *model_files(options)]) as scratch:
+        sample = samples.first()
+        inputs = sample.arrays
         shapes = {name: x.shape for name, x in inputs.items()} if options.fixed else None
-        expected = results_of(model, inputs)
+        expected = call(model, sample)
         model.save(scratch, shapes=shapes)
         written = load(scratch)
-        _refuse_fixed_guesses(with_shapes(model._network.inputs, options), written, options.fixed)
-        report = _check(written, inputs, expected, _TOLERANCE)
-    show(f"wrote {options.out}", *report)
-
-
-def quantize(options: Namespace) -> None:
-    """calibrate on typical inputs, and write an int8 model as ONNX"""
-    model = open_model(options)
-    samples = Samples(model._network.inputs, options)
-    with staged(options.out, [".onnx"], [*samples.paths, *model_files(options)]) as scratch:
-        first = next(iter(samples))
-        call(model, first)  # its errors name the file
-        with closing(Progress("calibrating", len(samples.paths))) as progress:
-            batches = _batches(model, samples, progress)
-            quantized = quantize_model(model, batches, exclude=options.exclude)
-        expected = call(quantized, first)
-        quantized.save(scratch)
-        report = _check(load(scratch), first.arrays, expected, _INT8_TOLERANCE)
-    show(*str(quantized.report).split("\n"), "", f"wrote {options.out}", *report)
-
-
-def _batches(
-    model: Model, samples: Samples, progress: Progress
-) -> Iterator[Data | tuple[Data, ...]]:
-    for sample in samples:
-        arrays = tuple(sample.arrays[name] for name in model.inputs)
-        yield arrays[0] if len(arrays) == 1 else arrays
-        progress.show(samples.files_read)
+        told = [
+            port._replace(shape=inputs[port.name].shape) if port.name in sample.from_files else port
+            for port in with_shapes(model._network.inputs, options)
+        ]
+        _refuse_fixed_guesses(told, written, options.fixed)
+        differences = check_written(written, inputs, expected, _TOLERANCE)
+    show(f"wrote {options.out}", *input_lines(written))
+    for name, difference in zip(written.outputs, differences):
+        show(f"  output {name}: checked, differs by {difference:.2g} of its largest value")
 
 
 def _refuse_fixed_guesses(ports: list[Port], written: Model, is_fixed: bool) -> None:
@@ -79,10 +56,11 @@ def _refuse_fixed_guesses(ports: list[Port], written: Model, is_fixed: bool) -> 
             )
 
 
-def _check(
+def check_written(
     written: Model, inputs: dict[str, Data], expected: list[Data], tolerance: float
-) -> list[str]:
-    results = results_of(written, {name: inputs[name] for name in written.inputs})
+) -> list[float]:
+    """Each output's difference, relative to its largest value."""
+    results = results_of(written, inputs)
     differences = [_difference(*pair) for pair in zip(results, expected, strict=True)]
     for name, difference in zip(written.outputs, differences):
         if not difference <= tolerance:
@@ -90,12 +68,11 @@ def _check(
                 f"nothing was written: loaded back, output {name!r} differs by {difference:.2g} "
                 f"of its largest value, and {tolerance:g} is allowed"
             )
-    lines = [f"  input {port.name}: {shape_text(port.shape)}" for port in written._network.inputs]
-    lines += [
-        f"  output {name}: checked, differs by {difference:.2g} of its largest value"
-        for name, difference in zip(written.outputs, differences)
-    ]
-    return lines
+    return differences
+
+
+def input_lines(model: Model) -> list[str]:
+    return [f"  input {port.name}: {shape_text(port.shape)}" for port in model._network.inputs]
 
 
 def _difference(got: Data, expected: Data) -> float:

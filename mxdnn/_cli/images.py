@@ -62,7 +62,7 @@ def _decoded(path: Path, mode: str) -> "Image":
         from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
         raise UnsupportedError(
-            f'{path} is not a .npy or .npz file, and images need: pip install "mxdnn[images]"'
+            f"{path} is not a .npy or .npz file, and images need Pillow: pip install pillow"
         ) from None
     try:
         with Image.open(path) as stored:

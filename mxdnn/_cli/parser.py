@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .._version import __version__
-from . import bench, export, info, run
+from . import bench, export, info, quantization, run
 
 _EXAMPLES = """examples:
   mxdnn info resnet-symbol.json
   mxdnn run resnet-symbol.json cat.jpg --imagenet --labels synset.txt
   mxdnn bench resnet.onnx --shape 8,3,224,224
+  mxdnn bench resnet.onnx photos/ --imagenet --compare
   mxdnn convert resnet-symbol.json resnet.onnx
   mxdnn quantize resnet.onnx resnet-int8.onnx photos/ --imagenet
 
 `mxdnn COMMAND --help` lists a command's options."""
 _INPUT_HELP = (
     "a .npy file, a .npz of arrays by input name, an image, or a folder of those. They fill the "
-    "model's inputs in order, again and again; NAME=FILE chooses the input"
+    "model's inputs in order, again and again; NAME=FILE chooses the input, and "
+    "NAME=16000 or NAME=0.5,1 gives it values"
 )
 
 
@@ -55,7 +57,7 @@ def build() -> argparse.ArgumentParser:
     _add_run(command(run.run))
     _add_bench(command(bench.bench))
     _add_convert(command(export.convert))
-    _add_quantize(command(export.quantize))
+    _add_quantize(command(quantization.quantize))
     return parser
 
 
@@ -121,14 +123,23 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_bench(parser: argparse.ArgumentParser) -> None:
+    _add_inputs(parser, "Those left out are random")
     add = parser.add_argument
     add("--runs", metavar="N", type=_count, help="calls to time (default: two seconds' worth)")
+    add("--steps", action="store_true", help="also list every step, with its node and kernel")
+    add("--trace", metavar="OUT.json", type=Path, help="write a Chrome trace, for Perfetto")
+    add(
+        "--compare",
+        action="store_true",
+        help="compare the speed, error and memory of all precisions on the inputs",
+    )
     _add_precision(parser)
 
 
 def _add_convert(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("out", metavar="OUT.onnx", type=Path, help="it is replaced only if the check passes")
+    _add_inputs(parser, "Those left out are random")
     add("--fixed", action="store_true", help="keep every size of --shape, and leave no axis free")
 
 
@@ -146,8 +157,14 @@ def _add_quantize(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", metavar="INPUT", nargs="+", help=_INPUT_HELP)
+def _add_inputs(parser: argparse.ArgumentParser, if_absent: str | None = None) -> None:
+    parser.add_argument(
+        "inputs",
+        metavar="INPUT",
+        nargs="*" if if_absent else "+",
+        default=[],
+        help=f"{_INPUT_HELP}. {if_absent}" if if_absent else _INPUT_HELP,
+    )
     add = parser.add_argument_group(
         "images",
         "Pixels run from 0 to 255, and become (pixel - mean) * scale / std. "
@@ -188,9 +205,11 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def _sizes(text: str, what: str) -> tuple[int, ...]:
+def _sizes(text: str, what: str, least: int = 1) -> tuple[int, ...]:
     items = _items(text, r",x\s")
-    if not items or not all(re.fullmatch(r"[1-9]\d{0,8}", item) for item in items):
+    if not items or not all(
+        re.fullmatch(r"\d{1,9}", item) and int(item) >= least for item in items
+    ):
         raise _expecting(what, text)
     return tuple(map(int, items))
 
@@ -209,7 +228,7 @@ def _size(text: str) -> tuple[int, int]:
 
 def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, _, sizes = text.rpartition("=")
-    return name, _sizes(sizes, "a shape such as data=1,3,224,224")
+    return name, _sizes(sizes, "a shape such as data=1,3,224,224", least=0)
 
 
 def _numbers(text: str) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ import json
 import zipfile
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ _MOST_ROWS = 8
 def run(options: Namespace) -> None:
     """run a model on arrays or images, and show or save its outputs"""
     model = open_model(options)
-    samples = Samples(model._network.inputs, options)
+    samples = Samples(model, options)
     results = _shown_results(model, samples, options)
     if options.out is None:
         for _ in results:
@@ -45,9 +46,15 @@ def run(options: Namespace) -> None:
 
 
 def call(model: Model, sample: Sample) -> list[Data]:
+    with blaming(sample):
+        return results_of(model, sample.arrays)
+
+
+@contextmanager
+def blaming(sample: Sample) -> Iterator[None]:
     """Errors name the files, and for an image the flags that may help."""
     try:
-        return results_of(model, sample.arrays)
+        yield
     except Error as error:
         if isinstance(error, ShapeError) and sample.has_image:
             error.args = (f"{error}. Does the model need another --size or --channel-order?",)
@@ -61,7 +68,7 @@ def _shown_results(model: Model, samples: Samples, options: Namespace) -> Iterat
         results = call(model, sample)
         # Beside boxes, a column has a detector's ids or scores for each, and ranks no classes.
         columns = {(*y.shape[:2], 1) for y in results if y.shape[2:] == (4,)}
-        widths = [y.shape[1] for y in results if _holds_scores(y) and y.shape not in columns]
+        widths = [y.shape[1] for y in results if holds_scores(y) and y.shape not in columns]
         if labels is not None and len(labels) not in widths:
             raise ParameterError(
                 f"{options.labels} has {len(labels)} labels, "
@@ -70,12 +77,12 @@ def _shown_results(model: Model, samples: Samples, options: Namespace) -> Iterat
         show(sample.title)
         for name, y in zip(model.outputs, results):
             show(f"  {name}: {y.dtype} {shape_text(y.shape)}{_summary(y)}")
-            if _holds_scores(y) and y.shape not in columns:
+            if holds_scores(y) and y.shape not in columns:
                 _show_best(y.reshape(y.shape[:2]), options.top, labels)
         yield results
 
 
-def _holds_scores(y: Data) -> bool:
+def holds_scores(y: Data) -> bool:
     return y.ndim >= 2 and y.shape[1] > 1 and y.size == y.shape[0] * y.shape[1] > 0
 
 

@@ -1,10 +1,10 @@
-"""The files on a command line, as inputs for one call of the model after another."""
+"""The files and values on a command line, as inputs for one call of the model after another."""
 
 import os
 import zipfile
 import zlib
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from tokenize import TokenError
 from typing import NamedTuple
@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._ir.op import Data
+from .._model import Model
 from .._native.errors import ParameterError, printable
 from .._runtime.network import Port
 from . import images
 from .console import note
-from .models import with_shapes
+from .made_up import MadeUp, parse_values
+from .models import shape_text, with_shapes
 
 _ARRAY_SUFFIXES = ".npy", ".npz"
 _NPY, _NPZ = b"\x93NUMPY", b"PK"
@@ -27,16 +29,28 @@ class Sample(NamedTuple):
     title: str
     arrays: dict[str, Data]
     has_image: bool
+    from_files: tuple[str, ...]
+    """The inputs that were read, and not made up."""
+
+    @property
+    def description(self) -> str:
+        return ", ".join(f"{name} {shape_text(x.shape)}" for name, x in self.arrays.items())
 
 
 class Samples:
-    """Files are read one at a time, and afresh for each pass."""
+    """Files are read one at a time, and afresh for each pass. A value holds for every call."""
 
-    def __init__(self, ports: Sequence[Port], options: Namespace) -> None:
-        self._options = options
-        self._ports = {port.name: port for port in with_shapes(ports, options)}
-        self._files = [file for argument in options.inputs for file in self._expand(argument)]
-        self.files_read = 0
+    def __init__(self, model: Model, options: Namespace, *, makes_up: bool = False) -> None:
+        """With `makes_up`, an input that is not given is random, and otherwise an error."""
+        self._options, self._makes_up = options, makes_up
+        self._ports = {port.name: port for port in with_shapes(model._network.inputs, options)}
+        self._values: dict[str, Data] = {}
+        self._files: list[tuple[str | None, Path]] = []
+        for argument in options.inputs:
+            self._add(argument)
+        self._made_up = MadeUp(model, [*self._ports.values()], self._values)
+        self.files_read = self.count = 0
+        """How far the latest pass has come, in files and in samples."""
         flags = [flag for flag in images.FLAGS if getattr(options, flag)]
         if flags and not any(map(_is_image, self.paths)):
             flag = flags[0].replace("_", "-")
@@ -46,38 +60,61 @@ class Samples:
     def paths(self) -> list[Path]:
         return [path for _, path in self._files]
 
-    def _expand(self, argument: str) -> list[tuple[str | None, Path]]:
+    def first(self) -> Sample:
+        return next(self._samples())
+
+    def __iter__(self) -> Iterator[Sample]:
+        for self.count, sample in enumerate(self._samples(), 1):  # noqa: B020
+            yield sample
+
+    def _add(self, argument: str) -> None:
         name, _, rest = argument.partition("=")
         chosen, path = (
             (name, Path(rest)) if rest and name in self._ports else (None, Path(argument))
         )
-        if not path.exists():
+        if os.path.isdir(path):  # noqa: PTH112, as a long list of values is too long for a Path
+            if not (files := _inputs_in(path)):
+                raise ParameterError(f"{path}: the folder has no images, .npy files or .npz files")
+            self._files += [(chosen, file) for file in files]
+        elif os.path.exists(path):  # noqa: PTH110
+            self._files.append((chosen, path))
+        elif chosen and (values := parse_values(rest, self._ports[chosen])) is not None:
+            if chosen in self._values:
+                raise ParameterError(f"input {chosen!r} is given two values")
+            self._values[chosen] = values
+        else:
             hint = f", and the model's inputs are {[*self._ports]}" if rest and not chosen else ""
             raise ParameterError(f"{path}: there is no such file{hint}")
-        if not path.is_dir():
-            return [(chosen, path)]
-        if not (files := _inputs_in(path)):
-            raise ParameterError(f"{path}: the folder has no images, .npy files or .npz files")
-        return [(chosen, file) for file in files]
 
-    def __iter__(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[Sample]:
+        wanted = [name for name in self._ports if name not in self._values]
         arrays: dict[str, Data] = {}
         paths: list[Path] = []
         for self.files_read, (name, path) in enumerate(self._files, 1):  # noqa: B020
-            vacant = [other for other in self._ports if other not in arrays]
-            if not vacant:
-                raise ParameterError("the model has no inputs")
+            vacant = [other for other in wanted if other not in arrays]
+            if not vacant or name in self._values:
+                raise ParameterError(f"{path}: no input is left for it among {[*self._ports]}")
             read = self._read(path, self._ports[name or vacant[0]])
             if twice := sorted(read.keys() & arrays.keys()):
                 raise ParameterError(f"{path}: input {twice[0]!r} is given again before {vacant}")
-            arrays |= read
+            arrays |= {key: array for key, array in read.items() if key in wanted}
             paths.append(path)
-            if len(arrays) == len(self._ports):
-                yield Sample(" ".join(map(str, paths)), arrays, any(map(_is_image, paths)))
+            if len(arrays) == len(wanted):
+                yield self._completed(arrays, paths)
                 arrays, paths = {}, []
-        if arrays:
-            lacking = [name for name in self._ports if name not in arrays]
-            raise ParameterError(f"no file is given for {lacking}; the inputs are {[*self._ports]}")
+        if paths or not self._files:
+            if (lacking := [name for name in wanted if name not in arrays]) and not self._makes_up:
+                raise ParameterError(
+                    f"no file is given for {lacking}; the inputs are {[*self._ports]}. "
+                    "NAME=VALUE fills one with a number"
+                )
+            yield self._completed(arrays, paths)
+
+    def _completed(self, arrays: dict[str, Data], paths: list[Path]) -> Sample:
+        unread = "the given values" if len(self._values) == len(self._ports) else "random inputs"
+        title = " ".join(map(str, paths)) or unread
+        whole = self._made_up.complete(arrays)
+        return Sample(title, whole, any(map(_is_image, paths)), tuple(arrays))
 
     def _read(self, path: Path, port: Port) -> dict[str, Data]:
         if _is_image(path):
@@ -92,7 +129,7 @@ class Samples:
         if not arrays and len(stored) != 1:
             raise ParameterError(f"{path} holds {[*stored]}, but the inputs are {[*self._ports]}")
         arrays = arrays or {port.name: next(iter(stored.values()))}
-        return {name: _batched(array, self._ports[name]) for name, array in arrays.items()}
+        return {name: _batched(np.asarray(x), self._ports[name]) for name, x in arrays.items()}
 
 
 def _inputs_in(folder: Path) -> list[Path]:

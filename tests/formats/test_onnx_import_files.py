@@ -281,4 +281,4 @@ def test_reading_leaves_the_package_unimported_and_usable(path, run_python):
 
 def test_without_the_package(path, run_python):
     script = f"import sys, mxdnn; sys.modules['onnx'] = None; mxdnn.load({str(path)!r})"
-    assert 'pip install "mxdnn[onnx]"' in run_python("-c", script).stderr
+    assert "pip install onnx" in run_python("-c", script).stderr

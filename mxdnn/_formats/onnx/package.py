@@ -15,9 +15,7 @@ def require_onnx() -> ModuleType:
     try:
         import onnx
     except ImportError as error:
-        raise UnsupportedError(
-            'ONNX files need the onnx package: pip install "mxdnn[onnx]"'
-        ) from error
+        raise UnsupportedError("ONNX files need the onnx package: pip install onnx") from error
     return onnx
 
 

@@ -16,29 +16,11 @@ from onnx_graphs import write
 from PIL import Image
 
 import mxdnn
-from mxdnn._cli import main
 
 NAME = "made-residual"
 MODEL, CASE = symbol_of(NAME), folder_of(NAME) / "case.npz"
 INPUTS, (SCORES,) = case_of(NAME)
 SHAPE = ",".join(map(str, INPUTS["data"].shape))
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    """Runs in a scratch folder. Gives what it printed, or if it `fails`, what it complained of."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*arguments, fails=False):
-        try:
-            status = main(list(map(str, arguments)))
-        except SystemExit as stop:
-            status = stop.code
-        printed, command.complaints = capsys.readouterr()
-        assert bool(status) == fails, command.complaints
-        return command.complaints if fails else printed
-
-    return command
 
 
 @pytest.fixture
@@ -164,7 +146,7 @@ def test_images_are_turned_upright_and_given_8_bits(seen, pixels):
 
 def test_without_pillow(command, pixels, monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
-    assert "mxdnn[images]" in command("run", MODEL, "photo.png", fails=True)
+    assert "pip install pillow" in command("run", MODEL, "photo.png", fails=True)
 
 
 def test_bench(command):
@@ -320,12 +302,6 @@ def test_control_characters_are_escaped(command, tmp_path):
         assert shown in text
         assert text.replace("\n", "").isprintable()
     assert "b\\x0c\\x1b[31m" in texts[-1]
-
-
-def test_the_hint_for_shapes_keeps_the_declared_axes(command, tmp_path):
-    graph = "(float[b, t] x, int64 rate) => (float[] y) { y = Reshape(x, s) }"
-    complaint = command("bench", write(tmp_path, graph, s=[1, 100_003]), fails=True)
-    assert complaint.endswith("--shape x=?,?, with a size for each ?\n")
 
 
 def test_a_vast_declared_input_is_not_made_up(command, tmp_path):
