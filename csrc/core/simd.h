@@ -41,28 +41,12 @@ MX_INLINE mx_floats mx_select(mx_ints mask, mx_floats if_set, mx_floats if_clear
 
 /* As in NumPy, a NaN on either side wins: the loop, which becomes one instruction, lets `b`'s
  * through, and a mask of all ones is a NaN. */
-MX_INLINE mx_floats mx_extreme(bool larger, mx_floats a, mx_floats b) {
+MX_INLINE mx_floats mx_max(mx_floats a, mx_floats b) {
     float left[MX_LANES], right[MX_LANES];
     mx_store(left, a), mx_store(right, b);
 #pragma GCC unroll 1
-    for (int i = 0; i < MX_LANES; i++)
-        left[i] = (larger ? left[i] > right[i] : left[i] < right[i]) ? left[i] : right[i];
+    for (int i = 0; i < MX_LANES; i++) left[i] = left[i] > right[i] ? left[i] : right[i];
     return (mx_floats)((mx_ints)mx_load(left, 1) | (a != a));
-}
-
-MX_INLINE mx_floats mx_max(mx_floats a, mx_floats b) { return mx_extreme(true, a, b); }
-MX_INLINE mx_floats mx_min(mx_floats a, mx_floats b) { return mx_extreme(false, a, b); }
-
-MX_INLINE mx_floats mx_sqrt(mx_floats x) {
-#ifdef __SSE__ /* sqrtf may set errno, which keeps it from being vectorised */
-    typedef float half __attribute__((vector_size(sizeof x / 2)));
-    half low = __builtin_ia32_sqrtps((half){x[0], x[1], x[2], x[3]});
-    half high = __builtin_ia32_sqrtps((half){x[4], x[5], x[6], x[7]});
-    return (mx_floats){low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
-#else
-    for (int i = 0; i < MX_LANES; i++) x[i] = sqrtf(x[i]);
-    return x;
-#endif
 }
 
 #endif

@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
 
-from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_layout, mx_routine
+from .csrc cimport mx_layout, mx_routine
 from .kernel cimport Kernel
 from .layout cimport Desc
 
@@ -43,8 +43,7 @@ cdef extern from "kernels/elementwise/elementwise.h" nogil:
     int mx_elementwise_routine(const void *, char **, int)
 
 MOST_INPUTS = MX_MOST_OPERANDS - 1
-cdef int VARIANT = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}[
-    CPU.kernel_variant]
+cdef int VARIANT = CPU.instructions
 
 
 def has_function(str name):

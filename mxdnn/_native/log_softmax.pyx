@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_routine
+from .csrc cimport mx_routine
 from .kernel cimport Kernel
 
 from .cpu_info import CPU
@@ -20,6 +20,5 @@ cdef class LogSoftmaxRoutine(Kernel):
 
     def __init__(self, tuple shape):
         self.shape.outer, self.shape.length, self.shape.inner = shape
-        variants = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}
-        self.routine, self.parameters = routine_for(variants[CPU.kernel_variant]), &self.shape
+        self.routine, self.parameters = routine_for(CPU.instructions), &self.shape
         self.impl, self.key = "mxdnn:log_softmax", ("log_softmax", shape)

@@ -12,7 +12,6 @@ from .errors import BoundsError
 
 cdef extern from "kernels/recurrent/recurrent.h" nogil:
     enum:
-        MX_PORTABLE, MX_AVX2, MX_AVX512
         MX_RNN, MX_GRU, MX_LINEAR_GRU, MX_LSTM
         MX_GATE_SIGMOID, MX_GATE_TANH, MX_GATE_RELU, MX_GATE_LEAKY_RELU, MX_GATE_HARD_SIGMOID
         MX_GATE_ELU, MX_GATE_SOFTSIGN, MX_GATE_SOFTPLUS, MX_GATE_AFFINE, MX_GATE_SCALED_TANH
@@ -41,7 +40,6 @@ cdef extern from "kernels/recurrent/recurrent.h" nogil:
     int mx_recurrent_pack_routine(const void *, char **, int)
     int mx_recurrent_routine(const void *, char **, int)
 
-cdef dict INSTRUCTIONS = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}
 cdef dict CELLS = {"rnn": MX_RNN, "gru": MX_GRU, "lstm": MX_LSTM}
 cdef dict FUNCTIONS = {
     "sigmoid": MX_GATE_SIGMOID, "tanh": MX_GATE_TANH, "relu": MX_GATE_RELU,
@@ -53,7 +51,7 @@ cdef dict FUNCTIONS = {
 
 cdef mx_recurrent_weights form_of(op, int64_t size) except *:
     cdef mx_recurrent_weights form
-    form.instructions, form.cell = INSTRUCTIONS[CPU.kernel_variant], CELLS[op.cell]
+    form.instructions, form.cell = CPU.instructions, CELLS[op.cell]
     if form.cell == MX_GRU and op.linear_before_reset:
         form.cell = MX_LINEAR_GRU
     form.directions, form.size = len(op.passes), size

@@ -12,7 +12,8 @@ TEST(each_byte_goes_from_its_plane_to_its_pixel) {
         const int64_t count = sizes.images * sizes.pixels * sizes.channels * sizes.itemsize;
         char *planes = malloc((size_t)count), *pixels = malloc((size_t)count);
         for (int64_t i = 0; i < count; i++) planes[i] = (char)random_int(0, 127);
-        MX_CHOOSE(mx_interleave_routine, variant)(&sizes, (char *[]){planes, pixels}, random_int(1, 3));
+        MX_CHOOSE(mx_interleave_routine, variant)(&sizes, (char *[]){planes, pixels},
+                                                  random_int(1, 3));
 
         for (int64_t i = 0; i < count; i++) {
             const int64_t item = i / sizes.itemsize, pixel = item / sizes.channels;

@@ -31,7 +31,8 @@ TEST(each_channel_has_its_own_constants) {
 
 TEST(groups_in_both_layouts_have_their_own_moments) {
     FOR_EACH_VARIANT (variant) for (int trial = 0; trial < 40; trial++) {
-        const int64_t groups = random_int(1, 7), width = random_int(1, 3), images = random_int(1, 2);
+        const int64_t groups = random_int(1, 7), width = random_int(1, 3);
+        const int64_t images = random_int(1, 2);
         const int64_t channels = groups * width, pixels = random_int(2, trial % 5 ? 600 : 9000);
         const int64_t inner = trial % 2 ? pixels : 1, count = images * channels * pixels;
         const mx_epilogue leaky_sum = {true, {true, 0.5f, -INFINITY, INFINITY}, .output = {1, 0}};

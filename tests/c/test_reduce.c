@@ -20,7 +20,8 @@ static void compare(mx_instructions variant, int64_t length, int64_t inner) {
     int size = (int)(reduce.outer * length * inner);
     float *source = random_floats(size), *target = random_floats(reduce.outer * segments * inner);
     source[random_int(0, size - 1)] = NAN;
-    MX_CHOOSE(mx_reduce_routine, variant)(&reduce, (char *[]){(char *)source, (char *)target}, random_int(1, 3));
+    MX_CHOOSE(mx_reduce_routine, variant)(&reduce, (char *[]){(char *)source, (char *)target},
+                                          random_int(1, 3));
 
     const float *result = target;
     for (int64_t outer = 0; outer < reduce.outer; outer++)
@@ -39,7 +40,8 @@ TEST(variances_about_each_columns_own_mean) {
         mx_reduce reduce = {MX_REDUCE_VARIANCE, 0.5f, 2, length, inner, length};
         float *source = random_floats(2 * length * inner), *means = random_floats(2 * inner);
         float *target = random_floats(2 * inner);
-        MX_CHOOSE(mx_reduce_routine, variant)(&reduce, (char *[]){(char *)source, (char *)means, (char *)target}, 2);
+        char *operands[] = {(char *)source, (char *)means, (char *)target};
+        MX_CHOOSE(mx_reduce_routine, variant)(&reduce, operands, 2);
         for (int64_t i = 0; i < 2 * inner; i++) {
             const float *column = source + i / inner * length * inner + i % inner;
             float sum = 0;
@@ -52,13 +54,16 @@ TEST(variances_about_each_columns_own_mean) {
 }
 
 TEST(rows_of_every_length) {
-    FOR_EACH_VARIANT (variant) for (int trial = 0; trial < 400; trial++) compare(variant, 1 + trial % 130, 1);
+    FOR_EACH_VARIANT (variant) for (int trial = 0; trial < 400; trial++)
+        compare(variant, 1 + trial % 130, 1);
 }
 
 TEST(columns_of_every_width) {
-    FOR_EACH_VARIANT (variant) for (int trial = 0; trial < 200; trial++) compare(variant, random_int(1, 30), 2 + trial % 35);
+    FOR_EACH_VARIANT (variant) for (int trial = 0; trial < 200; trial++)
+        compare(variant, random_int(1, 30), 2 + trial % 35);
 }
 
 TEST(columns_wider_than_a_strip) {
-    FOR_EACH_VARIANT (variant) for (int trial = 0; trial < 10; trial++) compare(variant, random_int(1, 9), random_int(1020, 2100));
+    FOR_EACH_VARIANT (variant) for (int trial = 0; trial < 10; trial++)
+        compare(variant, random_int(1, 9), random_int(1020, 2100));
 }

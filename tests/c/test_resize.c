@@ -28,8 +28,10 @@ TEST(a_ramp_stays_a_ramp_and_gaps_stay_untouched) {
         MX_CHOOSE(mx_resize_routine, variant)(&resize, (char *[]){(char *)x, (char *)y}, 2);
         for (int64_t i = 0; i < rows * columns * pitch; i++) {
             const double down = within(&resize.down, i / pitch / columns, height, resize.is_linear);
-            const double across = within(&resize.across, i / pitch % columns, width, resize.is_linear);
-            const double ramp = (down * (double)width + across) * (double)channels + (double)(i % pitch);
+            const double across =
+                within(&resize.across, i / pitch % columns, width, resize.is_linear);
+            const double ramp =
+                (down * (double)width + across) * (double)channels + (double)(i % pitch);
             CHECK(fabs(y[i] - (i % pitch < channels ? ramp : -1)) < 1e-3);
         }
         free(x), free(y);

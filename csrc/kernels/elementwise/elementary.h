@@ -6,6 +6,7 @@
 #include <float.h>
 
 #include "core/activations.h"
+#include "core/extremes.h"
 
 typedef uint32_t words __attribute__((vector_size(sizeof(floats))));
 typedef double doubles __attribute__((vector_size(2 * sizeof(floats))));
@@ -26,10 +27,6 @@ INLINE bool any_lane(ints holds) {
     return holds[0] | holds[1] | holds[2] | holds[3];
 #endif
 }
-
-/* As in NumPy, a NaN on either side wins. */
-INLINE floats maximum(floats a, floats b) { return choose(b != b, b, at_least(a, b)); }
-INLINE floats minimum(floats a, floats b) { return choose(b != b, b, at_most(a, b)); }
 
 INLINE floats rounded(floats x) {
     const floats size = magnitude(x);

@@ -124,7 +124,8 @@ static void measure_pixels(const void *context, int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; task++) {
         const int64_t image = task / work->segments, segment = task % work->segments;
         const int64_t count = pixels_in(work, segment);
-        const float *x = work->x + (image * work->norm->pixels + segment * work->segment) * channels;
+        const float *x =
+            work->x + (image * work->norm->pixels + segment * work->segment) * channels;
         float *means = work->means + task * channels, *squares = work->squares + task * channels;
         down_columns(MX_REDUCE_SUM, x, channels, count, means, channels, NULL, 1 / (float)count);
         down_columns(MX_REDUCE_VARIANCE, x, channels, count, squares, channels, means, 1);

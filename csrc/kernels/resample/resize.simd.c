@@ -73,6 +73,7 @@ static void resize_lines(const void *context, int64_t begin, int64_t end) {
 int VARIANT(mx_resize_routine)(const void *parameters, char *const *operands, int threads) {
     const mx_resize *resize = parameters;
     const job work = {resize, (const float *)operands[0], (float *)operands[1]};
-    mx_parallel(threads, resize->axes[0].positions * resize->axes[1].positions, resize_lines, &work);
+    const int64_t lines = resize->axes[0].positions * resize->axes[1].positions;
+    mx_parallel(threads, lines, resize_lines, &work);
     return 0;
 }
