@@ -73,8 +73,10 @@ def dropout(x, **options):
 
 
 def cross_entropy(logits, **options):
+    """The kinds of output all have axes, so the loss is spread over an array."""
     labels = np.arange(24).reshape(2, 3, 4) % 20
-    return mxdnn.cross_entropy(logits, labels, label_smoothing=0.1, **options)
+    loss = mxdnn.cross_entropy(logits, labels, label_smoothing=0.1)
+    return mxdnn.multiply(logits, loss, **options)
 
 
 OPERATORS = {

@@ -26,6 +26,13 @@ def test_cross_entropy_and_its_gradient(shape, smoothing, normal, rng):
     np.testing.assert_allclose(gradient, (np.exp(logs) - targets) / labels.size, atol=1e-6)
 
 
+def test_losses_add_up_in_out():
+    totals = mxdnn.zeros(2)
+    for _ in range(3):
+        mxdnn.cross_entropy(np.ones((1, 4), np.float32), [0], out=totals[1, ...], req="add")
+    np.testing.assert_allclose(totals, [0, 3 * np.log(4)], rtol=1e-6)
+
+
 def test_a_masked_class_does_not_spoil_the_loss():
     loss, gradient = mxdnn.value_and_grad(mxdnn.cross_entropy)(np.float32([[0, -np.inf, 0]]), [2])
     np.testing.assert_allclose([loss, *gradient[0]], [np.log(2), 0.5, 0, -0.5], atol=1e-6)
