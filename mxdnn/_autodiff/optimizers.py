@@ -27,7 +27,7 @@ from .._native.errors import (
 from .._native.layout import Desc, packed
 from .._native.optimizer import Update
 from .._ops.arguments import is_sequence, number, positive
-from .._runtime.arrays import NamedArrays
+from .._runtime.arrays import NamedArrays, for_pickling
 from .._runtime.trainable import overlap, root_of
 
 PICKLE_VERSION = 1
@@ -146,9 +146,10 @@ class Optimizer:
             steps.append(context.ProfileStep(self._name.lower(), impl, reason, seconds, None))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        params = {key: for_pickling(param) for key, param in self._params.items()}
         state = {
             "kind": self._name,
-            "params": self._params if self._is_mapping else self.params,
+            "params": params if self._is_mapping else list(params.values()),
             "settings": {"lr": self.lr, **self._settings},
             "steps": self._steps,
             "moments": [[m.to_numpy() for m in moments] for moments in self._moments.values()],

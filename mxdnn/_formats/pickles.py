@@ -10,7 +10,7 @@ from .._array.layout_array import LayoutArray
 from .._ir.symbol import Symbol, variable
 from .._ir.walk import variables
 from .._native.errors import require_pickle_version
-from .._runtime.arrays import held
+from .._runtime.arrays import for_pickling, held
 from .._runtime.function import PythonFunction
 from .._runtime.network import Network
 from .._tracing.recorded import Recorded, RecordedVariant
@@ -39,8 +39,7 @@ def state_of(model: "Model") -> dict[str, Any]:
     return {
         "source": source,
         "graph": graph,
-        # The arrays themselves, so that an optimiser in the same pickle still shares them.
-        "params": dict(network.params),
+        "params": {name: for_pickling(param) for name, param in network.params.items()},
         "precision": model._precision,
         "calibration": model._calibration,
     }

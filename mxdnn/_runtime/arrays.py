@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 from .._array.creation import array, asarray
 from .._array.layout_array import LayoutArray
@@ -11,6 +12,26 @@ from .._native.errors import ParameterError, ShapeError
 def held(value: Any) -> LayoutArray:
     """A LayoutArray as it is, so that writes to it are followed, and a copy of anything else."""
     return value if isinstance(value, LayoutArray) else array(value)
+
+
+class _RowMajor:
+    """Pickles as a row-major copy of an array."""
+
+    def __init__(self, source: LayoutArray) -> None:
+        self._source = source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._source.to_default().__reduce__()
+
+
+_being_pickled: WeakValueDictionary[int, _RowMajor] = WeakValueDictionary()
+
+
+def for_pickling(param: LayoutArray) -> object:
+    """One object for each parameter, so that a model and an optimiser in a pickle share it."""
+    if param.layout.is_default:
+        return param
+    return _being_pickled.setdefault(id(param), _RowMajor(param))
 
 
 class NamedArrays(Mapping[str, LayoutArray]):

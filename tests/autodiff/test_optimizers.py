@@ -114,8 +114,9 @@ def test_bad_arguments_are_refused():
 
 @pytest.mark.parametrize("clone", [lambda x: pickle.loads(pickle.dumps(x)), copy.deepcopy])
 @pytest.mark.parametrize(("kind", "_", "settings"), CASES[1::2])
-def test_training_resumes_from_a_model_and_its_optimiser(kind, _, settings, clone, normal):
-    w, x = mxdnn.array(normal(3, 4)), normal(5, 3)
+@pytest.mark.parametrize("layout", ["ab", "AB8b8a"])
+def test_training_resumes_from_a_model_and_its_optimiser(layout, kind, _, settings, clone, normal):
+    w, x = mxdnn.array(normal(3, 4), layout=layout), normal(5, 3)
 
     def train(model, optimizer):
         step = mxdnn.value_and_grad(lambda _: mxdnn.cross_entropy(model(x), [0, 1, 2, 3, 0]))
