@@ -21,6 +21,7 @@ STANDARD = "resnet18", "resnet50", "mobilenetv2", "unet"
 FAMILIES = "efficientnet", "convnext", "yolo", "unet3d", "vocoder", "esrgan"
 TRANSFORMERS = "minilm-16", "minilm-128", "distilbert", "dinov2", "whisper"
 MXNET = "mobileface-v3", "lffd-head"
+MINILM = "Xenova/all-MiniLM-L6-v2"
 
 _MAGNIFIED = {
     "ppocr_det": 1e-3,  # its sigmoid is steep at the edges of text
@@ -51,15 +52,19 @@ def chosen(options: Namespace, batch: int = 1) -> Iterator[tuple[str, list[Job]]
             print(f"\nThe group {group} is left out, as MXDNN_CORPUS is unset.")
         elif names and batch > 1 and group in ("corpus", "transformers"):
             print(f"\nThe group {group} runs at batch 1 only.")
-        elif names and options.precision == "int8" and group != "standard":
+        elif names and options.precision == "int8" and group not in ("standard", "transformers"):
             print(f"\nThe group {group} is left out, as it has no inputs to calibrate on.")
         elif names:
-            yield group, [_in_precision(job(name, batch), options.precision) for name in names]
+            yield group, [in_precision(job(name, batch), options.precision) for name in names]
 
 
-def _in_precision(job: Job, precision: str) -> Job:
+def in_precision(job: Job, precision: str) -> Job:
     job = job._replace(precision=precision)
-    return files.quantised(job) if precision == "int8" else job
+    if precision != "int8":
+        return job
+    if job.name.startswith("minilm"):
+        return job._replace(onnx=minilm("model_quantized"))
+    return files.dynamically_quantised(job) if job.name in TRANSFORMERS else files.quantised(job)
 
 
 def tolerance(job: Job) -> float:
@@ -77,8 +82,8 @@ def job(name: str, batch: int, *, for_peers: bool = True) -> Job:
 
 
 @cache
-def minilm() -> Path:
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+def minilm(stem: str = "model") -> Path:
+    return Path(hf_hub_download(MINILM, f"onnx/{stem}.onnx"))
 
 
 def _transformer(name: str) -> tuple[samples.Feed, Path]:

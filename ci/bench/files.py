@@ -114,6 +114,16 @@ def quantised(job: Job, images: np.ndarray | None = None) -> Job:
     return job._replace(onnx=path, calibration=batches)
 
 
+def dynamically_quantised(job: Job) -> Job:
+    """The peers get a file from ONNX Runtime's dynamic quantiser."""
+
+    def write(path: Path) -> None:
+        logging.disable(logging.WARNING)
+        quantization.quantize_dynamic(job.onnx, path, ["MatMul"], per_channel=True)
+
+    return job._replace(onnx=cached(f"{job.onnx.stem}-int8.onnx", write))
+
+
 def flops(job: Job) -> int:
     """Two for each term of the convolutions and matrix products, as they are defined."""
     model = onnx.load(job.onnx)

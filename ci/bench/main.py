@@ -12,11 +12,11 @@ from importlib import metadata
 from pathlib import Path
 
 ON_MODELS = "models", "cold", "busy", "pairs", "kernels", "threads"
-SUITES = "calls", "winograd", *ON_MODELS, "accuracy", "training", "streams"
+SUITES = "calls", "winograd", *ON_MODELS, "accuracy", "uncalibrated", "training", "streams"
 GROUPS = "standard", "families", "corpus", "transformers", "mxnet"
 COMPARED = "calls", "models", "training"
 RUNTIMES = "mxdnn", "onnxruntime", "openvino", "pytorch"
-PRECISIONS = "float32", "bfloat16", "int8"
+PRECISIONS = "float32", "int16", "bfloat16", "int8"
 
 
 def parse() -> argparse.Namespace:
@@ -38,7 +38,7 @@ def parse() -> argparse.Namespace:
     add("--plain", action="store_true", help="give mxdnn its data as NCHW NumPy arrays")
     add = parser.add_argument_group("models and training").add_argument
     add("--batch", type=int, nargs="+", help="by default 1, and 16 for training")
-    add = parser.add_argument_group("models and winograd").add_argument
+    add = parser.add_argument_group("models, winograd and uncalibrated").add_argument
     add("--precision", choices=PRECISIONS, help="by default float32, and int8 too with --against")
     add = parser.add_argument_group(", ".join(ON_MODELS)).add_argument
     add("-g", "--group", nargs="+", choices=GROUPS, default=GROUPS, help="by default all")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-TOLERANCES = {"float32": 1e-4, "bfloat16": 5e-2, "int8": 2e-1}
+TOLERANCES = {"float32": 1e-4, "int16": 2e-3, "bfloat16": 5e-2, "int8": 2e-1}
 """For the largest difference between two runs of a network, relative to the largest output."""
 
 LABELS = {
@@ -23,6 +23,7 @@ LABELS = {
     "unet3d": "3-D U-Net",
     "vocoder": "Vocoder",
     "esrgan": "ESRGAN",
+    "minilm": "MiniLM",
     "minilm-16": "MiniLM, 16 tokens",
     "minilm-128": "MiniLM, 128 tokens",
     "distilbert": "DistilBERT, 64 tokens",

@@ -18,13 +18,14 @@ class Job(NamedTuple):
     name: str
     feed: Feed
     onnx: Path | None
-    """For ONNX Runtime and OpenVINO. At int8 it is already quantised."""
+    """For ONNX Runtime and OpenVINO. At int8 it is already quantised. For int16 it is float32."""
     source: Path
     """For mxdnn."""
     state: Path | None = None
     """For PyTorch, where it takes part."""
     precision: str = "float32"
     calibration: list[np.ndarray] | None = None
+    """Without it, int8 is dynamic."""
 
     @property
     def first_input(self) -> np.ndarray:
@@ -74,7 +75,7 @@ def load_onnxruntime(job: Job, threads: int, *, optimised: bool = True) -> Calla
 
 def reference(job: Job) -> list[np.ndarray]:
     """ONNX Runtime's outputs for the graph as it stands, before any quantising of ours."""
-    original = job._replace(onnx=job.source) if job.calibration else job
+    original = job._replace(onnx=job.source) if job.precision == "int8" else job
     return load_onnxruntime(original, 1, optimised=False)()
 
 
@@ -122,6 +123,6 @@ def loaders(runtime: str, job: Job) -> list[Callable[[Job, int], Callable]]:
         case "onnxruntime" if job.precision != "bfloat16":
             return [load_onnxruntime]
         case "pytorch" if job.state and job.precision != "int8":
-            layouts = (True, False) if job.precision == "float32" else (True,)
+            layouts = (True,) if job.precision == "bfloat16" else (True, False)
             return [partial(load_pytorch, channels_last=layout) for layout in layouts]
     return []
