@@ -34,7 +34,11 @@ class Model:
     ) -> None:
         self._network, self._precision, self._calibration = _network, _precision, _calibration
         lower_precision: Pass | None = None
-        if _calibration is not None:
+        if _calibration is not None and _calibration["ranges"] is None:
+            from ._quantize.dynamic import DynamicInt8
+
+            lower_precision = DynamicInt8(_calibration["exclude"])
+        elif _calibration is not None:
             from ._quantize.int8 import Int8
 
             lower_precision = Int8.of(_calibration)
@@ -93,7 +97,7 @@ class Model:
 
     @property
     def report(self) -> Any:
-        """For a model from `quantize`, what each layer loses, else None. It prints as a table.
+        """For a calibrated model, what each layer loses, else None. It prints as a table.
 
         Each row has `.name`, `.precision`, `.own_error` and `.total_error`.
         """
@@ -169,17 +173,23 @@ def compile(fn: Callable[..., Any], *, precision: str = "float32") -> Model:
     return Model(PythonFunction(fn), precision)
 
 
-def quantize(model: Model, batches: Iterable[Any], *, exclude: Iterable[str] = ()) -> Model:
+def quantize(
+    model: Model, batches: Iterable[Any] | None = None, *, exclude: Iterable[str] = ()
+) -> Model:
     """An int8 Model, calibrated in one pass over `batches`. It shares its parameters with `model`.
 
     A batch is an array, or a tuple or dict of them for several inputs. `exclude` names layers to
     keep in float32; the result's `report` lists the layers, and what each loses.
+
+    Without `batches`, only fully connected layers are quantised, which suits transformers. Each row
+    of their data then gets its scale when the model runs, and there is no report.
     """
     from ._quantize.calibration import calibrate
+    from ._quantize.dynamic import without_calibration
 
     if not isinstance(model, Model):
         raise ParameterError(f"quantize: model is a {type(model).__name__}, expected a Model")
-    if (
+    if batches is not None and (
         hasattr(batches, "shape")
         or isinstance(batches, Mapping)
         or not isinstance(batches, Iterable)
@@ -191,7 +201,12 @@ def quantize(model: Model, batches: Iterable[Any], *, exclude: Iterable[str] = (
     if not isinstance(exclude, Iterable):
         raise ParameterError(f"quantize: exclude={exclude!r}, expected a list of layers' names")
     names = [exclude] if isinstance(exclude, str) else list(exclude)
-    calibration, signatures = calibrate(model._network, batches, names)
+    if batches is None:
+        signatures = dict(model._runner.signatures)
+        latest = dict(next(reversed(signatures), ()))
+        calibration = without_calibration(model._network, latest, names)
+    else:
+        calibration, signatures = calibrate(model._network, batches, names)
     network = copy.copy(model._network)  # with the same parameters
     network.metadata = dict(network.metadata)
     result = Model(network, "int8", calibration)

@@ -30,14 +30,22 @@ class PackedWeights(NamedTuple):
 
     @classmethod
     def of(
-        cls, plan: Builder, weight: Value, bias: Value | None, groups: int = 1, *, in_int16: bool
+        cls,
+        plan: Builder,
+        weight: Value,
+        bias: Value | None,
+        groups: int = 1,
+        *,
+        in_int16: bool = False,
+        scales: Value | None = None,
     ) -> "PackedWeights":
-        """From (filters, channels, *window) weights in any layout."""
+        """From (filters, channels, *window) weights in any layout. Bytes come with `scales`."""
         filters, channels, *window = weight.shape
         shape = groups, filters // groups, channels, math.prod(window)
         weight = plan.reshape(plan.unblocked(weight), shape)
         packing = _packing(weight.desc, in_int16)
-        values = [plan.packed_by(packing, [weight], packing.result)]
+        sources = [weight] if scales is None else [weight, plan.default(scales)]
+        values = [plan.packed_by(packing, sources, packing.result)]
         return cls(packing, values if bias is None else [*values, plan.default(bias)])
 
     def gemm(
@@ -96,7 +104,7 @@ def run(
     return y
 
 
-def _multiply(
+def multiply(
     plan: Builder,
     operands: Operands,
     weights: PackedWeights,
@@ -124,7 +132,7 @@ def product(plan: Builder, problem: ProductProblem) -> Value:
     weight = plan.transpose(operands.weight, (1, 0))
     in_int16 = operands.allows_int16 and gains_from_int16(weight.shape)
     weights = PackedWeights.of(plan, weight, operands.bias, in_int16=in_int16)
-    return _multiply(plan, operands, weights, (), problem.shape)
+    return multiply(plan, operands, weights, (), problem.shape)
 
 
 def suits_window(weight: Shape, groups: int) -> bool:
@@ -148,7 +156,7 @@ def convolution(plan: Builder, problem: ConvolutionProblem) -> Value:
     weights = PackedWeights.of(
         plan, operands.weight, operands.bias, problem.groups, in_int16=in_int16
     )
-    return _multiply(plan, operands, weights, problem.axes, problem.shape)
+    return multiply(plan, operands, weights, problem.axes, problem.shape)
 
 
 def _suits_deconvolution(problem: ConvolutionProblem) -> bool:
@@ -182,7 +190,7 @@ def deconvolution(plan: Builder, problem: ConvolutionProblem) -> Value:
     windows = tuple(Axis(n, before=n - 1 - a.before // a.stride) for a, n in zip(axes, taps))
     kept = [range(a.before % a.stride, a.before % a.stride + n) for a, n in zip(axes, shape[2:])]
     sizes = (cells.stop + -cells.stop % stride for cells, stride in zip(kept, strides))
-    y = _multiply(plan, operands, weights, windows, (*shape[:2], *sizes), strides)
+    y = multiply(plan, operands, weights, windows, (*shape[:2], *sizes), strides)
     return y if y.shape == shape else plan.index(y, [*map(range, shape[:2]), *kept])
 
 

@@ -14,6 +14,7 @@ from .errors import Declined
 cdef extern from "kernels/depthwise/depthwise.h" nogil:
     enum:
         MX_GEMM_AXES, MX_DEPTHWISE_MOST_LINES, MX_FLOATS, MX_INT16, MX_INT16_VNNI
+        MX_INT8, MX_INT8_VNNI
 
     ctypedef struct mx_gemm_weights:
         int instructions, product
@@ -68,7 +69,10 @@ def has_channels_last(Desc desc not None):
 
 
 cdef class Packing(Kernel):
-    """From (groups, filters, channels, taps) floats with any plain strides."""
+    """From (groups, filters, channels, taps) weights with any plain strides.
+
+    They are floats, or else the bytes of int8.h, and then it also reads their scales.
+    """
 
     cdef mx_gemm_weights form
     cdef readonly Desc result
@@ -76,7 +80,9 @@ cdef class Packing(Kernel):
 
     def __init__(self, Desc source not None, bint in_int16):
         cdef mx_gemm_weights *form = &self.form
-        if source.is_blocked or source.is_opaque or source.dtype != "float32" or not source.size:
+        in_int8 = source.dtype == "uint8" and source.shape[0] == source.shape[3] == 1
+        is_plain = not (source.is_blocked or source.is_opaque)
+        if not (is_plain and source.size and (in_int8 or source.dtype == "float32")):
             raise SystemError(f"cannot pack {source}")
         form.instructions = INSTRUCTIONS
         form.groups, form.filters, form.channels, form.taps = source.shape
@@ -85,8 +91,11 @@ cdef class Packing(Kernel):
         if in_int16 and form.taps > MX_INT16_MOST_TAPS:
             raise SystemError(f"cannot pack {source} in int16")
         self.name, form.product = "gemm_int16" if in_int16 else "gemm", product_code(in_int16)
+        if in_int8:
+            self.name = "gemm_int8"
+            form.product = MX_INT8 if CPU.int8_products_saturate else MX_INT8_VNNI
         mx_gemm_lay_out(form)
-        self.result = packed((form.groups * form.group_words,), source.dtype)
+        self.result = packed((form.groups * form.group_words,), "float32")
         self.routine, self.parameters = <mx_routine>mx_gemm_pack_routine, form
         self.impl = "mxdnn:gemm_packing"
         self.key = self.impl, source, in_int16
@@ -118,7 +127,7 @@ cdef class Gemm(Kernel):
         if upsampling:
             filters //= self.interleave(upsampling, result, addend)
         elif form.groups > 1 and form.product != MX_FLOATS:
-            raise SystemError("a product in int16 has one group")
+            raise SystemError("a product of integers has one group")
         else:
             gemm.input_group_stride, gemm.group_strides[1] = form.channels, form.filters
             channels *= form.groups

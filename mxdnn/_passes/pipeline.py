@@ -5,6 +5,7 @@ from .._ir.patterns import Rules
 from .affine import fold_affine
 from .attention import fuse_attention
 from .chains import fuse_chains
+from .dynamic_int8 import fuse_dynamic_int8
 from .fusion import SUM_OF_TWO, fuse_epilogues
 from .idioms import ACTIVATIONS, LAYER_NORM
 from .padding import PADDING
@@ -19,6 +20,7 @@ simplify = Rules(*ACTIVATIONS, *LAYER_NORM, *SOFTMAX, *PADDING, SUM_OF_TWO)
 FOLDING: tuple[Pass, ...] = (simplify, fold_affine)
 """These leave standard operators, so their result can be calibrated and saved."""
 FUSION: tuple[Pass, ...] = (
+    fuse_dynamic_int8,
     canonicalize_qdq,
     fuse_attention,
     merge_projections,

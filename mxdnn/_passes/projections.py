@@ -14,16 +14,18 @@ from .._ir.symbol import Symbol
 from .._ops.attention import Attention
 from .._ops.broadcast import Broadcast
 from .._ops.concat import concat
+from .._ops.dynamic_int8 import DynamicInt8Product
 from .._ops.matmul import FullyConnected
 from .._ops.quantize import Dequantize, Round
 from .._ops.views import Reshape, Transpose
 
 _MOST_VIEWS = 5
+_LAYERS = FullyConnected, DynamicInt8Product
 
 
 def _projection(name: str) -> Symbol:
     """A layer on `x`, as some reshapes and transposes show it."""
-    y = operator(name, FullyConnected, wildcard("x"), constant(f"{name}_weight"), ...)
+    y = operator(name, _LAYERS, wildcard("x"), constant(f"{name}_weight"), ...)
     forms = [y]
     for depth in range(_MOST_VIEWS):
         forms.append(operator(f"{name}{depth}", (Reshape, Transpose, Broadcast), forms[-1]))
@@ -35,16 +37,18 @@ def _merged(
 ) -> Tensor:
     layers = list(dict.fromkeys(filter(None, (q, k, v))))
     first, weights = layers[0], [layer.inputs[1] for layer in layers]
-    sizes = [weight.shape[0] for weight in weights]
+    sizes = [Symbol(layer).shape[-1] for layer in layers]
     are_alike = all(n.op == first.op and Symbol(n).dtype == FLOAT32 for n in layers)
     # A kernel in low precision reads the weights as they are stored, each with its own scales.
     are_rounded = any(isinstance(weight._node.op, Dequantize | Round) for weight in weights)
     if len(layers) < 2 or are_rounded or not (are_alike and is_static(sizes)):
         return None
-    biases = [(*n.inputs[2:], np.zeros(size, FLOAT32))[0] for n, size in zip(layers, sizes)]
-    has_bias = any(layer.inputs[2:] for layer in layers)
+    count = max(len(layer.inputs) for layer in layers)  # only the bias, the last, may be absent
+    padded = [(*n.inputs, np.zeros(size, FLOAT32))[2:count] for n, size in zip(layers, sizes)]
+    filter_axis = int(isinstance(first.op, DynamicInt8Product))
     with named(first.name):
-        y = apply(first.op, x, concat(weights, 0), *[concat(biases, 0)] if has_bias else [])
+        vectors = [concat(list(parts), 0) for parts in zip(*padded)]
+        y = apply(first.op, x, concat(weights, filter_axis), *vectors)
         ends = itertools.pairwise([0, *itertools.accumulate(sizes)])
         parts = {Symbol(layer): y[..., start:end] for layer, (start, end) in zip(layers, ends)}
     operands = [

@@ -15,7 +15,7 @@ from .._runtime.function import PythonFunction
 from .._runtime.network import Network, Port
 from .._runtime.runner import Runner
 from .histogram import Histogram
-from .int8 import Int8, aliases
+from .int8 import Int8, aliases, require_layers
 from .low_precision import RoundedValues, layers_of
 from .observers import Observation, observed
 from .report import report
@@ -50,11 +50,7 @@ class _Calibrator:
         return {key: each for key, each in self._histograms.items() if each.has_values}
 
     def check(self) -> None:
-        known = {alias for names in self._layers.values() for alias in names}
-        if unknown := [name for name in self._exclude if name not in known]:
-            raise ParameterError(
-                f"exclude={unknown} names no layer; the layers are {', '.join(self._layers)}"
-            )
+        require_layers(self._exclude, self._layers)
         for key, histogram in self._histograms.items():
             if not histogram.is_finite:
                 raise ParameterError(f"the result of {self._names[key]!r} is not finite")

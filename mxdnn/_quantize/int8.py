@@ -32,6 +32,15 @@ def aliases(layer: Node) -> tuple[str, ...]:
     return name, stem, f"{stem}_output"
 
 
+def require_layers(exclude: Sequence[str], layers: Mapping[str, Sequence[str]]) -> None:
+    """`layers` has each one's aliases, by its name."""
+    known = {alias for names in layers.values() for alias in names}
+    if unknown := [name for name in exclude if name not in known]:
+        raise ParameterError(
+            f"exclude={unknown} names no layer; the layers are {', '.join(layers)}"
+        )
+
+
 @immutable
 class Int8:
     ranges: Mapping[str, Sequence[float]]

@@ -52,14 +52,14 @@ static int64_t divide_scratch(const mx_gemm *gemm, char *scratch, mx_gemm_block 
     const mx_gemm_weights *form = &gemm->weights;
     const int64_t word = sizeof(float), zeros = gemm->block * form->width * word;
     const int64_t channels = form->channels + (form->groups - 1) * gemm->input_group_stride;
-    const int64_t int16_rows = zeros + mx_round_up(channels * word, LINE);
+    const int64_t integer_rows = zeros + mx_round_up(channels * word, LINE);
     const int64_t strips =
-        int16_rows + (form->product != MX_FLOATS) * gemm->block * mx_int16_stride(form) * word;
+        integer_rows + (form->product != MX_FLOATS) * gemm->block * mx_integer_stride(form) * word;
     const int64_t runs = strips + most_tiles(gemm) * (int64_t)sizeof(mx_gemm_strip);
     if (scratch)
         *parts = (mx_gemm_block){(float *)scratch,
                                  (float *)(scratch + zeros),
-                                 (float *)(scratch + int16_rows),
+                                 (float *)(scratch + integer_rows),
                                  (mx_gemm_strip *)(scratch + strips),
                                  (mx_gemm_run *)(scratch + runs),
                                  0,
@@ -119,8 +119,8 @@ static void multiply_panel(const mx_gemm *gemm, const mx_gemm_operands *operands
         .addend = operands->addend ? operands->addend + offset : NULL,
         .result = operands->result + offset,
         .filters = mx_smaller(form->width, form->filters - filter),
-        .int16_rows = space->int16_rows,
-        .int16_stride = mx_int16_stride(form),
+        .integer_rows = space->integer_rows,
+        .integer_stride = mx_integer_stride(form),
         .partial_sums = space->partial_sums,
         .tiles = space->tiles,
         .limits = mx_last_clamp(&gemm->epilogue),
@@ -137,14 +137,14 @@ static void multiply_panel(const mx_gemm *gemm, const mx_gemm_operands *operands
                                                    : NULL;
         MX_CHOOSE(mx_gemm_multiply, form->instructions)(&panel, space->strips, space->strip_count);
         panel.weights = panel.next_weights;
-        if (form->product != MX_FLOATS) panel.int16_rows += mx_chunk_words(form, panel.channels);
+        if (form->product != MX_FLOATS) panel.integer_rows += mx_chunk_words(form, panel.channels);
     }
 }
 
 static mx_gemm_block block_in(const mx_gemm *gemm, char *scratch) {
     mx_gemm_block space;
     divide_scratch(gemm, scratch, &space);
-    memset(space.zeros, 0, (size_t)((char *)space.int16_rows - (char *)space.zeros));
+    memset(space.zeros, 0, (size_t)((char *)space.integer_rows - (char *)space.zeros));
     return space;
 }
 

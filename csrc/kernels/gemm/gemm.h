@@ -19,8 +19,15 @@ static inline int64_t mx_tile_vectors(mx_instructions instructions) {
 }
 
 /* What is multiplied, and how. See int16.h for the two in int16. They need AVX2 at least, and with
- * AVX-512 only VNNI's is faster than floats. */
-typedef enum { MX_FLOATS, MX_INT16, MX_INT16_VNNI } mx_product;
+ * AVX-512 only VNNI's is faster than floats. See int8.h for the two in int8. */
+typedef enum { MX_FLOATS, MX_INT16, MX_INT16_VNNI, MX_INT8, MX_INT8_VNNI } mx_product;
+
+static inline bool mx_is_int8(mx_product product) {
+    return product == MX_INT8 || product == MX_INT8_VNNI;
+}
+
+/* The words of a chunk of integers that come before them. */
+static inline int64_t mx_header_words(mx_product product) { return 1 + (product == MX_INT8_VNNI); }
 
 /* Packed weights are (groups, panels, chunks, words of the chunk, filters of the panel), where the
  * words run through the taps, and within each the channels. The last panel is padded with zeros to
@@ -28,7 +35,7 @@ typedef enum { MX_FLOATS, MX_INT16, MX_INT16_VNNI } mx_product;
 typedef struct {
     mx_instructions instructions;
     int64_t groups, filters, channels, taps; /* filters and channels are those of one group */
-    int64_t group_stride, filter_stride, channel_stride, tap_stride; /* before packing, in floats */
+    int64_t group_stride, filter_stride, channel_stride, tap_stride; /* before packing */
     mx_product product;
 
     /* mx_gemm_lay_out sets these. */
@@ -38,12 +45,15 @@ typedef struct {
 
 static inline int64_t mx_chunk_words(const mx_gemm_weights *weights, int64_t channels) {
     const int64_t depth = weights->taps * channels;
-    return weights->product == MX_FLOATS ? depth : 1 + (depth + 1) / 2;
+    if (weights->product == MX_FLOATS) return depth;
+    return mx_header_words(weights->product) +
+           (weights->product == MX_INT8_VNNI ? (depth + 3) / 4 : (depth + 1) / 2);
 }
 
 void mx_gemm_lay_out(mx_gemm_weights *weights);
 
-int mx_gemm_pack_routine(const void *weights, char *const *source_and_target, int threads);
+/* The operands are the weights, in int8 their scales, and the packed weights. */
+int mx_gemm_pack_routine(const void *weights, char *const *operands, int threads);
 
 typedef struct {
     mx_gemm_weights weights;
@@ -52,7 +62,7 @@ typedef struct {
     /* Group g reads from g * input_group_stride on. Its results start at (g / inner_groups) *
      * group_strides[0] + (g % inner_groups) * group_strides[1], which can interleave them, as a
      * deconvolution needs. An addend's lie as the result's do. */
-    /* In int16 all groups must read the same input. */
+    /* With integers all groups must read the same input. */
     int64_t input_group_stride, inner_groups, group_strides[2];
     bool has_bias;
     mx_epilogue epilogue; /* without `addend_affine` */

@@ -1,7 +1,7 @@
 #include "int16.h"
 
 #include "core/counting.h"
-#include "core/vectors.h"
+#include "narrowing.h"
 #include "strips.h"
 
 static const float NORM = 46000, LARGEST = 32767;
@@ -27,26 +27,11 @@ INLINE size size_of(const float *x, int64_t depth, float factor) {
                   sum_of_lanes(squares[0] + squares[1])};
 }
 
-/* Half a vector of words. */
-INLINE void store_nearest(float *target, floats x) {
-#if LANES == 16
-    _mm256_storeu_si256((void *)target, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(x)));
-#elif LANES == 8
-    const __m256i whole = _mm256_cvtps_epi32(x);
-    _mm_storeu_si128((void *)target, _mm_packs_epi32(_mm256_castsi256_si128(whole),
-                                                     _mm256_extracti128_si256(whole, 1)));
-#else
-    typedef int16_t shorts __attribute__((vector_size(2 * LANES)));
-    const shorts whole = __builtin_convertvector(nearest(x), shorts);
-    memcpy(target, &whole, sizeof whole);
-#endif
-}
-
 INLINE void round_all(const float *x, int64_t depth, float first, float second, float *target) {
     int64_t at = 0;
     for (; at + LANES <= depth; at += LANES)
-        store_nearest(target + at / 2, load(x + at) * first * second);
-    if (at < depth) store_nearest(target + at / 2, load_part(x + at, depth - at) * first * second);
+        store_int16(target + at / 2, load(x + at) * first * second);
+    if (at < depth) store_int16(target + at / 2, load_part(x + at, depth - at) * first * second);
 }
 
 INLINE float factor_for(size of) {
@@ -109,15 +94,15 @@ static void quantize_tile(const mx_gemm_weights *form, const mx_gemm_strip *stri
         }
     }
     VARIANT(mx_to_int16)(rows, (int)strip->rows, depth, MX_INT16_ROW_GAIN, target,
-                         mx_int16_stride(form));
+                         mx_integer_stride(form));
 }
 
-void VARIANT(mx_gemm_quantize)(const mx_gemm_weights *form, const mx_gemm_block *block) {
-    float *rows = block->int16_rows;
+void VARIANT(mx_rows_to_int16)(const mx_gemm_weights *form, const mx_gemm_block *block) {
+    float *rows = block->integer_rows;
     for (const mx_gemm_strip *strip = block->strips; strip < block->strips + block->strip_count;
          strip++) {
         for (int64_t tile = 0; tile < strip->tiles;
-             tile++, rows += strip->rows * mx_int16_stride(form)) {
+             tile++, rows += strip->rows * mx_integer_stride(form)) {
             for (int64_t channel = 0, word = 0; channel < form->channels; channel += form->chunk) {
                 const int64_t channels = mx_smaller(form->chunk, form->channels - channel);
                 quantize_tile(form, strip, tile * strip->input_step + channel, channels,

@@ -19,24 +19,38 @@ typedef struct {
     uintptr_t address, step;
 } prefetcher;
 
-/* Adds the product of the word at `a` with each of `b`. In int16 the sums are integers. */
+#if LANES == 16
+#define VNNI(instruction) instruction " %2, %1, %0"
+#else
+#define VNNI(instruction) "%{vex%} " instruction " %2, %1, %0"
+#endif
+
+/* Multiplies 16-bit integers, and adds the two products in each word. */
+INLINE ints sums_of_pairs(ints a, ints b) {
+#ifdef INTRINSIC
+    typedef long long operand __attribute__((vector_size(sizeof(ints))));
+    return (ints)INTRINSIC(madd_epi16)((operand)a, (operand)b);
+#else
+    return (a >> 16) * (b >> 16) + (a << 16 >> 16) * (b << 16 >> 16);
+#endif
+}
+
+/* Adds the product of the word at `a` with each of `b`. Integers have sums of 32 bits. */
 INLINE floats multiply_add(mx_product product, floats sums, const float *a, floats b) {
     if (product == MX_FLOATS) return sums + splat(*a) * b;
-#if LANES > 4
-    int32_t pair;
-    memcpy(&pair, a, sizeof pair);
-    const ints pairs = pair + (ints){0};
-#endif
+    int32_t word;
+    memcpy(&word, a, sizeof word);
+    const ints words = word + (ints){0};
     /* Given VNNI's intrinsic, GCC 12 copies every sum to another register and back. */
-#if LANES == 16
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(pairs), "v"(b));
-#elif LANES == 8
+#if LANES > 4
     if (product == MX_INT16_VNNI)
-        __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(pairs), "x"(b));
+        __asm__(VNNI("vpdpwssd") : "+v"(sums) : "v"(words), "v"(b));
+    else if (product == MX_INT8_VNNI)
+        __asm__(VNNI("vpdpbusd") : "+v"(sums) : "v"(words), "v"(b));
     else
-        __asm__("vpaddd %1, %0, %0"
-                : "+x"(sums)
-                : "x"(_mm256_madd_epi16((__m256i)pairs, (__m256i)b)));
+        __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(sums_of_pairs(words, (ints)b)));
+#else
+    sums = (floats)((ints)sums + sums_of_pairs(words, (ints)b));
 #endif
     return sums;
 }
@@ -71,16 +85,17 @@ INLINE void accumulate(int rows, int vectors, tile sums, factor a, int64_t depth
         accumulate_once(MX_FLOATS, rows, vectors, sums, starts, k, b, ahead);
 }
 
-/* sums[row] = a[row] @ b, for chunks in int16 that have `pairs` words after their scales. */
+/* sums[row] = a[row] @ b, for chunks of integers whose last word is number `last`. */
 INLINE void multiply_chunks(mx_product product, int rows, int vectors, tile sums,
-                            const float *const *a, int64_t pairs, const float *b, int64_t stride,
+                            const float *const *a, int64_t last, const float *b, int64_t stride,
                             prefetcher *ahead) {
-    EACH_SUM (rows, vectors) sums[row][i] = splat(0);
-    const float *words = b;
-    int64_t k = 1;
+    int64_t k = mx_header_words(product);
+    const float *words = b + (k - 1) * stride;
+    EACH_SUM (rows, vectors)
+        sums[row][i] = product == MX_INT8_VNNI ? load(words + i * LANES) : splat(0);
     do /* in any other form of loop, GCC copies every sum in every round */
         accumulate_once(product, rows, vectors, sums, a, k, words += stride, ahead);
-    while (k++ < pairs);
+    while (k++ < last);
     EACH_SUM (rows, vectors) HIDE_VECTOR(sums[row][i]);
     HIDE(b);
     EACH_SUM (rows, vectors)
@@ -89,7 +104,8 @@ INLINE void multiply_chunks(mx_product product, int rows, int vectors, tile sums
 }
 
 INLINE bool is_built(mx_product product) {
-    return product == MX_FLOATS || LANES == 8 || (LANES == 16 && product == MX_INT16_VNNI);
+    if (product == MX_FLOATS || product == MX_INT8) return true;
+    return LANES == 8 || (LANES == 16 && product != MX_INT16);
 }
 
 /* Applies X(product, rows, vectors) to every kind of tile. Each gets a function of its own: among
@@ -103,14 +119,22 @@ INLINE bool is_built(mx_product product) {
     EACH_PRODUCT(X, 1, vectors)                                                         \
     EACH_PRODUCT(X, 2, vectors) EACH_PRODUCT(X, 3, vectors) EACH_PRODUCT(X, 4, vectors) \
         EACH_PRODUCT(X, 5, vectors) EACH_PRODUCT(X, 6, vectors)
-#define EACH_PRODUCT(X, rows, vectors) \
-    X(MX_FLOATS, rows, vectors) X(MX_INT16, rows, vectors) X(MX_INT16_VNNI, rows, vectors)
+#ifdef MX_TILES_IN_INT8 /* a file that needs them defines this first */
+enum { PRODUCTS = MX_INT8_VNNI + 1 };
+#define EACH_IN_INT8(X, rows, vectors) X(MX_INT8, rows, vectors) X(MX_INT8_VNNI, rows, vectors)
+#else
+enum { PRODUCTS = MX_INT8 };
+#define EACH_IN_INT8(X, rows, vectors)
+#endif
+#define EACH_PRODUCT(X, rows, vectors)                                                     \
+    X(MX_FLOATS, rows, vectors) X(MX_INT16, rows, vectors) X(MX_INT16_VNNI, rows, vectors) \
+        EACH_IN_INT8(X, rows, vectors)
 #define TILE_FUNCTION(product, rows, vectors) product##_##rows##x##vectors
 #define LISTED_TILE(product, rows, vectors) TILE_FUNCTION(product, rows, vectors),
 
 /* A tile's place in that order. */
 INLINE int64_t tile_number(mx_product product, int64_t rows, int64_t vectors) {
-    return ((vectors - 1) * ROWS + rows - 1) * 3 + product;
+    return ((vectors - 1) * ROWS + rows - 1) * PRODUCTS + product;
 }
 
 #endif

@@ -5,9 +5,10 @@
 #include "core/parallel.h"
 #include "gemm.h"
 #include "int16.h"
+#include "int8.h"
 
 /* Each chunk is summed on its own, and in int16 has its own scales. Errors grow with its depth. */
-enum { CHUNK_DEPTH = 384, CHANNEL_BLOCK = 16 };
+enum { CHUNK_DEPTH = 384, CHANNEL_BLOCK = 16, MOST_WIDTH = 64 };
 
 void mx_gemm_lay_out(mx_gemm_weights *weights) {
     const int64_t lanes = mx_lanes(weights->instructions);
@@ -15,8 +16,9 @@ void mx_gemm_lay_out(mx_gemm_weights *weights) {
     weights->panels = mx_divide_up(vectors, mx_tile_vectors(weights->instructions));
     weights->width = mx_divide_up(vectors, weights->panels) * lanes;
 
+    const int64_t depth = mx_is_int8(weights->product) ? MX_INT8_CHUNK_DEPTH : CHUNK_DEPTH;
     const int64_t channels = weights->channels,
-                  chunks = mx_divide_up(weights->taps * channels, CHUNK_DEPTH);
+                  chunks = mx_divide_up(weights->taps * channels, depth);
     weights->chunk =
         mx_smaller(mx_round_up(mx_divide_up(channels, chunks), CHANNEL_BLOCK), channels);
     const int64_t whole = (channels - 1) / weights->chunk;
@@ -27,7 +29,8 @@ void mx_gemm_lay_out(mx_gemm_weights *weights) {
 
 /* Some filters' channels, and where they go. */
 typedef struct {
-    const float *source;
+    const void *source;
+    const float *scales; /* in int8 */
     int64_t filters, channels;
     float *target;
     int64_t width;
@@ -35,10 +38,11 @@ typedef struct {
 
 /* A few channels at a time, so that either side may be the one whose filters lie together. */
 static void pack_floats(const mx_gemm_weights *form, chunk part) {
+    const float *source = part.source;
     for (int64_t first = 0; first < part.channels; first += CHANNEL_BLOCK) {
         const int64_t count = mx_smaller(CHANNEL_BLOCK, part.channels - first);
         for (int64_t tap = 0; tap < form->taps; tap++) {
-            const float *from = part.source + tap * form->tap_stride + first * form->channel_stride;
+            const float *from = source + tap * form->tap_stride + first * form->channel_stride;
             float *restrict to = part.target + (tap * part.channels + first) * part.width;
             if (form->filter_stride == 1)
                 for (int64_t c = 0; c < count; c++)
@@ -55,11 +59,12 @@ static void pack_floats(const mx_gemm_weights *form, chunk part) {
 
 static void pack_int16(const mx_gemm_weights *form, chunk part) {
     float values[MX_INT16_MOST_DEPTH], words[1 + MX_INT16_MOST_DEPTH / 2 + MX_INT16_SLACK];
-    for (int64_t i = 0; i < part.filters; i++, part.source += form->filter_stride) {
+    const float *source = part.source;
+    for (int64_t i = 0; i < part.filters; i++, source += form->filter_stride) {
         for (int64_t tap = 0; tap < form->taps; tap++)
             for (int64_t c = 0; c < part.channels; c++)
                 values[tap * part.channels + c] =
-                    part.source[tap * form->tap_stride + c * form->channel_stride];
+                    source[tap * form->tap_stride + c * form->channel_stride];
         MX_CHOOSE(mx_to_int16, form->instructions)((const float *[]){values}, 1,
                                                    form->taps * part.channels,
                                                    1 / MX_INT16_ROW_GAIN, words, 0);
@@ -68,19 +73,44 @@ static void pack_int16(const mx_gemm_weights *form, chunk part) {
     }
 }
 
+static void pack_int8(const mx_gemm_weights *form, chunk part) {
+    const uint8_t *source = part.source;
+    float *words = part.target + mx_header_words(form->product) * part.width;
+    int32_t starts[MOST_WIDTH] = {0};
+    memset(part.target, 0,
+           (size_t)(mx_chunk_words(form, part.channels) * part.width) * sizeof(float));
+    for (int64_t c = 0; c < part.channels; c++, source += form->channel_stride) {
+        for (int64_t i = 0; i < part.filters; i++) {
+            const int8_t weight = (int8_t)(source[i * form->filter_stride] - MX_INT8_ZERO);
+            starts[i] -= MX_INT8_ZERO * weight;
+            if (form->product == MX_INT8_VNNI)
+                ((int8_t *)(words + c / 4 * part.width + i))[c % 4] = weight;
+            else
+                memcpy((int16_t *)(words + c / 2 * part.width + i) + c % 2, &(int16_t){weight}, 2);
+        }
+    }
+    memcpy(part.target, part.scales, (size_t)part.filters * sizeof(float));
+    if (form->product == MX_INT8_VNNI)
+        memcpy(part.target + part.width, starts, (size_t)part.filters * sizeof *starts);
+}
+
 typedef struct {
     const mx_gemm_weights *form;
-    const float *source;
+    const char *source;
+    const float *scales;
     float *target;
 } job;
 
 static void pack_panels(const void *context, int64_t begin, int64_t end) {
     const job *work = context;
     const mx_gemm_weights *form = work->form;
+    const bool is_int8 = mx_is_int8(form->product);
+    const int64_t element = is_int8 ? 1 : sizeof(float);
     for (int64_t panel = begin; panel < end; panel++) {
         const int64_t group = panel / form->panels, filter = panel % form->panels * form->width;
+        const int64_t first = group * form->group_stride + filter * form->filter_stride;
         chunk part = {
-            .source = work->source + group * form->group_stride + filter * form->filter_stride,
+            .scales = is_int8 ? work->scales + filter : NULL,
             .filters = mx_smaller(form->width, form->filters - filter),
             .target = work->target + group * form->group_words + filter * form->words,
         };
@@ -88,9 +118,12 @@ static void pack_panels(const void *context, int64_t begin, int64_t end) {
         if (part.filters < part.width)
             memset(part.target, 0, (size_t)(form->words * part.width) * sizeof(float));
         for (int64_t channel = 0; channel < form->channels; channel += form->chunk) {
-            if (channel) part.source += form->chunk * form->channel_stride;
+            part.source = work->source + (first + channel * form->channel_stride) * element;
             part.channels = mx_smaller(form->chunk, form->channels - channel);
-            (form->product == MX_FLOATS ? pack_floats : pack_int16)(form, part);
+            if (is_int8)
+                pack_int8(form, part);
+            else
+                (form->product == MX_FLOATS ? pack_floats : pack_int16)(form, part);
             part.target += mx_chunk_words(form, part.channels) * part.width;
         }
     }
@@ -98,7 +131,9 @@ static void pack_panels(const void *context, int64_t begin, int64_t end) {
 
 int mx_gemm_pack_routine(const void *parameters, char *const *operands, int threads) {
     const mx_gemm_weights *form = parameters;
-    const job work = {form, (const float *)operands[0], (float *)operands[1]};
+    job work = {.form = form, .source = *operands++};
+    work.scales = mx_is_int8(form->product) ? (const float *)*operands++ : NULL;
+    work.target = (float *)*operands;
     mx_parallel(threads, form->groups * form->panels, pack_panels, &work);
     return dnnl_success;
 }

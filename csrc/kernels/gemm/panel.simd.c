@@ -1,3 +1,5 @@
+#define MX_TILES_IN_INT8
+
 #include "core/counting.h"
 #include "microkernel.h"
 #include "strips.h"
@@ -16,14 +18,14 @@ INLINE void sum_floats(int rows, int vectors, const mx_gemm_panel *panel,
                    panel->weights + run->tap * panel->channels * width, width, ahead);
 }
 
-INLINE void sum_int16(mx_product product, int rows, int vectors, const mx_gemm_panel *panel,
-                      int64_t first_row, tile sums, prefetcher *ahead) {
-    const int64_t pairs = mx_chunk_words(&panel->gemm->weights, panel->channels) - 1,
+INLINE void sum_integers(mx_product product, int rows, int vectors, const mx_gemm_panel *panel,
+                         int64_t first_row, tile sums, prefetcher *ahead) {
+    const int64_t last = mx_chunk_words(&panel->gemm->weights, panel->channels) - 1,
                   width = vectors * LANES;
     const float *a[ROWS];
     UNROLLED (int row = 0; row < rows; row++)
-        a[row] = panel->int16_rows + (first_row + row) * panel->int16_stride;
-    multiply_chunks(product, rows, vectors, sums, a, pairs, panel->weights, width, ahead);
+        a[row] = panel->integer_rows + (first_row + row) * panel->integer_stride;
+    multiply_chunks(product, rows, vectors, sums, a, last, panel->weights, width, ahead);
 }
 
 INLINE void finish(int rows, int vectors, const mx_gemm_panel *panel, const mx_gemm_strip *strip,
@@ -69,7 +71,7 @@ INLINE void multiply_strip(mx_product product, int rows, int vectors, const mx_g
         if (product == MX_FLOATS)
             sum_floats(rows, vectors, panel, strip, number, sums, &ahead);
         else
-            sum_int16(product, rows, vectors, panel, first_row, sums, &ahead);
+            sum_integers(product, rows, vectors, panel, first_row, sums, &ahead);
         finish(rows, vectors, panel, strip, number * rows, partial, sums);
     }
     *prefetching = ahead;

@@ -91,6 +91,9 @@ static void list_strips(const mx_gemm *gemm, const float *input, int64_t first, 
 void mx_gemm_find_rows(const mx_gemm *gemm, const float *input, int64_t first, int64_t count,
                        mx_gemm_block *block) {
     list_strips(gemm, input, first, count, block);
-    if (gemm->weights.product != MX_FLOATS)
-        MX_CHOOSE(mx_gemm_quantize, gemm->weights.instructions)(&gemm->weights, block);
+    const mx_gemm_weights *form = &gemm->weights;
+    if (mx_is_int8(form->product))
+        MX_CHOOSE(mx_rows_to_int8, form->instructions)(form, block);
+    else if (form->product != MX_FLOATS)
+        MX_CHOOSE(mx_rows_to_int16, form->instructions)(form, block);
 }

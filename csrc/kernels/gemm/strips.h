@@ -22,24 +22,24 @@ typedef struct {
 
 /* A worker's scratch, and the block of rows that it describes. */
 typedef struct {
-    float *partial_sums, *zeros, *int16_rows;
+    float *partial_sums, *zeros, *integer_rows;
     mx_gemm_strip *strips;
     mx_gemm_run *runs;
     int64_t strip_count, tiles;
 } mx_gemm_block;
 
 /* The words from one quantised row to the next: an odd number of cache lines. */
-static inline int64_t mx_int16_stride(const mx_gemm_weights *weights) {
+static inline int64_t mx_integer_stride(const mx_gemm_weights *weights) {
     return (mx_divide_up(weights->words + MX_INT16_SLACK, 16) | 1) * 16;
 }
 
-/* Lists the strips of `count` rows from `first` on. For a product in int16 it quantises them too.
- */
+/* Lists the strips of `count` rows from `first` on. For integers it quantises them too. */
 void mx_gemm_find_rows(const mx_gemm *gemm, const float *input, int64_t first, int64_t count,
                        mx_gemm_block *block);
 
 typedef void mx_gemm_quantize(const mx_gemm_weights *weights, const mx_gemm_block *block);
-MX_VARIANTS(mx_gemm_quantize, mx_gemm_quantize);
+MX_VARIANTS(mx_gemm_quantize, mx_rows_to_int16);
+MX_VARIANTS(mx_gemm_quantize, mx_rows_to_int8);
 
 /* One chunk of one panel. The pointers are to its first filter. */
 typedef struct {
@@ -50,8 +50,8 @@ typedef struct {
     bool is_first, is_last;
     bool stores_results; /* from the registers, within `limits` */
     mx_clamp limits;
-    const float *int16_rows; /* the chunk of the first row, if the product is in int16 */
-    int64_t int16_stride;
+    const float *integer_rows; /* the chunk of the first row, unless the product is of floats */
+    int64_t integer_stride;
     float *partial_sums; /* (rows, whole panel), from one chunk to the next */
     const float *next_weights;
     int64_t tiles; /* in all strips */
