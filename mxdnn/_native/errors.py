@@ -1,5 +1,12 @@
 """What mxdnn raises and warns."""
 
+import contextlib
+import os
+import sys
+import warnings
+from types import FrameType
+
+_OWN_FRAMES = __file__.rsplit(os.sep, 2)[0] + os.sep, contextlib.__file__  # for its decorators
 _CONTROLS = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 """With Unicode's line breaks, and its marks that reorder what follows."""
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
@@ -78,3 +85,12 @@ def require_pickle_version(kind: str, version: int, newest: int) -> None:
             f"this {kind} was pickled in format {version}, and this mxdnn reads up to {newest}: "
             "upgrade mxdnn"
         )
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """At the line that called into mxdnn."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_OWN_FRAMES):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

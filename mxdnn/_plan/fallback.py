@@ -1,20 +1,13 @@
 """Running an operator's NumPy reference as a step, and telling the user when it can be avoided."""
 
-import contextlib
-import os
-import warnings
-from inspect import currentframe
-from pathlib import Path
-
 import numpy as np
 
 from .._ir import dtypes
 from .._ir.evaluation import evaluate
 from .._ir.immutable import immutable
 from .._ir.op import Data, DType, Op
-from .._native.errors import Error, FallbackWarning, ShapeError, blame, step_name
+from .._native.errors import Error, FallbackWarning, ShapeError, blame, step_name, warn
 
-_OWN_FRAMES = f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__  # for its decorators
 _warned: set[tuple[str, DType]] = set()
 
 
@@ -42,14 +35,10 @@ def warn_of_dtype(op: Op, dtype: DType) -> None:
     if (op.name, dtype) in _warned:
         return
     _warned.add((op.name, dtype))
-    frame, level = currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_OWN_FRAMES):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(
+    warn(
         f"{op.name}: oneDNN does not compute in {dtype}, so this runs in NumPy, which is much "
         "slower. Convert the inputs with .astype('float32').",
         FallbackWarning,
-        stacklevel=level,
     )
 
 

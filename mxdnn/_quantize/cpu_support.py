@@ -1,9 +1,7 @@
 """Says once that a precision would be no faster on this CPU."""
 
-import warnings
-
 from .._native.cpu_info import CPU
-from .._native.errors import FallbackWarning
+from .._native.errors import FallbackWarning, warn
 
 _LACKS = {
     "bfloat16": None if CPU.multiplies_bfloat16 else "has no bfloat16 instructions",
@@ -13,9 +11,8 @@ _LACKS = {
 
 def warn_if_unsupported(precision: str) -> None:
     if lack := _LACKS.pop(precision, None):
-        warnings.warn(
+        warn(
             f"precision={precision!r}: this CPU ({CPU.isa}) {lack}, "
             "so the model runs in float32. For more speed, try mxdnn.quantize.",
             FallbackWarning,
-            stacklevel=4,
         )

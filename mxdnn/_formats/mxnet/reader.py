@@ -1,6 +1,5 @@
 """An MXNet checkpoint as a Network."""
 
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any, TypeAlias
 from ..._array.layout_array import LayoutArray
 from ..._ir.node import named
 from ..._ir.symbol import Symbol
-from ..._native.errors import Error, ModelError, blame, printable
+from ..._native.errors import Error, ModelError, blame, printable, warn
 from ..._ops.custom import CustomOps
 from ..._passes.value_ids import name_values
 from ..._runtime.arrays import held
@@ -182,9 +181,8 @@ def _warn_of_old_pooling(path: Path, network: Checkpoint) -> None:
         return not attributes.flag("global_pool") and max(attributes.integers("stride", (1,))) > 1
 
     if network.document.is_oldest_dialect and any(map(may_round, network.translation.operators)):
-        warnings.warn(
+        warn(
             f"{path} may predate July 2016, when MXNet's pooling changed from rounding sizes up to "
             "rounding down. mxdnn rounds down, as MXNet 1.9 does. If shapes disagree or results "
             'are poor, add "pooling_convention": "full" to its Pooling nodes.',
-            stacklevel=4,
         )

@@ -7,12 +7,11 @@ attribute that it does not name is refused.
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeVar
 
-from ..._native.errors import ModelError
+from ..._native.errors import ModelError, warn
 from .graph import Operation
 
 NEWEST_OPSET = 29
@@ -122,8 +121,7 @@ def importer_of(kind: str, opset: int) -> Importer | None:
 
 def warn_if_newer(opset: int) -> None:
     if opset > NEWEST_OPSET:
-        warnings.warn(
+        warn(
             f"the model uses ONNX opset {opset}, and mxdnn knows those up to {NEWEST_OPSET}. "
             f"Its operators are taken to mean what they do in opset {NEWEST_OPSET}",
-            stacklevel=2,
         )
