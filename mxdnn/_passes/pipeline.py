@@ -5,6 +5,7 @@ from .._ir.patterns import Rules
 from .affine import fold_affine
 from .attention import fuse_attention
 from .chains import fuse_chains
+from .dense_blocks import nest_concatenations
 from .dynamic_int8 import fuse_dynamic_int8
 from .fusion import SUM_OF_TWO, fuse_epilogues
 from .idioms import ACTIVATIONS, LAYER_NORM
@@ -24,6 +25,7 @@ FUSION: tuple[Pass, ...] = (
     canonicalize_qdq,
     fuse_attention,
     merge_projections,
+    nest_concatenations,
     fuse_epilogues,
     tile_depthwise,
     fuse_chains,

@@ -84,6 +84,18 @@ def operators_of(function, x):
     return [step.op for step in profile.steps if step.op not in ("reorder", "fold")]
 
 
+def test_a_dense_block_shares_one_array(rng):
+    weights = [mxdnn.array(rng.standard_normal((16, 16 * n, 3, 3), np.float32)) for n in (1, 2, 3)]
+
+    def block(x):
+        parts = [mxdnn.tanh(x)]
+        for weight in weights:
+            parts.append(mxdnn.convolution(mxdnn.concat(parts, axis=1), weight, pad=1))
+        return mxdnn.concat(parts, axis=1)
+
+    assert "concat" not in operators_of(block, image(rng))
+
+
 @pytest.mark.parametrize("groups", [1, 16])
 @pytest.mark.parametrize("activation", ["hard_swish", "relu"])
 def test_a_scale_and_a_shift_after_an_activation_fuse(rng, groups, activation):
