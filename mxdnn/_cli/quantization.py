@@ -27,17 +27,25 @@ _TOLERANCE = 0.05
 
 def quantize(options: Namespace) -> None:
     """write an int8 model as ONNX, and tell its error and its speed-up"""
-    model = open_model(options)
-    samples = Samples(model, options)
+    model, samples_given = open_model(options), bool(options.inputs)
+    samples = Samples(model, options, makes_up=not samples_given)
     with staged(options.out, [".onnx"], [*samples.paths, *model_files(options)]) as scratch:
-        quantized = calibrated(model, samples, options.exclude)
+        if samples_given:
+            quantized = calibrated(model, samples, options.exclude)
+        else:
+            call(model, samples.first())  # which tells the shapes, where the file does not
+            quantized = quantize_model(model, exclude=options.exclude)
         quantized.save(scratch)
         written, first = load(scratch), samples.first()
         check_written(written, first.arrays, call(quantized, first), _TOLERANCE)
         verdict = _verdict(model, written, samples)
-    show(*str(quantized.report).split("\n"), "")
-    layers = f"{int8_layers(quantized)} of {counted(len(quantized.report), 'layer')} in int8"
-    basis = f"the {counted(samples.count, 'input')} that calibrated it"
+    if samples_given:
+        show(*str(quantized.report).split("\n"), "")
+        layers = f"{int8_layers(quantized)} of {counted(len(quantized.report), 'layer')} in int8"
+        basis = f"the {counted(samples.count, 'input')} that calibrated it"
+    else:
+        layers = "only its fully connected layers in int8; convolutions need INPUTs"
+        basis = "random inputs, so real ones may lose more or less"
     show(f"wrote {options.out}, with {layers}", *input_lines(written), "")
     show(f"int8 against float32, on {basis}:", *verdict)
 

@@ -120,6 +120,8 @@ def _usual_sizes(axes: _Axes, side: int, length: int) -> dict[str, int]:
                 size = 1
             elif is_image:
                 size = 3 if axis == 1 and {2, 3} <= free.keys() else side
+            elif is_state and "past" in name.lower():
+                size = 0  # a decoder's first step, whose mask is as long as its tokens
             else:
                 size = 1 if is_state and name == port.size_name(axis) else length
             sizes.setdefault(name, size)

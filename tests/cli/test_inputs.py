@@ -62,6 +62,7 @@ def test_a_file_decides_the_axes_of_its_names(command, tmp_path):
         ("(float[b, t] x) => (float[] y) { y = MatMul(x, w) }", "x (1, 577)"),
         ("(float[t, batch, 3] x) => (float[] y) { y = Relu(x) }", "x (128, 1, 3)"),
         ("(float[n, h, v, 3] x) => (float[] y) { y = Relu(x) }", "x (1, 224, 224, 3)"),
+        ("(float[b, t] x, float[b, past, 4] k) => (float[] y) { y = Relu(x) }", "k (1, 0, 4)"),
         (
             """(float[b, now] x, float[b, past] cache, float[b, total] mask) => (float[] y) {
             all = Concat<axis=1>(cache, x) y = Concat<axis=0>(all, mask) }""",

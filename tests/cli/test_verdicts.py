@@ -43,6 +43,12 @@ def test_quantize_ends_with_the_written_files_error_and_speed(command, dense):
     assert "differs by" not in printed
 
 
+def test_quantize_without_inputs(command, dense):
+    printed = command("quantize", dense[0], "int8.onnx")
+    assert "random inputs" in printed
+    assert 0 < float(re.search(r"output y: error (.*)%", printed)[1]) < 5
+
+
 def test_compare(command, dense):
     path, x, exact = dense
     printed = command("bench", path, "a.npy", "b.npy", "--compare", "--runs", 2)
