@@ -19,6 +19,7 @@ UNREMARKABLE = {
     *("__class__", "__class_getitem__", "__init__", "__init_subclass__", "__new__"),
     *("__delattr__", "__post_init__", "__repr__", "__setattr__"),
     *("__reduce_cython__", "__setstate_cython__", "__getnewargs__", "__subclasshook__"),
+    *("__annotate_func__", "__replace__"),  # which newer Pythons add
 }
 
 
