@@ -111,22 +111,33 @@ class Model:
 
         They are given by position, by name, or as one dict by name.
         """
-        if len(inputs) == 1 and not named and isinstance(inputs[0], Mapping):
+        network, runner = self._network, self._runner
+        # Asking an abstract class is slow, and arrays have no keys.
+        if (
+            len(inputs) == 1
+            and not named
+            and hasattr(inputs[0], "keys")
+            and isinstance(inputs[0], Mapping)
+        ):
             named, inputs = dict(inputs[0]), ()
-        if any(isinstance(item, Traced) for item in (*inputs, *named.values())):
-            results = self._network.inline(arguments := self._network.arrange(inputs, named))
+        for item in (*inputs, *named.values()) if named else inputs:
+            if isinstance(item, Traced):
+                results = network.inline(arguments := network.arrange(inputs, named))
+                break
         else:
-            arguments = self._runner.arrange(inputs, named)
-            results = self._network.inline_if_differentiated(arguments) or self._run(arguments)
-        is_tuple = len(results) != 1 or self._network.returns_tuple(arguments)
+            arguments = runner.arrange(inputs, named)
+            run = (
+                runner.run
+                if context.settings.get().int16 == self._in_int16
+                else self._run_in_precision
+            )
+            results = network.inline_if_differentiated(arguments) or run(arguments)
+        is_tuple = len(results) != 1 or network.returns_tuple(arguments)
         return tuple(results) if is_tuple else results[0]
 
-    def _run(self, arrays: dict[Port, Any]) -> list[Any]:
+    def _run_in_precision(self, arrays: dict[Port, Any]) -> list[Any]:
         """int16 is a choice of kernels, not a pass: it holds for whatever is planned meanwhile."""
-        settings = context.settings.get()
-        if settings.int16 == self._in_int16:
-            return self._runner.run(arrays)
-        token = context.settings.set(settings._replace(int16=self._in_int16))
+        token = context.settings.set(context.settings.get()._replace(int16=self._in_int16))
         try:
             return self._runner.run(arrays)
         finally:

@@ -176,8 +176,9 @@ def test_nodes_return_to_onednn_after_a_fallback(arrays, normal, steps_of):
 
     model, x = mxdnn.compile(function), mxdnn.array(normal(1, 16, 5, 5), layout="nChw8c")
     steps = [step for step in steps_of(model, x) if step.op != "reorder"]
-    assert [step.impl == "numpy" for step in steps] == [False, True, False]
-    assert steps[1].reason
+    layers = [step for step in steps if step.op != "activation"]  # oneDNN's relu would drop a NaN
+    assert [step.impl == "numpy" for step in layers] == [False, True, False]
+    assert [step for step in steps if step.reason] == [layers[1]]
     assert_close(model(x), function(x))
     with mxdnn.options(backend="onednn"), pytest.raises(mxdnn.UnsupportedError, match="'lrn0'"):
         model(x)

@@ -84,6 +84,9 @@ void mx_elementwise_prepare(mx_elementwise *op) {
     choose_tiles(op, TASK_BYTES / widest);
     op->tiles_in_task = needs_buffers(op) ? TASK_BYTES / REGISTER_BYTES : 1;
     choose_tiles(op, TASK_BYTES / widest / op->tiles_in_task);
+    op->is_flat = op->program->instruction_count == 1 && op->loop_count == 2 &&
+                  op->loops[0].size == 1 && op->loops[1].size % MX_CHUNK == 0;
+    for (int i = 0; i <= op->program->input_count; i++) op->is_flat &= access_to(op, i) == IN_PLACE;
 }
 
 /* What a buffer holds. For a broadcast input that seldom changes from tile to tile. */
@@ -229,9 +232,26 @@ static void work_on_stretch(const void *context, int64_t begin, int64_t end) {
     work_on_tiles(&(job){work->op, work->operands, begin, end}, NULL, 0);
 }
 
+static void run_chunks(const void *context, int64_t begin, int64_t end) {
+    const job *work = context;
+    const mx_elementwise_program *program = work->op->program;
+    char *registers[MX_MOST_OPERANDS];
+    machine state;
+    state.program = program;
+    for (int i = 0; i <= program->input_count; i++) {
+        registers[i] = work->operands[i] + begin * MX_CHUNK * program->itemsizes[i];
+        state.masks[i] = -1;
+    }
+    execute(&state, registers, (end - begin) * MX_CHUNK);
+}
+
 int mx_elementwise_routine(const void *parameters, char *const *operands, int threads) {
     const mx_elementwise *op = parameters;
     job work = {op, operands, 0, 1};
+    if (op->is_flat) {
+        mx_parallel(threads, op->loops[1].size / MX_CHUNK, run_chunks, &work);
+        return 0;
+    }
     for (int loop = 0; loop < op->loop_count; loop++)
         work.end *= parts(op->loops[loop].size, step_of(op, loop));
     const int64_t tasks = parts(work.end, op->tiles_in_task);

@@ -4,6 +4,8 @@
 #ifndef MX_ELEMENTWISE_H
 #define MX_ELEMENTWISE_H
 
+#include <stdbool.h>
+
 #include "core/cpu.h"
 #include "functions.h"
 
@@ -36,6 +38,7 @@ typedef struct {
     int loop_count;
     mx_loop *loops; /* outermost first, none empty, and with room for two at least */
     int64_t tile_rows, tile_columns, tiles_in_task;
+    bool is_flat; /* one function of dense arrays, which needs no tiles */
 } mx_elementwise;
 
 /* The function of this name, such as "add:int32" or "float32:uint8" for a cast, or NULL. */
