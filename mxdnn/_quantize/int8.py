@@ -17,6 +17,7 @@ from .._ops.activation import activation
 from .._ops.arguments import all_but
 from .._ops.convolution import Deconvolution
 from .._ops.quantize import Dequantize, Quantize
+from .._ops.views import Transpose
 from .._passes.value_ids import id_of, wholes_of
 from .._runtime.program import Program
 from .low_precision import head, lower_precision
@@ -39,6 +40,16 @@ def require_layers(exclude: Sequence[str], layers: Mapping[str, Sequence[str]]) 
         raise ParameterError(
             f"exclude={unknown} names no layer; the layers are {', '.join(layers)}"
         )
+
+
+def _without_stand_ins(values: Sequence[Symbol]) -> list[Symbol]:
+    """A pass that moves a transpose makes a value with no id. The other side has the same range."""
+    group = set(values)
+    pairs = [(y, y._node.inputs[0]) for y in values if isinstance(y._node.op, Transpose)]
+    covered = {
+        x for pair in pairs for x, other in (pair, pair[::-1]) if other in group and id_of(other)
+    }
+    return [x for x in values if id_of(x) or x not in covered]
 
 
 @immutable
@@ -66,7 +77,7 @@ class Int8:
         return next((self.ranges[key] for key in wholes_of(id_of(x)) if key in self.ranges), ())
 
     def qparams(self, values: Sequence[Symbol]) -> QuantParams | None:
-        ranges = list(map(self._range, values))
+        ranges = list(map(self._range, _without_stand_ins(values)))
         if not all(ranges):
             return None
         known = [bound for bounds in ranges for bound in bounds]
