@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._ir.node import Node
 from .._ir.op import Data
 from .._ir.symbol import Symbol, trace
 from .._native.errors import Error, printable
@@ -65,8 +66,8 @@ class _Comparison:
         self._scheme = scheme
         self._runners = Runner(network, self._keeping), Runner(network, self._comparing)
         self._quantized: dict[str, Data] = {}
-        self._layers: dict[str, tuple[int, str, str]] = {}
-        """By the id of its result: each one's place in the graph, name and precision."""
+        self._layers: dict[str, tuple[tuple[int, int], str, str]] = {}
+        """By the key of its result: each one's place in the graph, name and precision."""
         self._errors: dict[str, tuple[float, float]] = {}
         self._lacks_ranges = False
 
@@ -86,10 +87,10 @@ class _Comparison:
         return [LayerReport(*self._layers[k][1:], *self._errors.get(k, (0.0, 0.0))) for k in keys]
 
     def _keeping(self, outputs: Sequence[Symbol]) -> list[Symbol]:
-        results = {id_of(Symbol(layer)) for layer in layers_of(fuse_epilogues(outputs))}
+        results = {_key(Symbol(layer)) for layer in layers_of(fuse_epilogues(outputs))}
 
         def observations(old: Symbol, new: Symbol) -> Iterator[Observation]:
-            if old._node.op and old._node.op.weights and (key := id_of(old)) in results:
+            if old._node.op and old._node.op.weights and (key := _key(old)) in results:
                 yield (lambda y: self._quantized.update({key: y.copy()})), [new]
 
         return observed(fuse_epilogues(self._scheme(outputs)), observations)
@@ -109,9 +110,8 @@ class _Comparison:
                 (alone,) = trace(layer.op, [*rounded, *rest])
             self._lacks_ranges |= scheme.takes(layer) and qparams is None
             precision = "int8" if qparams else "float32"
-            place = ((layer.origin and layer.origin.node) or layer).serial
-            self._layers.setdefault(id_of(old), (place, str(layer.name), precision))
-            yield partial(self._measure, id_of(old)), [new, alone]
+            self._layers.setdefault(_key(old), (_place(layer), str(layer.name), precision))
+            yield partial(self._measure, _key(old)), [new, alone]
 
         return observed(outputs, observations)
 
@@ -121,6 +121,19 @@ class _Comparison:
         is_comparable = whole is not None and whole.shape == exact.shape
         total = _error(whole, exact) if is_comparable else math.nan
         self._errors.setdefault(key, (_error(alone, exact), total))
+
+
+def _key(y: Symbol) -> str:
+    """A layer that took a scale or a sum through a transpose has a name, but no id."""
+    return id_of(y) or str(y._node.name)
+
+
+def _place(node: Node) -> tuple[int, int]:
+    """One that a pass made comes just after the imported node that its data is from."""
+    distance = 0
+    while not node.origin and node.inputs:
+        node, distance = node.inputs[0]._node, distance + 1
+    return ((node.origin and node.origin.node) or node).serial, distance
 
 
 def _error(y: Any, exact: Data) -> float:

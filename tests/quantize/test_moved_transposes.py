@@ -35,3 +35,10 @@ def test_every_layer_is_in_int8(model, normal, tmp_path):
     stored = onnx.load(tmp_path / "model.onnx").graph.initializer
     assert sum(t.data_type == onnx.TensorProto.INT8 and len(t.dims) > 1 for t in stored) == 5
     assert np.linalg.norm(np.subtract(small(x), model(x))) < 0.05 * np.linalg.norm(model(x))
+
+
+def test_the_report_has_every_layer_in_order(model, normal):
+    report = mxdnn.quantize(model, [normal(2, 16, 9, 9)]).report
+    names = ["convolution0", "fully_connected0", "convolution1", "fully_connected1", "convolution2"]
+    assert [row.name for row in report] == names
+    assert all(0 < row.own_error < 0.05 and 0 < row.total_error < 0.05 for row in report)
