@@ -24,6 +24,8 @@ else:
 
     def _load(group: str) -> list[str]:
         """Brings a group's names here, with the functions that pickles call, and lists them."""
+        if group == "graphs":  # short of memory, its extension modules would raise ImportError
+            _import_module("._native.buffer", __name__).require_headroom()
         with _importing, _collector_paused():
             names = vars(_import_module(f"._api.{group}", __name__))
         globals().update({name: names[name] for name in names if not name.startswith("__")})

@@ -26,6 +26,13 @@ class Call(NamedTuple):
         return list(results) if isinstance(results, list | tuple) else [results]
 
 
+class SameSeed(np.random.Generator):
+    """Gives both paths the same mask."""
+
+    def integers(self, *_):
+        return 12345
+
+
 class Draws:
     """Each method that is named after an operator makes a call of it, which may be invalid."""
 
@@ -201,6 +208,15 @@ class Draws:
         shape = self.pick((), (1,), (size,), (2, 3), (1 + size // 2, 1, 2))
         return Call("take", [x], {"indices": self.rng.integers(-size, size, shape), "axis": axis})
 
+    def dropout(self):
+        rng = SameSeed(np.random.PCG64())
+        return Call("dropout", [self.tensor(1)], {"rate": self.pick(0.1, 0.5), "rng": rng})
+
+    def cross_entropy(self):
+        x = self.tensor(2)
+        labels = self.rng.integers(x.shape[1], size=(len(x), *x.shape[2:]))
+        return Call("cross_entropy", [x], {"labels": labels, "label_smoothing": self.pick(0, 0.1)})
+
     def cumsum(self):
         x = self.tensor(1)
         return Call("cumsum", [x], {"axis": self.pick(None, self._axis(x), self._axis(x))})
@@ -274,6 +290,7 @@ DIFFERENTIABLE = [
     *("take", "cumsum", "argmax", "topk", "attention", "row_norm", "group_norm", "selection"),
 ]
 FAMILIES = [*DIFFERENTIABLE, "roi_align"]
+TRAINING = ["dropout", "cross_entropy"]
 
 
 def on_fallback(call):

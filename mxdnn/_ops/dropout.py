@@ -22,7 +22,7 @@ class Seed(Op):
     promotes = False
     is_pure = False
 
-    rng: np.random.Generator
+    rng: "np.random.Generator"
 
     def infer(self) -> Spec:
         return Spec((), np.dtype(np.int64))
@@ -76,7 +76,7 @@ def _parse(rate: object) -> Dropout:
 
 
 def dropout(
-    x: Any, rate: float, *, rng: np.random.Generator, out: Any = None, req: str = "write"
+    x: Any, rate: float, *, rng: "np.random.Generator", out: Any = None, req: str = "write"
 ) -> Tensor:
     """Zeroes each element with probability `rate`, and divides the others by `1 - rate`.
 

@@ -8,7 +8,7 @@ import large_graphs
 import numpy as np
 import pytest
 from large_draws import LargeDraws
-from random_calls import FAMILIES
+from random_calls import FAMILIES, TRAINING, assert_all_close, on_fallback
 
 import mxdnn
 
@@ -45,7 +45,14 @@ def test_every_public_operator_is_drawn():
     operators = {f.__name__ for f in functions if "req" in inspect.signature(f).parameters}
     draws = LargeDraws(0)
     draws.size = lambda: 100
-    assert {getattr(draws, family)().name for family in FAMILIES * 50} == operators
+    assert {getattr(draws, family)().name for family in [*FAMILIES, *TRAINING] * 50} == operators
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("family", TRAINING)
+def test_the_operators_for_training_match_numpy(family, seed):
+    call = getattr(LargeDraws(seed), family)()
+    assert_all_close([*call.run(call.arrays), *call.arrays], on_fallback(call))
 
 
 def test_a_seed_repeats_its_draws():
