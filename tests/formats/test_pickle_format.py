@@ -40,9 +40,8 @@ def examples(kind):
     if origin is tuple and parts[-1] is ...:
         return [tuple(examples(parts[0]))]
     if origin is not tuple:
-        parts = (
-            [f.type for f in fields(kind)] if is_dataclass(kind) else kind.__annotations__.values()
-        )
+        hints = typing.get_type_hints(kind)
+        parts = [hints[f.name] for f in fields(kind)] if is_dataclass(kind) else hints.values()
     columns = list(map(examples, parts))
     rows = range(max(map(len, columns), default=1))
     values = [[column[row % len(column)] for column in columns] for row in rows]
