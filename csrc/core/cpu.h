@@ -2,6 +2,7 @@
 #ifndef MX_CPU_H
 #define MX_CPU_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* What a kernel is compiled for. */
@@ -25,5 +26,7 @@ static inline int64_t mx_lanes(mx_instructions instructions) { return 4 << instr
 
 /* The size of the data cache at level 1, 2 or 3, or 0 if the C library does not know it. */
 int64_t mx_cache_bytes(int level);
+
+bool mx_is_amd(void);
 
 #endif

@@ -24,7 +24,6 @@ from .fused import post_ops_of_stages
 from .operands import ConvolutionProblem
 from .registry import PREFERRED, kernel
 
-_LANES = CPU.vector_bytes // FLOAT32.itemsize
 _TASK_ELEMENTS = 8192
 _BAND_PIXELS = 96  # enough to repay reading the products' weights
 _FEWEST_LINES = 3  # for each line that two workers both compute
@@ -64,13 +63,13 @@ def alone(plan: Builder, problem: ConvolutionProblem) -> Value:
 
 def _packed(plan: Builder, weight: Value, bias: Value | None) -> Value:
     channels, _, *window = weight.shape
-    desc = packed((-(-channels // _LANES), 1 + math.prod(window), _LANES), FLOAT32)
+    desc = packed((-(-channels // CPU.lanes), 1 + math.prod(window), CPU.lanes), FLOAT32)
     return plan.packed_by(_PACKING, [plan.default(x) for x in (weight, bias) if x], desc)
 
 
 def _pack(inputs: list[Data], outputs: list[Data]) -> None:
     (weight, *bias), (target,) = inputs, outputs
-    vectors, lanes = divmod(np.arange(len(weight)), _LANES)
+    vectors, lanes = divmod(np.arange(len(weight)), CPU.lanes)
     target[...] = 0
     target[vectors, 0, lanes] = bias[0] if bias else 0
     target[vectors, 1:, lanes] = weight.reshape(len(weight), -1)
@@ -105,10 +104,8 @@ class _Layer(NamedTuple):
     ) -> tuple[Gemm, list[Value]]:
         if not gemm.suits_window(self.weight.shape, self.groups):
             raise Declined("a neighbour does not suit the GEMM")
-        in_int16 = plan.allows_int16 and gemm.gains_from_int16(self.weight.shape, self.groups)
-        weights = gemm.PackedWeights.of(
-            plan, self.weight, self.bias, self.groups, in_int16=in_int16
-        )
+        product = gemm.fastest_product(self.weight.shape, self.groups, plan.allows_int16)
+        weights = gemm.PackedWeights.of(plan, self.weight, self.bias, product, self.groups)
         source = x.desc if x else channels_last(self.source, FLOAT32)
         result = channels_last(self.result, FLOAT32)
         return weights.gemm(self.axes, source, result, addend, self.epilogue, 1), weights.values

@@ -29,6 +29,6 @@ def product(
     count, (depth, filters) = math.prod(x.shape[:-1]), weight.shape
     rows = plan.unblocked(plan.reshape(x, (count, depth)))
     addend = epilogue.addend and plan.reshape(epilogue.addend, (count, filters))
-    weights = PackedWeights.of(plan, plan.transpose(weight, (1, 0)), bias, scales=scales)
+    weights = PackedWeights.of(plan, plan.transpose(weight, (1, 0)), bias, "int8", scales=scales)
     operands = Operands(rows, weight, bias, addend, epilogue.post_ops)
     return multiply(plan, operands, weights, (), (count, filters))

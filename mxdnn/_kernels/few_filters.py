@@ -16,7 +16,6 @@ from . import gemm, winograd_cost
 from .operands import ConvolutionProblem
 from .registry import kernel, select
 
-_LANES = CPU.vector_bytes // FLOAT32.itemsize
 _LEAST_GAIN, _FEWEST_GROUPS = 1.5, 4
 _AHEAD_OF_WINOGRAD = 0.01  # which may still take the wider problem
 
@@ -24,7 +23,7 @@ _AHEAD_OF_WINOGRAD = 0.01  # which may still take the wider problem
 def _supports(problem: ConvolutionProblem) -> bool:
     """Its zero weights spread a NaN to neighbours, so it is off wherever Winograd's method is."""
     operands, groups, axes, shape, is_transposed = problem
-    pixels, across = _LANES // shape[1], axes[-1]
+    pixels, across = CPU.lanes // shape[1], axes[-1]
     if pixels < 2 or groups > 1 or is_transposed or across.dilate > 1:
         return False
     gain = pixels * across.kernel / (across.kernel + (pixels - 1) * across.stride)
@@ -37,14 +36,14 @@ def several_pixels(plan: Builder, problem: ConvolutionProblem) -> Value:
     """Each pixel of a group has its own copy of the filters, shifted along the last axis."""
     operands, _, (*others, across), shape, _ = problem
     x, (filters, channels, *window, _) = operands.x, operands.weight.shape
-    pixels = _LANES // filters
+    pixels = CPU.lanes // filters
     count, hop = -(-shape[-1] // pixels), pixels * across.stride
     reach = across.kernel + hop - across.stride
     wide = Axis(
         reach, hop, 1, across.before, (count - 1) * hop + reach - across.before - x.shape[-1]
     )
     # With the input in groups too, the stride is 1, as Winograd's method needs.
-    taps, grouping = -(-reach // hop), hop if reach > 2 * hop and channels * hop >= _LANES else 1
+    taps, grouping = -(-reach // hop), hop if reach > 2 * hop and channels * hop >= CPU.lanes else 1
     if grouping > 1:
         length = (count + taps - 1) * hop
         kept = max(min(x.shape[-1], length - across.before), 0)

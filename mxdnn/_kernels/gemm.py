@@ -2,25 +2,31 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._ir.op import FLOAT32, Data, Shape
-from .._native.gemm import MOST_INT16_TAPS, Gemm, Packing, has_channels_last
+from .._native.cpu_info import CPU
+from .._native.gemm import MOST_SCALED_TAPS, Gemm, Packing, has_channels_last
 from .._native.kernel import HostKernel, Kernel
 from .._native.layout import Desc, channels_last, packed
 from .._native.post_ops import KernelEpilogue, float_epilogue
 from .._ops.window import Axes, Axis
 from .._plan.builder import Builder
 from .._plan.steps import Value
+from . import winograd_cost
 from .operands import ConvolutionProblem, Operands, ProductProblem
 from .registry import PREFERRED, kernel
 
 _MOST_TAPS = 4096  # a worker lists where each one lies
 _FEWEST_FILTERS_IN_A_GROUP = 8
-# What int16 adds, in multiply-adds of floats.
-_PER_ROW, _PER_ELEMENT, _PER_GATHERED_ELEMENT, _PER_RESULT = 600, 6, 14, 3
+# What scaling adds, in multiply-adds of floats.
+_PER_ROW, _PER_ELEMENT, _PER_GATHERED_ELEMENT, _PER_RESULT = 600, 10, 16, 3
+
+Product = Literal["floats", "paired", "int16", "int8"]
+# Pairing reaches 1.3 on a core of its own, but only 1.06 beside a busy hyperthread.
+_SPEEDS = {"paired": 1.12, "int16": 2}
 
 
 class PackedWeights(NamedTuple):
@@ -34,16 +40,16 @@ class PackedWeights(NamedTuple):
         plan: Builder,
         weight: Value,
         bias: Value | None,
+        product: Product,
         groups: int = 1,
         *,
-        in_int16: bool = False,
         scales: Value | None = None,
     ) -> "PackedWeights":
         """From (filters, channels, *window) weights in any layout. Bytes come with `scales`."""
         filters, channels, *window = weight.shape
         shape = groups, filters // groups, channels, math.prod(window)
         weight = plan.reshape(plan.unblocked(weight), shape)
-        packing = _packing(weight.desc, in_int16)
+        packing = _packing(weight.desc, product)
         sources = [weight] if scales is None else [weight, plan.default(scales)]
         values = [plan.packed_by(packing, sources, packing.result)]
         return cls(packing, values if bias is None else [*values, plan.default(bias)])
@@ -75,15 +81,28 @@ def takes(operands: Operands) -> bool:
     )
 
 
-def gains_from_int16(weight: Shape, groups: int = 1) -> bool:
-    """Whether half the products' time repays quantising a row, and scaling its results.
-
-    It looks at the weights alone, so that a sample's result does not depend on its batch.
-    """
+def cost(product: Product, weight: Shape) -> float:
+    """The time for a row, relative to that in plain floats."""
+    if product == "floats":
+        return 1
     filters, taps, depth = weight[0], math.prod(weight[2:]), math.prod(weight[1:])
-    quantizing = _PER_ROW + depth * (_PER_ELEMENT if taps == 1 else _PER_GATHERED_ELEMENT)
-    is_faster = (depth / 2 - _PER_RESULT) * filters > quantizing
-    return is_faster and groups == 1 and taps <= MOST_INT16_TAPS
+    scaling = _PER_ROW + depth * (_PER_ELEMENT if taps == 1 else _PER_GATHERED_ELEMENT)
+    return 1 / _SPEEDS[product] + (scaling / filters + _PER_RESULT) / depth
+
+
+def fastest_product(
+    weight: Shape, groups: int, allows_int16: bool, is_exact: bool = False
+) -> Product:
+    """It looks at the weights alone, so that a sample's result does not depend on its batch."""
+    if groups > 1 or math.prod(weight[2:]) > MOST_SCALED_TAPS or is_exact:
+        return "floats"
+    can_pair = CPU.pairing_is_faster and winograd_cost.is_allowed()
+    rival: Product = "int16" if allows_int16 else "paired" if can_pair else "floats"
+    return rival if cost(rival, weight) < 1 else "floats"
+
+
+def product_for(operands: Operands, weight: Shape, groups: int = 1) -> Product:
+    return fastest_product(weight, groups, operands.allows_int16, operands.meets_ties)
 
 
 def with_channels_last(plan: Builder, x: Value) -> Value:
@@ -127,11 +146,10 @@ def multiply(
     cost=PREFERRED,
     own=True,
 )
-def product(plan: Builder, problem: ProductProblem) -> Value:
+def matrix_product(plan: Builder, problem: ProductProblem) -> Value:
     operands = problem.operands
     weight = plan.transpose(operands.weight, (1, 0))
-    in_int16 = operands.allows_int16 and gains_from_int16(weight.shape)
-    weights = PackedWeights.of(plan, weight, operands.bias, in_int16=in_int16)
+    weights = PackedWeights.of(plan, weight, operands.bias, product_for(operands, weight.shape))
     return multiply(plan, operands, weights, (), problem.shape)
 
 
@@ -152,10 +170,8 @@ def _suits_convolution(problem: ConvolutionProblem) -> bool:
 @kernel(ConvolutionProblem, supports=_suits_convolution, cost=PREFERRED, own=True)
 def convolution(plan: Builder, problem: ConvolutionProblem) -> Value:
     operands = problem.operands
-    in_int16 = operands.allows_int16 and gains_from_int16(operands.weight.shape, problem.groups)
-    weights = PackedWeights.of(
-        plan, operands.weight, operands.bias, problem.groups, in_int16=in_int16
-    )
+    product = product_for(operands, operands.weight.shape, problem.groups)
+    weights = PackedWeights.of(plan, operands.weight, operands.bias, product, problem.groups)
     return multiply(plan, operands, weights, problem.axes, problem.shape)
 
 
@@ -184,8 +200,8 @@ def deconvolution(plan: Builder, problem: ConvolutionProblem) -> Value:
     by_phase = packed((phases * filters, channels, *taps), FLOAT32)
     weight = plan.packed_by(rearranging, [plan.default(operands.weight)], by_phase)
     bias = operands.bias and plan.broadcast(operands.bias, (phases, filters))
-    in_int16 = operands.allows_int16 and gains_from_int16(weight.shape)
-    weights = PackedWeights.of(plan, weight, bias, phases // strides[-1], in_int16=in_int16)
+    product = product_for(operands, weight.shape)
+    weights = PackedWeights.of(plan, weight, bias, product, phases // strides[-1])
 
     windows = tuple(Axis(n, before=n - 1 - a.before // a.stride) for a, n in zip(axes, taps))
     kept = [range(a.before % a.stride, a.before % a.stride + n) for a, n in zip(axes, shape[2:])]

@@ -3,7 +3,7 @@
 import math
 
 from .._ir.op import FLOAT32
-from .._native.gemm import MOST_INT16_DEPTH
+from .._native.gemm import MOST_SCALED_DEPTH
 from .._native.layout import packed
 from .._native.transformer import AttentionRoutine, RowNormRoutine, has_dense_rows
 from .._ops.attention import Attention
@@ -37,7 +37,7 @@ def attention(
         plan.threads(),
         plan.allows_int16
         and shape[2] >= _QUERIES_THAT_REPAY_INT16
-        and q.shape[3] <= MOST_INT16_DEPTH,
+        and q.shape[3] <= MOST_SCALED_DEPTH,
     )
     plan.add(routine, reads, [y, plan.new(routine.scratch)])
     return y

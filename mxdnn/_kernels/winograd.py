@@ -19,7 +19,7 @@ from .operands import ConvolutionProblem, Operands
 from .registry import kernel
 
 _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
-_INT16_SPEED = 1.5  # relative to float32, where windows must be gathered
+_GEMM_SPEEDS = {"floats": 1, "paired": 1.15, "int16": 1.5}  # where windows must be gathered
 
 
 def _estimate(problem: ConvolutionProblem) -> winograd_cost.Estimate | None:
@@ -30,10 +30,10 @@ def _estimate(problem: ConvolutionProblem) -> winograd_cost.Estimate | None:
         return None
     channels, keeps_weights = operands.x.shape[1], operands.weight.is_constant
     if operands.x.dtype == FLOAT32 and not operands.meets_ties:  # its transforms round
-        speed = 1.0
         if operands.allows_int16:  # the choice must not depend on the batch, as the results would
             shape = 1, *shape[1:]
-            speed = _INT16_SPEED if gemm.gains_from_int16(operands.weight.shape) else 1
+        rival = gemm.product_for(operands, operands.weight.shape) if keeps_weights else "floats"
+        speed = _GEMM_SPEEDS[rival]
         return winograd_cost.for_floats(
             channels, shape, axes, keeps_weights=keeps_weights, rival_speed=speed
         )

@@ -13,10 +13,9 @@ from .._native.winograd import MOST_INT8_CHANNELS, SLICE, TILES
 from .._ops.window import Axes, Axis
 
 WORDS_IN_CACHE = CPU.share_of_l2(0.763) // 4
-_LANES = CPU.vector_bytes // 4
 
 # In multiply-adds of floats.
-_PER_TRANSFORMED_VALUE = 14 if _LANES == 16 else 20
+_PER_TRANSFORMED_VALUE = 14 if CPU.lanes == 16 else 20
 _PER_WEIGHT_FROM_CACHE, _PER_WEIGHT_FROM_MEMORY = 3, 9
 _PER_WEIGHT_TRANSFORMED = 60
 _PER_SEGMENT, _PER_CALL = 800, 500_000
@@ -78,7 +77,7 @@ def for_floats(
         packing = weights * _PER_WEIGHT_TRANSFORMED * (not keeps_weights)
         return _PER_CALL + tile_count(shape, tile, axes) * per_tile + reading(weights) + packing
 
-    weights = taps * channels * _round_up(shape[1], _LANES)
+    weights = taps * channels * _round_up(shape[1], CPU.lanes)
     direct = (math.prod(shape) // shape[1] * weights + reading(weights) / 2) / rival_speed
     is_square = down.stride == 1 and down.kernel >= 3
     best = min((tile for tile in TILES if is_square or tile[0] == 1), key=cost)
@@ -107,8 +106,8 @@ def _per_direct_product() -> float:
     if CPU.has_matrix_unit:
         return 0
     if not CPU.int8_products_saturate:
-        return 0.95 if _LANES == 16 else 0
-    return {16: 1.1, 8: 1.6, 4: 0}[_LANES]
+        return 0.95 if CPU.lanes == 16 else 0
+    return {16: 1.1, 8: 1.6, 4: 0}[CPU.lanes]
 
 
 def is_allowed() -> bool:

@@ -23,9 +23,13 @@ class CpuInfo(NamedTuple):
     l1_bytes: int
     l2_bytes: int
     l3_bytes: int
+    pairing_is_faster: bool
+    """Whether it has the registers for paired.h, and adders that work beside its multipliers."""
 
     @classmethod
-    def of(cls, isa: str, l1_bytes: int, l2_bytes: int, l3_bytes: int) -> Self:
+    def of(
+        cls, isa: str, l1_bytes: int, l2_bytes: int, l3_bytes: int, *, is_amd: bool = False
+    ) -> Self:
         has_avx512, has_avx2 = isa.startswith(("avx512_core", "avx10")), isa.startswith("avx2")
         has_bfloat16 = any(mark in isa for mark in ("bf16", "fp16", "amx", "avx10"))
         return cls(
@@ -38,7 +42,13 @@ class CpuInfo(NamedTuple):
             l1_bytes=l1_bytes,
             l2_bytes=l2_bytes,
             l3_bytes=l3_bytes,
+            pairing_is_faster=is_amd and has_avx512,
         )
+
+    @property
+    def lanes(self) -> int:
+        """The floats in a vector."""
+        return self.vector_bytes // 4
 
     @property
     def instructions(self) -> int:
@@ -77,4 +87,4 @@ def cache_sizes(folder: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> li
 
 
 # Asking oneDNN, and not the CPU, makes ONEDNN_MAX_CPU_ISA hold for our own kernels too.
-CPU = CpuInfo.of(runtime.effective_isa(), *cache_sizes())
+CPU = CpuInfo.of(runtime.effective_isa(), *cache_sizes(), is_amd=runtime.is_amd())

@@ -7,15 +7,15 @@ from .post_ops import KernelEpilogue
 _Windows: TypeAlias = tuple[tuple[int, ...], ...]
 
 MOST_DEPTHWISE_LINES: int
-MOST_INT16_TAPS: int
-MOST_INT16_DEPTH: int
+MOST_SCALED_TAPS: int
+MOST_SCALED_DEPTH: int
 
-def product_code(in_int16: bool) -> int: ...
+def product_code(product: str) -> int: ...
 def has_channels_last(desc: Desc) -> bool: ...
 
 class Packing(Kernel):
     result: Desc
-    def __init__(self, source: Desc, in_int16: bool) -> None: ...
+    def __init__(self, source: Desc, product: str) -> None: ...
 
 class Gemm(Kernel):
     scratch: Desc

@@ -14,7 +14,7 @@ from .errors import Declined
 cdef extern from "kernels/depthwise/depthwise.h" nogil:
     enum:
         MX_GEMM_AXES, MX_DEPTHWISE_MOST_LINES, MX_FLOATS, MX_INT16, MX_INT16_VNNI
-        MX_INT8, MX_INT8_VNNI
+        MX_INT8, MX_INT8_VNNI, MX_PAIRED, MX_SCALED_MOST_TAPS, MX_SCALED_MOST_DEPTH
 
     ctypedef struct mx_gemm_weights:
         int instructions, product
@@ -45,22 +45,24 @@ cdef extern from "kernels/depthwise/depthwise.h" nogil:
     int mx_gemm_routine(const void *, char **, int)
     int mx_float_depthwise_routine(const void *, char **, int)
 
-cdef extern from "kernels/gemm/int16.h":
-    enum:
-        MX_INT16_MOST_TAPS, MX_INT16_MOST_DEPTH
-
 MOST_DEPTHWISE_LINES = MX_DEPTHWISE_MOST_LINES
-MOST_INT16_TAPS, MOST_INT16_DEPTH = MX_INT16_MOST_TAPS, MX_INT16_MOST_DEPTH
+MOST_SCALED_TAPS, MOST_SCALED_DEPTH = MX_SCALED_MOST_TAPS, MX_SCALED_MOST_DEPTH
 cdef str VARIANT = CPU.kernel_variant
 cdef int INSTRUCTIONS = CPU.instructions
 cdef int64_t CACHE_BYTES = CPU.l2_bytes
+cdef dict PRODUCTS = {
+    "floats": MX_FLOATS, "int8": MX_INT8 if CPU.int8_products_saturate else MX_INT8_VNNI}
+if CPU.int16_is_faster:
+    PRODUCTS["int16"] = MX_INT16 if CPU.int8_products_saturate else MX_INT16_VNNI
+if VARIANT == "avx512":
+    PRODUCTS["paired"] = MX_PAIRED
 
 
-def product_code(bint in_int16):
+def product_code(str product):
     """The mx_product for this CPU."""
-    if in_int16 and not CPU.int16_is_faster:
-        raise SystemError(f"there is no kernel in int16 for {CPU.isa}")
-    return MX_FLOATS if not in_int16 else MX_INT16 if CPU.int8_products_saturate else MX_INT16_VNNI
+    if product not in PRODUCTS:
+        raise SystemError(f"there is no {product} kernel for {CPU.isa}")
+    return PRODUCTS[product]
 
 
 def has_channels_last(Desc desc not None):
@@ -78,27 +80,26 @@ cdef class Packing(Kernel):
     cdef readonly Desc result
     cdef str name
 
-    def __init__(self, Desc source not None, bint in_int16):
+    def __init__(self, Desc source not None, str product not None):
         cdef mx_gemm_weights *form = &self.form
-        in_int8 = source.dtype == "uint8" and source.shape[0] == source.shape[3] == 1
+        has_bytes = source.dtype == "uint8" and source.shape[0] == source.shape[3] == 1
+        has_type = has_bytes if product == "int8" else source.dtype == "float32"
         is_plain = not (source.is_blocked or source.is_opaque)
-        if not (is_plain and source.size and (in_int8 or source.dtype == "float32")):
+        if not (is_plain and source.size and has_type):
             raise SystemError(f"cannot pack {source}")
         form.instructions = INSTRUCTIONS
         form.groups, form.filters, form.channels, form.taps = source.shape
         form.group_stride, form.filter_stride = stride_of(source, 0), stride_of(source, 1)
         form.channel_stride, form.tap_stride = stride_of(source, 2), stride_of(source, 3)
-        if in_int16 and form.taps > MX_INT16_MOST_TAPS:
-            raise SystemError(f"cannot pack {source} in int16")
-        self.name, form.product = "gemm_int16" if in_int16 else "gemm", product_code(in_int16)
-        if in_int8:
-            self.name = "gemm_int8"
-            form.product = MX_INT8 if CPU.int8_products_saturate else MX_INT8_VNNI
+        form.product = product_code(product)
+        if form.product != MX_FLOATS and form.taps > MX_SCALED_MOST_TAPS:
+            raise SystemError(f"cannot pack {source} as {product}")
+        self.name = "gemm" if form.product == MX_FLOATS else f"gemm_{product}"
         mx_gemm_lay_out(form)
         self.result = packed((form.groups * form.group_words,), "float32")
         self.routine, self.parameters = <mx_routine>mx_gemm_pack_routine, form
         self.impl = "mxdnn:gemm_packing"
-        self.key = self.impl, source, in_int16
+        self.key = self.impl, source, product
 
 
 cdef class Gemm(Kernel):
@@ -127,7 +128,7 @@ cdef class Gemm(Kernel):
         if upsampling:
             filters //= self.interleave(upsampling, result, addend)
         elif form.groups > 1 and form.product != MX_FLOATS:
-            raise SystemError("a product of integers has one group")
+            raise SystemError("a product of scaled rows has one group")
         else:
             gemm.input_group_stride, gemm.group_strides[1] = form.channels, form.filters
             channels *= form.groups

@@ -84,6 +84,14 @@ def effective_isa():
     return name.removeprefix("cpu_isa_")
 
 
+cdef extern from "core/cpu.h":
+    bint mx_is_amd()
+
+
+def is_amd():
+    return mx_is_amd()
+
+
 def cache_bytes(int level):
     return csrc.mx_cache_bytes(level) if 1 <= level <= 3 else 0
 

@@ -7,7 +7,7 @@ from .kernel cimport Kernel
 from .layout cimport Desc, packed
 
 from .cpu_info import CPU
-from .gemm import MOST_INT16_DEPTH, product_code
+from .gemm import MOST_SCALED_DEPTH, product_code
 
 cdef extern from "kernels/attention/attention.h" nogil:
     ctypedef struct mx_head_strides:
@@ -72,8 +72,8 @@ cdef class AttentionRoutine(Kernel):
             it.mask = strides_of(mask, (it.batch, it.heads, it.queries, it.keys))
         it.scale, it.is_causal, it.is_safe = scale, is_causal, is_safe
         it.instructions, it.workers = CPU.instructions, workers
-        it.product = product_code(in_int16)
-        if in_int16 and it.depth > MOST_INT16_DEPTH:
+        it.product = product_code("int16" if in_int16 else "floats")
+        if in_int16 and it.depth > MOST_SCALED_DEPTH:
             raise SystemError(f"{q} is too deep for int16")
 
         self.scratch = packed((workers * mx_attention_worker_bytes(it),), "uint8")

@@ -52,6 +52,8 @@ static layer random_layer(mx_gemm_weights form, const int64_t *shape, int64_t ke
                   }};
     make_dense(made.gemm.axes, form.groups * form.channels, form.groups * form.filters);
     made.weights = random_floats(form.groups * form.group_stride);
+    for (int64_t i = 0; form.product == MX_PAIRED && i < form.groups * form.group_stride; i++)
+        made.weights[i] += random_int(0, 300) ? 0.125f : 0; /* so that few filters are sparse */
     made.bias = random_floats(form.groups * form.filters);
     made.packed = random_floats(form.groups * form.group_words);
     mx_gemm_pack_routine(&form, (char *[]){(char *)made.weights, (char *)made.packed}, 2);
@@ -109,16 +111,17 @@ TEST(convolutions_match_the_definition) {
     }
 }
 
-TEST(int16_stays_near_the_definition) {
+TEST(scaled_products_stay_near_the_definition) {
+    const mx_product products[] = {MX_INT16, MX_INT16_VNNI, MX_PAIRED};
     FOR_EACH_VARIANT (variant) {
-        for (int round = 0; round < 24; round++) {
-            const mx_product product = round % 2 ? MX_INT16 : MX_INT16_VNNI;
+        for (int round = 0; round < 60; round++) {
+            const mx_product product = products[round % 3];
             if (!multiplies(variant, product)) continue;
             const int64_t shape[] = {1, random_int(1, 4), random_int(1, 20)};
             const mx_gemm_weights form = {.instructions = variant,
                                           1,
                                           random_int(1, 70),
-                                          round % 3 ? random_int(1, 19) : 401,
+                                          round % 5 ? random_int(1, 19) : 401,
                                           .product = product};
             layer made = random_layer(form, shape, random_int(1, 3), 2);
             float *input = random_floats(made.gemm.axes[0].input_stride);
@@ -128,7 +131,7 @@ TEST(int16_stays_near_the_definition) {
             mx_gemm_routine(&made.gemm,
                             (char **)(void *[]){input, made.packed, made.bias, result, scratch}, 2);
             for (int64_t i = 0; i < results_of(&made); i++)
-                CHECK(fabsf(result[i] - expected[i]) < 0.5f);
+                CHECK(fabsf(result[i] - expected[i]) < (product == MX_PAIRED ? 1e-3f : 0.5f));
             free(input), free(expected), free(result), free(scratch), release(&made);
         }
     }

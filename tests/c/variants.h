@@ -16,6 +16,7 @@ static inline mx_instructions best_instructions(void) {
 static inline bool multiplies(mx_instructions variant, mx_product product) {
 #ifdef __x86_64__
     if (product == MX_FLOATS) return true;
+    if (product == MX_PAIRED) return variant == MX_AVX512;
     if (variant == MX_AVX512)
         return product == MX_INT16_VNNI && __builtin_cpu_supports("avx512vnni");
     if (variant == MX_AVX2) return product == MX_INT16 || __builtin_cpu_supports("avxvnni");

@@ -31,6 +31,8 @@ def test_capabilities(isa, variant, vector_bytes, instructions):
     assert cpu.int8_products_saturate == ("vnni" not in instructions)
     assert cpu.multiplies_bfloat16 == ("bf16" in instructions)
     assert cpu.has_matrix_unit == ("amx" in instructions)
+    assert not cpu.pairing_is_faster
+    assert CpuInfo.of(isa, 1, 2, 3, is_amd=True).pairing_is_faster == (variant == "avx512")
 
 
 def test_caches_come_from_linux_then_sysconf_then_the_defaults(tmp_path, monkeypatch):

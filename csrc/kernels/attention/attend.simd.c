@@ -38,7 +38,7 @@ INLINE void multiply_tile(mx_product product, int rows, int vectors, const matri
 
 #define DEFINE_TILE(product, rows, vectors)                                                \
     static void TILE_FUNCTION(product, rows, vectors)(const matrices *of, int64_t first) { \
-        if (is_built(product)) multiply_tile(product, rows, vectors, of, first);           \
+        if (is_built(product, vectors)) multiply_tile(product, rows, vectors, of, first);  \
     }
 EACH_TILE(DEFINE_TILE)
 

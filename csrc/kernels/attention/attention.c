@@ -71,8 +71,9 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
 int mx_attention_routine(const void *parameters, char *const *operands, int threads) {
     const mx_attention *attention = parameters;
     const int64_t vectors = mx_divide_up(attention->queries, mx_lanes(attention->instructions));
-    const job work = {attention, operands, vectors,
-                      mx_divide_up(vectors, mx_tile_vectors(attention->instructions))};
+    const job work = {
+        attention, operands, vectors,
+        mx_divide_up(vectors, mx_tile_vectors(attention->instructions, attention->product))};
     const int64_t tasks = attention->batch * attention->heads * work.blocks;
     return mx_share_tasks(threads, attention->workers, tasks, run_worker, &work);
 }

@@ -25,7 +25,7 @@ typedef struct {
     bool has_mask, is_causal;
     bool is_safe; /* whether a query that sees no key gives zeros, and not NaN */
     int workers;
-    mx_product product; /* in int16 `depth` is at most MX_INT16_MOST_DEPTH */
+    mx_product product; /* in int16 `depth` is at most MX_SCALED_MOST_DEPTH */
 } mx_attention;
 
 int64_t mx_attention_worker_bytes(const mx_attention *attention);

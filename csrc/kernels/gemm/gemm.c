@@ -8,6 +8,7 @@
 enum { AXES = MX_GEMM_AXES, ROWS = MX_GEMM_ROWS, LINE = 64 };
 enum {
     MOST_BLOCK_TILES = 36,
+    FEWEST_TILES = 4, /* in a block, to repay reading the weights for it */
     MOST_BLOCK_RUNS = 1024,
     TASK_PRODUCTS = 1 << 18, /* enough to repay claiming a task */
     TASKS_FOR_A_WORKER = 4,  /* so that a slower core can be helped */
@@ -52,14 +53,14 @@ static int64_t divide_scratch(const mx_gemm *gemm, char *scratch, mx_gemm_block 
     const mx_gemm_weights *form = &gemm->weights;
     const int64_t word = sizeof(float), zeros = gemm->block * form->width * word;
     const int64_t channels = form->channels + (form->groups - 1) * gemm->input_group_stride;
-    const int64_t integer_rows = zeros + mx_round_up(channels * word, LINE);
+    const int64_t scaled_rows = zeros + mx_round_up(channels * word, LINE);
     const int64_t strips =
-        integer_rows + (form->product != MX_FLOATS) * gemm->block * mx_integer_stride(form) * word;
+        scaled_rows + (form->product != MX_FLOATS) * gemm->block * mx_scaled_stride(form) * word;
     const int64_t runs = strips + most_tiles(gemm) * (int64_t)sizeof(mx_gemm_strip);
     if (scratch)
         *parts = (mx_gemm_block){(float *)scratch,
                                  (float *)(scratch + zeros),
-                                 (float *)(scratch + integer_rows),
+                                 (float *)(scratch + scaled_rows),
                                  (mx_gemm_strip *)(scratch + strips),
                                  (mx_gemm_run *)(scratch + runs),
                                  0,
@@ -82,17 +83,17 @@ void mx_gemm_prepare(mx_gemm *gemm, int64_t cache_bytes) {
     int64_t most = mx_larger(mx_smaller(MOST_BLOCK_TILES, MOST_BLOCK_RUNS / form->taps), 1);
     if (are_cached) most = mx_smaller(most, mx_larger(TASK_PRODUCTS / (ROWS * weights), 8));
     if (form->product != MX_FLOATS) {
-        /* A block is quantised when a worker comes to it, so it should do that once, and keep it.
-         */
-        const int64_t fitting = cache_bytes / 3 / (ROWS * form->words * (int64_t)sizeof(float));
-        most = mx_smaller(most, mx_larger(fitting, 4));
-        gemm->shares_rows |= tiles > most;
+        /* A worker scales a block when it comes to it, so it is best if only one does, and once. */
+        const int64_t room = form->product == MX_PAIRED ? cache_bytes : cache_bytes / 3;
+        const int64_t fitting = room / (ROWS * form->words * (int64_t)sizeof(float));
+        most = mx_smaller(most, mx_larger(fitting, FEWEST_TILES));
+        gemm->shares_rows |= tiles > most || tiles >= FEWEST_TILES * gemm->workers;
     }
     int64_t blocks = mx_divide_up(tiles, most);
     if (gemm->shares_rows) blocks = mx_round_up(blocks, gemm->workers);
     if (gemm->workers > 1 && (gemm->shares_rows || form->product == MX_FLOATS))
-        blocks =
-            mx_larger(blocks, mx_smaller(TASKS_FOR_A_WORKER * gemm->workers / panels, tiles / 4));
+        blocks = mx_larger(
+            blocks, mx_smaller(TASKS_FOR_A_WORKER * gemm->workers / panels, tiles / FEWEST_TILES));
     gemm->block = mx_divide_up(tiles, blocks) * ROWS;
     const int64_t panel_products = gemm->block * form->width * form->taps * form->channels;
     gemm->task_panels = mx_smaller(mx_divide_up(TASK_PRODUCTS, panel_products),
@@ -114,37 +115,40 @@ static void multiply_panel(const mx_gemm *gemm, const mx_gemm_operands *operands
                            group % gemm->inner_groups * gemm->group_strides[1] + filter;
     mx_gemm_panel panel = {
         .gemm = gemm,
-        .weights = weights_of(form, operands->weights, number),
         .bias = operands->bias ? operands->bias + group * form->filters + filter : NULL,
         .addend = operands->addend ? operands->addend + offset : NULL,
         .result = operands->result + offset,
         .filters = mx_smaller(form->width, form->filters - filter),
-        .integer_rows = space->integer_rows,
-        .integer_stride = mx_integer_stride(form),
+        .scaled_rows = space->scaled_rows,
+        .scaled_stride = mx_scaled_stride(form),
         .partial_sums = space->partial_sums,
         .tiles = space->tiles,
         .limits = mx_last_clamp(&gemm->epilogue),
     };
     const int64_t width = mx_round_up(panel.filters, mx_lanes(form->instructions));
+    const float *weights = weights_of(form, operands->weights, number);
     for (int64_t channel = 0; channel < form->channels; channel += form->chunk) {
+        const bool is_unpaired =
+            form->product == MX_PAIRED && isnan(weights[MX_PAIRED_CORRECTION * width]);
+        panel.product = is_unpaired ? MX_FLOATS : form->product;
+        panel.weights = weights + is_unpaired * MX_PAIRED_HEADER * width;
         panel.first_channel = group * gemm->input_group_stride + channel;
         panel.channels = mx_smaller(form->chunk, form->channels - channel);
         panel.is_first = channel == 0, panel.is_last = channel + form->chunk >= form->channels;
         panel.stores_results = panel.is_last && mx_is_simple(&gemm->epilogue);
-        panel.next_weights = !panel.is_last
-                                 ? panel.weights + mx_chunk_words(form, form->chunk) * width
+        panel.next_weights = !panel.is_last ? weights + mx_chunk_words(form, form->chunk) * width
                              : following != number ? weights_of(form, operands->weights, following)
                                                    : NULL;
         MX_CHOOSE(mx_gemm_multiply, form->instructions)(&panel, space->strips, space->strip_count);
-        panel.weights = panel.next_weights;
-        if (form->product != MX_FLOATS) panel.integer_rows += mx_chunk_words(form, panel.channels);
+        weights = panel.next_weights;
+        if (form->product != MX_FLOATS) panel.scaled_rows += mx_chunk_words(form, panel.channels);
     }
 }
 
 static mx_gemm_block block_in(const mx_gemm *gemm, char *scratch) {
     mx_gemm_block space;
     divide_scratch(gemm, scratch, &space);
-    memset(space.zeros, 0, (size_t)((char *)space.integer_rows - (char *)space.zeros));
+    memset(space.zeros, 0, (size_t)((char *)space.scaled_rows - (char *)space.zeros));
     return space;
 }
 

@@ -7,27 +7,38 @@
 #ifndef MX_GEMM_H
 #define MX_GEMM_H
 
+#include "core/counting.h"
 #include "core/cpu.h"
 #include "core/epilogue.h"
 #include "core/window.h"
+#include "paired.h"
 
 enum { MX_GEMM_AXES = 4, MX_GEMM_ROWS = 6 };
 
-/* The registers hold a tile of MX_GEMM_ROWS rows of this many vectors. */
-static inline int64_t mx_tile_vectors(mx_instructions instructions) {
-    return instructions == MX_AVX512 ? 4 : 2;
-}
-
 /* What is multiplied, and how. See int16.h for the two in int16. They need AVX2 at least, and with
- * AVX-512 only VNNI's is faster than floats. See int8.h for the two in int8. */
-typedef enum { MX_FLOATS, MX_INT16, MX_INT16_VNNI, MX_INT8, MX_INT8_VNNI } mx_product;
+ * AVX-512 only VNNI's is faster than floats. See int8.h for the two in int8, and paired.h for the
+ * last, which needs AVX-512's registers. All but the first work on scaled copies of the rows. */
+typedef enum { MX_FLOATS, MX_INT16, MX_INT16_VNNI, MX_INT8, MX_INT8_VNNI, MX_PAIRED } mx_product;
+
+enum {
+    MX_SCALED_MOST_TAPS = 64,
+    MX_SCALED_MOST_DEPTH = 2048, /* of a chunk */
+    MX_SCALED_SLACK = 16,        /* words beyond a chunk that scaling may overwrite */
+};
+
+/* The registers hold a tile of MX_GEMM_ROWS rows of this many vectors. */
+static inline int64_t mx_tile_vectors(mx_instructions instructions, mx_product product) {
+    return instructions != MX_AVX512 ? 2 : product == MX_PAIRED ? 3 : 4;
+}
 
 static inline bool mx_is_int8(mx_product product) {
     return product == MX_INT8 || product == MX_INT8_VNNI;
 }
 
-/* The words of a chunk of integers that come before them. */
-static inline int64_t mx_header_words(mx_product product) { return 1 + (product == MX_INT8_VNNI); }
+/* The words of a scaled chunk that come before its elements. */
+static inline int64_t mx_header_words(mx_product product) {
+    return product == MX_PAIRED ? MX_PAIRED_HEADER : 1 + (product == MX_INT8_VNNI);
+}
 
 /* Packed weights are (groups, panels, chunks, words of the chunk, filters of the panel), where the
  * words run through the taps, and within each the channels. The last panel is padded with zeros to
@@ -46,6 +57,7 @@ typedef struct {
 static inline int64_t mx_chunk_words(const mx_gemm_weights *weights, int64_t channels) {
     const int64_t depth = weights->taps * channels;
     if (weights->product == MX_FLOATS) return depth;
+    if (weights->product == MX_PAIRED) return MX_PAIRED_HEADER + mx_round_up(depth, 3);
     return mx_header_words(weights->product) +
            (weights->product == MX_INT8_VNNI ? (depth + 3) / 4 : (depth + 1) / 2);
 }
@@ -62,7 +74,7 @@ typedef struct {
     /* Group g reads from g * input_group_stride on. Its results start at (g / inner_groups) *
      * group_strides[0] + (g % inner_groups) * group_strides[1], which can interleave them, as a
      * deconvolution needs. An addend's lie as the result's do. */
-    /* With integers all groups must read the same input. */
+    /* With scaled rows all groups must read the same input. */
     int64_t input_group_stride, inner_groups, group_strides[2];
     bool has_bias;
     mx_epilogue epilogue; /* without `addend_affine` */

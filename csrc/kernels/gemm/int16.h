@@ -1,18 +1,13 @@
 /* Floats as 16-bit integers, which multiply twice as fast.
  *
  * Each chunk of a row, and of a filter, is scaled to a Euclidean norm of at most 46,000. By the
- * Cauchy-Schwarz inequality no sum of products then leaves 32 bits, whatever the data. A chunk is
- * stored as words: its scale, then pairs of integers. */
+ * Cauchy-Schwarz inequality no sum of products then leaves 32 bits, whatever the data: rounding
+ * adds at most sqrt(depth) / 2 to the norm. A chunk is stored as words: its scale, then pairs of
+ * integers. */
 #ifndef MX_INT16_H
 #define MX_INT16_H
 
-#include "core/cpu.h"
-
-enum {
-    MX_INT16_MOST_TAPS = 64,
-    MX_INT16_MOST_DEPTH = 2048, /* of a chunk. Rounding adds at most sqrt(depth) / 2 to its norm */
-    MX_INT16_SLACK = 16,        /* words beyond a chunk that quantising may overwrite */
-};
+#include "gemm.h"
 
 /* A row's scale is stored this many times too large, and a filter's as many too small. That keeps
  * the first about as large as the row's elements, so that it neither overflows nor underflows. */

@@ -1,8 +1,8 @@
 #include "int16.h"
 
 #include "core/counting.h"
+#include "gemm.h"
 #include "narrowing.h"
-#include "strips.h"
 
 static const float NORM = 46000, LARGEST = 32767;
 
@@ -64,51 +64,6 @@ void VARIANT(mx_to_int16)(const float *const *chunks, int count, int64_t depth, 
             round_all(chunks[i], depth, 1, factor, target + 1);
         } else {
             quantize_extreme(chunks[i], depth, sizes[i].largest, gain, target);
-        }
-    }
-}
-
-/* One chunk of one tile. Its rows are read where they lie if each has one run, and else gathered.
- */
-static void quantize_tile(const mx_gemm_weights *form, const mx_gemm_strip *strip, int64_t first,
-                          int64_t channels, float *target) {
-    const int64_t depth = form->taps * channels, length = strip->run_taps * channels;
-    const int64_t whole = length / LANES * LANES, stride = mx_round_up(depth + LANES, LANES);
-    const mx_gemm_run *runs = strip->runs, *end = runs + strip->run_count;
-    const bool needs_gathering = strip->run_count != 1 || length < depth;
-    _Alignas(floats) float gathered[MX_GEMM_ROWS * (MX_INT16_MOST_DEPTH + LANES)];
-    const float *rows[MX_GEMM_ROWS];
-    if (strip->run_count * length < depth)
-        memset(gathered, 0, (size_t)(strip->rows * stride) * sizeof(float));
-    for (int row = 0; row < strip->rows; row++) {
-        rows[row] = needs_gathering ? gathered + row * stride : runs->rows[row] + first;
-        for (const mx_gemm_run *run = runs; needs_gathering && run < end; run++) {
-            const float *from = run->rows[row] + first;
-            float *to = gathered + row * stride + run->tap * channels;
-            for (int64_t at = 0; at < whole; at += LANES) {
-                HIDE(from); /* or it becomes a call of memcpy */
-                store(to + at, load(from + at));
-            }
-            /* The zeros beyond it fall on later taps. */
-            if (whole < length) store(to + whole, load_part(from + whole, length - whole));
-        }
-    }
-    VARIANT(mx_to_int16)(rows, (int)strip->rows, depth, MX_INT16_ROW_GAIN, target,
-                         mx_integer_stride(form));
-}
-
-void VARIANT(mx_rows_to_int16)(const mx_gemm_weights *form, const mx_gemm_block *block) {
-    float *rows = block->integer_rows;
-    for (const mx_gemm_strip *strip = block->strips; strip < block->strips + block->strip_count;
-         strip++) {
-        for (int64_t tile = 0; tile < strip->tiles;
-             tile++, rows += strip->rows * mx_integer_stride(form)) {
-            for (int64_t channel = 0, word = 0; channel < form->channels; channel += form->chunk) {
-                const int64_t channels = mx_smaller(form->chunk, form->channels - channel);
-                quantize_tile(form, strip, tile * strip->input_step + channel, channels,
-                              rows + word);
-                word += mx_chunk_words(form, channels);
-            }
         }
     }
 }

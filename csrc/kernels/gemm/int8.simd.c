@@ -46,7 +46,7 @@ INLINE void quantize_row(mx_product product, const mx_gemm_weights *form, const 
 
 void VARIANT(mx_rows_to_int8)(const mx_gemm_weights *form, const mx_gemm_block *block) {
     const mx_gemm_strip *strip = block->strips, *end = strip + block->strip_count;
-    for (float *target = block->integer_rows; strip < end; strip++) {
+    for (float *target = block->scaled_rows; strip < end; strip++) {
         for (int64_t tile = 0; tile < strip->tiles; tile++) {
             const float *rows[MX_GEMM_ROWS];
             float scales[MX_GEMM_ROWS]; /* all first, as each takes long to arrive */
@@ -54,7 +54,7 @@ void VARIANT(mx_rows_to_int8)(const mx_gemm_weights *form, const mx_gemm_block *
                 rows[i] = strip->runs->rows[i] + tile * strip->input_step;
                 scales[i] = scale_of(rows[i], form->channels);
             }
-            for (int i = 0; i < strip->rows; i++, target += mx_integer_stride(form)) {
+            for (int i = 0; i < strip->rows; i++, target += mx_scaled_stride(form)) {
                 if (form->product == MX_INT8_VNNI)
                     quantize_row(MX_INT8_VNNI, form, rows[i], scales[i], target);
                 else

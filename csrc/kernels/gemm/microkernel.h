@@ -19,6 +19,12 @@ typedef struct {
     uintptr_t address, step;
 } prefetcher;
 
+INLINE void prefetch_next(int lines, int steps, prefetcher *ahead) {
+    UNROLLED (int line = 0; line < lines; line++)
+        __builtin_prefetch((const void *)(ahead->address + 64 * (unsigned)line), 0, 2);
+    ahead->address += (unsigned)steps * ahead->step;
+}
+
 #if LANES == 16
 #define VNNI(instruction) instruction " %2, %1, %0"
 #else
@@ -35,12 +41,17 @@ INLINE ints sums_of_pairs(ints a, ints b) {
 #endif
 }
 
+/* On AMD, broadcasting a float takes an adder's turn, and broadcasting an integer does not. */
+INLINE ints splat_word(const float *source) {
+    int32_t word;
+    memcpy(&word, source, sizeof word);
+    return word + (ints){0};
+}
+
 /* Adds the product of the word at `a` with each of `b`. Integers have sums of 32 bits. */
 INLINE floats multiply_add(mx_product product, floats sums, const float *a, floats b) {
     if (product == MX_FLOATS) return sums + splat(*a) * b;
-    int32_t word;
-    memcpy(&word, a, sizeof word);
-    const ints words = word + (ints){0};
+    const ints words = splat_word(a);
     /* Given VNNI's intrinsic, GCC 12 copies every sum to another register and back. */
 #if LANES > 4
     if (product == MX_INT16_VNNI)
@@ -65,11 +76,7 @@ INLINE void accumulate_once(mx_product product, int rows, int vectors, tile sums
                             const float *const *a, int64_t k, const float *b, prefetcher *ahead) {
     floats weights[VECTORS];
     UNROLLED (int i = 0; i < vectors; i++) weights[i] = load(b + i * LANES);
-    if (ahead) {
-        __builtin_prefetch((const void *)ahead->address, 0, 2);
-        if (vectors * LANES > 32) __builtin_prefetch((const void *)(ahead->address + 64), 0, 2);
-        ahead->address += ahead->step;
-    }
+    if (ahead) prefetch_next(vectors * LANES > 32 ? 2 : 1, 1, ahead);
     EACH_SUM (rows, vectors)
         sums[row][i] = multiply_add(product, sums[row][i], &a[row][k], weights[i]);
 }
@@ -103,7 +110,28 @@ INLINE void multiply_chunks(mx_product product, int rows, int vectors, tile sums
             __builtin_convertvector((ints)sums[row][i], floats) * load(b + i * LANES) * a[row][0];
 }
 
-INLINE bool is_built(mx_product product) {
+/* Adds three products, as paired.h has it. */
+INLINE void accumulate_paired(int rows, int vectors, tile sums, const float *const *a, int64_t k,
+                              const float *b, prefetcher *ahead) {
+    floats weights[3][VECTORS];
+    UNROLLED (int j = 0; j < 2; j++)
+        UNROLLED (int i = 0; i < vectors; i++) weights[j][i] = load(b + (j * vectors + i) * LANES);
+    prefetch_next(vectors, 3, ahead);
+    UNROLLED (int row = 0; row < rows; row++) {
+        const floats first = (floats)splat_word(&a[row][k]),
+                     second = (floats)splat_word(&a[row][k + 1]);
+        UNROLLED (int i = 0; i < vectors; i++)
+            sums[row][i] += (first + weights[1][i]) * (second + weights[0][i]);
+    }
+    UNROLLED (int i = 0; i < vectors; i++) weights[2][i] = load(b + (2 * vectors + i) * LANES);
+    UNROLLED (int row = 0; row < rows; row++) {
+        const floats third = (floats)splat_word(&a[row][k + 2]);
+        UNROLLED (int i = 0; i < vectors; i++) sums[row][i] += third * weights[2][i];
+    }
+}
+
+INLINE bool is_built(mx_product product, int vectors) {
+    if (product == MX_PAIRED) return LANES == 16 && vectors <= 3;
     if (product == MX_FLOATS || product == MX_INT8) return true;
     return LANES == 8 || (LANES == 16 && product != MX_INT16);
 }
@@ -115,20 +143,22 @@ INLINE bool is_built(mx_product product) {
 #else
 #define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
 #endif
-#define EACH_HEIGHT(X, vectors)                                                         \
-    EACH_PRODUCT(X, 1, vectors)                                                         \
-    EACH_PRODUCT(X, 2, vectors) EACH_PRODUCT(X, 3, vectors) EACH_PRODUCT(X, 4, vectors) \
-        EACH_PRODUCT(X, 5, vectors) EACH_PRODUCT(X, 6, vectors)
-#ifdef MX_TILES_IN_INT8 /* a file that needs them defines this first */
-enum { PRODUCTS = MX_INT8_VNNI + 1 };
-#define EACH_IN_INT8(X, rows, vectors) X(MX_INT8, rows, vectors) X(MX_INT8_VNNI, rows, vectors)
+#define EACH_HEIGHT(X, vectors) \
+    EACH_PRODUCT(X, 1, vectors) \
+    EACH_PRODUCT(X, 2, vectors) \
+    EACH_PRODUCT(X, 3, vectors) \
+    EACH_PRODUCT(X, 4, vectors) EACH_PRODUCT(X, 5, vectors) EACH_PRODUCT(X, 6, vectors)
+#ifdef MX_TILES_OF_WEIGHTS /* a file that multiplies by packed weights defines this first */
+enum { PRODUCTS = MX_PAIRED + 1 };
+#define EACH_OF_WEIGHTS(X, rows, vectors) \
+    X(MX_INT8, rows, vectors) X(MX_INT8_VNNI, rows, vectors) X(MX_PAIRED, rows, vectors)
 #else
 enum { PRODUCTS = MX_INT8 };
-#define EACH_IN_INT8(X, rows, vectors)
+#define EACH_OF_WEIGHTS(X, rows, vectors)
 #endif
-#define EACH_PRODUCT(X, rows, vectors)                                                     \
-    X(MX_FLOATS, rows, vectors) X(MX_INT16, rows, vectors) X(MX_INT16_VNNI, rows, vectors) \
-        EACH_IN_INT8(X, rows, vectors)
+#define EACH_PRODUCT(X, rows, vectors) \
+    X(MX_FLOATS, rows, vectors)        \
+    X(MX_INT16, rows, vectors) X(MX_INT16_VNNI, rows, vectors) EACH_OF_WEIGHTS(X, rows, vectors)
 #define TILE_FUNCTION(product, rows, vectors) product##_##rows##x##vectors
 #define LISTED_TILE(product, rows, vectors) TILE_FUNCTION(product, rows, vectors),
 

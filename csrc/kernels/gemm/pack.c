@@ -7,13 +7,14 @@
 #include "int16.h"
 #include "int8.h"
 
-/* Each chunk is summed on its own, and in int16 has its own scales. Errors grow with its depth. */
+/* Each chunk is summed on its own, and has its own scales. Errors grow with its depth. */
 enum { CHUNK_DEPTH = 384, CHANNEL_BLOCK = 16, MOST_WIDTH = 64 };
 
 void mx_gemm_lay_out(mx_gemm_weights *weights) {
     const int64_t lanes = mx_lanes(weights->instructions);
     const int64_t vectors = mx_divide_up(weights->filters, lanes);
-    weights->panels = mx_divide_up(vectors, mx_tile_vectors(weights->instructions));
+    weights->panels =
+        mx_divide_up(vectors, mx_tile_vectors(weights->instructions, weights->product));
     weights->width = mx_divide_up(vectors, weights->panels) * lanes;
 
     const int64_t depth = mx_is_int8(weights->product) ? MX_INT8_CHUNK_DEPTH : CHUNK_DEPTH;
@@ -57,8 +58,16 @@ static void pack_floats(const mx_gemm_weights *form, chunk part) {
     }
 }
 
+static void pack_paired(const mx_gemm_weights *form, chunk part) {
+    chunk elements = part;
+    elements.target += MX_PAIRED_HEADER * part.width;
+    pack_floats(form, elements);
+    MX_CHOOSE(mx_pair_filters, form->instructions)(part.target, form->taps * part.channels,
+                                                   part.width);
+}
+
 static void pack_int16(const mx_gemm_weights *form, chunk part) {
-    float values[MX_INT16_MOST_DEPTH], words[1 + MX_INT16_MOST_DEPTH / 2 + MX_INT16_SLACK];
+    float values[MX_SCALED_MOST_DEPTH], words[1 + MX_SCALED_MOST_DEPTH / 2 + MX_SCALED_SLACK];
     const float *source = part.source;
     for (int64_t i = 0; i < part.filters; i++, source += form->filter_stride) {
         for (int64_t tap = 0; tap < form->taps; tap++)
@@ -122,6 +131,8 @@ static void pack_panels(const void *context, int64_t begin, int64_t end) {
             part.channels = mx_smaller(form->chunk, form->channels - channel);
             if (is_int8)
                 pack_int8(form, part);
+            else if (form->product == MX_PAIRED)
+                pack_paired(form, part);
             else
                 (form->product == MX_FLOATS ? pack_floats : pack_int16)(form, part);
             part.target += mx_chunk_words(form, part.channels) * part.width;

@@ -1,4 +1,4 @@
-#define MX_TILES_IN_INT8
+#define MX_TILES_OF_WEIGHTS
 
 #include "core/counting.h"
 #include "microkernel.h"
@@ -18,14 +18,56 @@ INLINE void sum_floats(int rows, int vectors, const mx_gemm_panel *panel,
                    panel->weights + run->tap * panel->channels * width, width, ahead);
 }
 
-INLINE void sum_integers(mx_product product, int rows, int vectors, const mx_gemm_panel *panel,
-                         int64_t first_row, tile sums, prefetcher *ahead) {
-    const int64_t last = mx_chunk_words(&panel->gemm->weights, panel->channels) - 1,
+/* One row of a paired product, term by term. */
+__attribute__((noinline)) static void sum_unpaired(const float *a, const float *b, int64_t words,
+                                                   int vectors, floats *sums) {
+    for (int i = 0; i < vectors; i++, b += LANES) {
+        floats sum = splat(0);
+        for (int64_t k = MX_PAIRED_HEADER; k < words; k++)
+            sum += a[k] * a[MX_PAIRED_SCALE] * (load(b + k * vectors * LANES) * load(b));
+        sums[i] = sum;
+    }
+}
+
+INLINE void sum_paired(int rows, int vectors, tile sums, const float *const *a, int64_t words,
+                       const float *b, prefetcher *ahead) {
+    const int64_t width = vectors * LANES;
+    EACH_SUM (rows, vectors)
+        sums[row][i] =
+            load(b + MX_PAIRED_CORRECTION * width + i * LANES) + a[row][MX_PAIRED_CORRECTION];
+    int64_t k = MX_PAIRED_HEADER;
+    do accumulate_paired(rows, vectors, sums, a, k, b + k * width, ahead);
+    while ((k += 3) < words);
+    EACH_SUM (rows, vectors) HIDE_VECTOR(sums[row][i]);
+    HIDE(b);
+
+    unsigned doubtful = 0;
+    UNROLLED (int row = 0; row < rows; row++) {
+        floats largest = magnitude(sums[row][0]);
+        UNROLLED (int i = 1; i < vectors; i++) largest = at_least(largest, magnitude(sums[row][i]));
+        doubtful |= (unsigned)!any_reaches(largest, MX_PAIRED_SMALL_SUM) << row;
+    }
+    EACH_SUM (rows, vectors)
+        sums[row][i] = sums[row][i] * a[row][MX_PAIRED_SCALE] * load(b + i * LANES);
+    if (__builtin_expect(!doubtful, true)) return;
+    tile redone;
+    EACH_SUM (rows, vectors) redone[row][i] = sums[row][i];
+    UNROLLED (int row = 0; row < rows; row++)
+        if (doubtful >> row & 1) sum_unpaired(a[row], b, words, vectors, redone[row]);
+    EACH_SUM (rows, vectors) sums[row][i] = redone[row][i];
+}
+
+INLINE void sum_scaled(mx_product product, int rows, int vectors, const mx_gemm_panel *panel,
+                       int64_t first_row, tile sums, prefetcher *ahead) {
+    const int64_t words = mx_chunk_words(&panel->gemm->weights, panel->channels),
                   width = vectors * LANES;
     const float *a[ROWS];
     UNROLLED (int row = 0; row < rows; row++)
-        a[row] = panel->integer_rows + (first_row + row) * panel->integer_stride;
-    multiply_chunks(product, rows, vectors, sums, a, last, panel->weights, width, ahead);
+        a[row] = panel->scaled_rows + (first_row + row) * panel->scaled_stride;
+    if (product == MX_PAIRED)
+        sum_paired(rows, vectors, sums, a, words, panel->weights, ahead);
+    else
+        multiply_chunks(product, rows, vectors, sums, a, words - 1, panel->weights, width, ahead);
 }
 
 INLINE void finish(int rows, int vectors, const mx_gemm_panel *panel, const mx_gemm_strip *strip,
@@ -71,7 +113,7 @@ INLINE void multiply_strip(mx_product product, int rows, int vectors, const mx_g
         if (product == MX_FLOATS)
             sum_floats(rows, vectors, panel, strip, number, sums, &ahead);
         else
-            sum_integers(product, rows, vectors, panel, first_row, sums, &ahead);
+            sum_scaled(product, rows, vectors, panel, first_row, sums, &ahead);
         finish(rows, vectors, panel, strip, number * rows, partial, sums);
     }
     *prefetching = ahead;
@@ -82,7 +124,8 @@ typedef void strip_function(const mx_gemm_panel *, const mx_gemm_strip *, int64_
 #define DEFINE_TILE(product, rows, vectors)                                                       \
     static void TILE_FUNCTION(product, rows, vectors)(                                            \
         const mx_gemm_panel *panel, const mx_gemm_strip *strip, int64_t row, prefetcher *ahead) { \
-        if (is_built(product)) multiply_strip(product, rows, vectors, panel, strip, row, ahead);  \
+        if (is_built(product, vectors))                                                           \
+            multiply_strip(product, rows, vectors, panel, strip, row, ahead);                     \
     }
 EACH_TILE(DEFINE_TILE)
 
@@ -90,7 +133,7 @@ static strip_function *const STRIP_FUNCTIONS[] = {EACH_TILE(LISTED_TILE)};
 
 void VARIANT(mx_gemm_multiply)(const mx_gemm_panel *panel, const mx_gemm_strip *strips,
                                int64_t count) {
-    const mx_product product = panel->gemm->weights.product;
+    const mx_product product = panel->product;
     const int64_t vectors = mx_divide_up(panel->filters, LANES);
     const int64_t step = mx_divide_up(vectors * (int64_t)sizeof(floats), panel->tiles);
     prefetcher ahead = {(uintptr_t)panel->next_weights, (uintptr_t)step};

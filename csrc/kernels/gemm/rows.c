@@ -95,5 +95,5 @@ void mx_gemm_find_rows(const mx_gemm *gemm, const float *input, int64_t first, i
     if (mx_is_int8(form->product))
         MX_CHOOSE(mx_rows_to_int8, form->instructions)(form, block);
     else if (form->product != MX_FLOATS)
-        MX_CHOOSE(mx_rows_to_int16, form->instructions)(form, block);
+        MX_CHOOSE(mx_scale_chunks, form->instructions)(form, block);
 }
