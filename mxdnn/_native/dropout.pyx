@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE, mx_routine
+from .csrc cimport mx_routine
 from .kernel cimport Kernel
 
 from .cpu_info import CPU
@@ -21,6 +21,5 @@ cdef class DropoutRoutine(Kernel):
 
     def __init__(self, int64_t count, int64_t threshold, float scale):
         self.dropout = mx_dropout(count, threshold, scale)
-        variants = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}
-        self.routine, self.parameters = routine_for(variants[CPU.kernel_variant]), &self.dropout
+        self.routine, self.parameters = routine_for(CPU.instructions), &self.dropout
         self.impl, self.key = "mxdnn:dropout", ("dropout", count, threshold, scale)

@@ -6,7 +6,6 @@ from libc.stdint cimport int64_t
 
 from .array cimport Array
 from .buffer cimport require_headroom
-from .csrc cimport MX_AVX2, MX_AVX512, MX_PORTABLE
 from .layout cimport Desc
 from .runtime cimport thread_count
 
@@ -44,8 +43,7 @@ cdef class Update:
     cdef list rows
 
     def __cinit__(self, list rows not None):
-        variants = {"portable": MX_PORTABLE, "avx2": MX_AVX2, "avx512": MX_AVX512}
-        self.kernels = kernels_for(variants[CPU.kernel_variant])
+        self.kernels = kernels_for(CPU.instructions)
         self.rows, self.count = [tuple(row) for row in rows], len(rows)
         self.parameters = <mx_parameter *>PyMem_Calloc(self.count + 1, sizeof(mx_parameter))
         if self.parameters == NULL:
