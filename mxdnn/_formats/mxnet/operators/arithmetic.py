@@ -59,11 +59,6 @@ def odd_root(x: Tensor, degree: int = 3) -> Tensor:
     return _sign(x) * abs(x) ** (1 / degree)
 
 
-def _log1p(x: Tensor) -> Tensor:
-    near_zero = 2 * _elementwise("arctanh", x / (2 + x))
-    return _where(_elementwise("less", abs(x), 0.5), near_zero, np.log(1 + x))
-
-
 def _divide(a: Tensor, b: Tensor) -> Tensor:
     is_whole = all(x.is_integer() if type(x) is float else x.dtype.kind in "iu" for x in (a, b))
     return _elementwise("truncated_divide", a, b) if is_whole else divide(a, b)
@@ -89,14 +84,14 @@ def _modulo(a: Tensor, b: Tensor) -> Tensor:
     return _where(_elementwise("equal", b, 0.0), b, _elementwise("mod", a, b))
 
 
-_NATIVE = "relu sigmoid log_sigmoid tanh softsign mish abs exp log sqrt square"
-_IN_NUMPY = """
-    floor ceil sign erf logical_not
+_ACTIVATIONS = "relu sigmoid log_sigmoid tanh softsign mish abs exp log sqrt square"
+_ELEMENTWISE = """
+    floor ceil sign erf log1p logical_not
     sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh
 """
 _UNARY: dict[str, _Function] = {
-    **{name: partial(activation, act_type=name) for name in _NATIVE.split()},
-    **{name: partial(_elementwise, name) for name in _IN_NUMPY.split()},
+    **{name: partial(activation, act_type=name) for name in _ACTIVATIONS.split()},
+    **{name: partial(_elementwise, name) for name in _ELEMENTWISE.split()},
     "negative": np.negative,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
@@ -104,7 +99,6 @@ _UNARY: dict[str, _Function] = {
     "rcbrt": lambda x: 1 / odd_root(x),
     "log2": lambda x: np.log(x) / math.log(2),
     "log10": lambda x: np.log(x) / math.log(10),
-    "log1p": _log1p,
     "expm1": lambda x: np.tanh(x / 2) * (np.exp(x) + 1),  # keeps its digits near zero
     "degrees": lambda x: x * (180 / math.pi),
     "radians": lambda x: x * (math.pi / 180),
