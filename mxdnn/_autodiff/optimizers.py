@@ -27,8 +27,8 @@ from .._native.errors import (
 from .._native.layout import Desc, packed
 from .._native.optimizer import Update
 from .._ops.arguments import is_sequence, number, positive
-from .._runtime.arrays import NamedArrays, for_pickling
-from .._runtime.trainable import overlap, root_of
+from .._runtime.arrays import NamedArrays, for_pickling, root_of, unpickled
+from .._runtime.trainable import overlap
 
 PICKLE_VERSION = 1
 
@@ -271,7 +271,11 @@ def _unpickle_optimizer(version: int, state: dict[str, Any]) -> Optimizer:
     """Pickles name this function as `mxdnn._unpickle_optimizer`, so it stays there for good."""
     require_pickle_version("optimiser", version, PICKLE_VERSION)
     kind: Any = {"SGD": SGD, "AdamW": AdamW}[state["kind"]]
-    optimizer: Optimizer = kind(state["params"], **state["settings"])
+    if isinstance(params := state["params"], Mapping):
+        params = {key: unpickled(param) for key, param in params.items()}
+    else:
+        params = list(map(unpickled, params))
+    optimizer: Optimizer = kind(params, **state["settings"])
     optimizer._steps = state["steps"]
     for moments, stored in zip(optimizer._moments.values(), state["moments"]):
         for moment, values in zip(moments, stored):

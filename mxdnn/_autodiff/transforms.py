@@ -16,7 +16,7 @@ from .._ir.node import Node
 from .._ir.symbol import Symbol, lift, placeholder, spec_of, trace
 from .._ir.walk import ordered, rewrite
 from .._native.array import as_array
-from .._native.errors import ParameterError, ShapeError
+from .._native.errors import Error, ParameterError, ShapeError
 from .._native.layout import Desc
 from .._native.plan import Cache
 from .._native.runtime import conditions
@@ -117,7 +117,11 @@ class _Trace:
         if isinstance(item, Symbol):
             (source,) = trace(Copy(), [item])  # a node apart from any other use of the symbol
         else:
-            array = as_array(item)
+            try:
+                array = as_array(item)
+            except Error as error:
+                error.args = (f"{name}: {error}, or a list, tuple or dict of such arrays",)
+                raise
             source = placeholder(spec_of(array), data=array)
         if not dtypes.is_floating(source.dtype):
             raise ParameterError(

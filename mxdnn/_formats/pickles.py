@@ -10,7 +10,7 @@ from .._array.layout_array import LayoutArray
 from .._ir.symbol import Symbol, variable
 from .._ir.walk import variables
 from .._native.errors import require_pickle_version
-from .._runtime.arrays import for_pickling, held
+from .._runtime.arrays import for_pickling, unpickled
 from .._runtime.function import PythonFunction
 from .._runtime.network import Network
 from .._tracing.recorded import Recorded, RecordedVariant
@@ -49,7 +49,7 @@ def restore(version: int, state: dict[str, Any]) -> tuple[Network, str, Any]:
     """The arguments of Model."""
     require_pickle_version("model", version, VERSION)
     state = migrations.model(version, state)
-    params = {name: held(values) for name, values in state["params"].items()}
+    params = {name: unpickled(stored) for name, stored in state["params"].items()}
     network = _RESTORERS[state["source"]](state["graph"], params)
     return network, state["precision"], state["calibration"]
 

@@ -10,6 +10,8 @@ from . cimport csrc
 from .buffer cimport allocate, lent_by, note_read
 from .layout cimport desc_of_layout, packed
 
+import math
+
 import numpy as np
 
 from .errors import ParameterError, ShapeError
@@ -170,6 +172,21 @@ cdef class Array:
         if csrc.mx_view_reshape(&view, target.layout.ndim, target.layout.shape):
             return self.derive(&view)
         return None
+
+    def _strided(self, shape, int64_t offset, strides):
+        """The view of this storage that has that `shape` and `_view`."""
+        cdef mx_view view
+        cdef Desc target = packed(shape, self._storage.dtype)
+        reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+        first = offset + sum([reach for reach in reaches if reach < 0])
+        last = offset + sum([reach for reach in reaches if reach > 0])
+        if 0 not in shape and not 0 <= first <= last < math.prod(self._storage.shape):
+            raise ShapeError(f"a view of shape {shape} reaches outside its base")
+        csrc.mx_view_whole(&view, target.layout.ndim, target.layout.shape)
+        view.offset = offset
+        for axis, stride in enumerate(strides):
+            view.strides[axis] = stride
+        return self.derive(&view)
 
     def _reuse(self, Desc desc):
         if self._desc is None or not self._desc.is_dense:

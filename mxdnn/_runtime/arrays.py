@@ -1,17 +1,27 @@
 """The arrays that an executor or a model holds by name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
 from .._array.creation import array, asarray
 from .._array.layout_array import LayoutArray
+from .._native.array import Array
 from .._native.errors import ParameterError, ShapeError
 
 
 def held(value: Any) -> LayoutArray:
     """A LayoutArray as it is, so that writes to it are followed, and a copy of anything else."""
     return value if isinstance(value, LayoutArray) else array(value)
+
+
+def root_of(array: Array) -> int:
+    return id(array if array._root is None else array._root)
+
+
+def identity(array: Array) -> Hashable:
+    """The same for an array and for each view that has its elements in its order."""
+    return root_of(array), array.shape, array._view
 
 
 class _RowMajor:
@@ -28,10 +38,22 @@ _being_pickled: WeakValueDictionary[int, _RowMajor] = WeakValueDictionary()
 
 
 def for_pickling(param: LayoutArray) -> object:
-    """One object for each parameter, so that a model and an optimiser in a pickle share it."""
+    """One object for each array, so that the models and optimisers in a pickle share it.
+
+    A view goes with its base: a function may use `w.T` while an optimiser holds `w`.
+    """
+    if (base := param.base) is not None and param.size and base._storage.shape == base.shape:
+        return {"base": for_pickling(base), "view": (param.shape, *param._view)}
     if param.layout.is_default:
         return param
     return _being_pickled.setdefault(id(param), _RowMajor(param))
+
+
+def unpickled(stored: Any) -> LayoutArray:
+    """The inverse of `for_pickling`."""
+    if isinstance(stored, dict):
+        return held(stored["base"])._strided(*stored["view"])
+    return held(stored)
 
 
 class NamedArrays(Mapping[str, LayoutArray]):

@@ -13,7 +13,7 @@ from .._ir.node import Node
 from .._ir.symbol import Symbol, lift
 from .._ir.walk import rewrite
 from .._native.errors import ParameterError
-from .arrays import held
+from .arrays import held, identity
 from .network import Network, Port
 
 
@@ -95,17 +95,19 @@ class PythonFunction(Network):
     def _over_parameters(self, outputs: list[Symbol], values: Mapping[str, Symbol]) -> list[Symbol]:
         """Names the arrays that the first trace closes over, and puts `values` in their place."""
         is_first = not self.params
-        names = {id(array): name for name, array in self.params.items()}
+        names = {identity(array): name for name, array in self.params.items()}
 
         def parameter(leaf: Node) -> Any:
             array = self._held(leaf.data)
             if not array.ndim and array is not leaf.data:
                 return array.to_numpy()  # a number, which becomes a literal
-            if is_first and array.ndim and id(array) not in names:
-                names[id(array)] = f"param{len(names)}"
-                self.params[names[id(array)]] = array
-            name = names.get(id(array), "")
-            return values[name] if name in values else lift(array, name or None)
+            key = identity(array)  # `w.T` is another object in each trace
+            if is_first and array.ndim and key not in names:
+                names[key] = f"param{len(names)}"
+                self.params[names[key]] = array
+            if (name := names.get(key)) is None:
+                return lift(array)
+            return values[name] if name in values else lift(self.params[name], name)
 
         def rule(node: Node, _: list[Symbol]) -> list[Symbol] | None:
             return None if node.op or node.is_variable else [lift(parameter(node), node.name)]

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._ir.graph import varies
+from .._ir.graph import Dynamic, varies
 from .._ir.node import Node
-from .._ir.op import Data
+from .._ir.op import Data, Op
 from .._ir.symbol import Symbol, lift, trace
 from .._ir.walk import ordered, rewrite
 from .._native.array import Array
@@ -23,6 +23,7 @@ from .._native.buffer import Reads
 from .._native.errors import ParameterError, UnsupportedError
 from .._ops.batch_norm import BatchNorm
 from .._ops.copy import Copy
+from .arrays import identity, root_of
 
 
 class _Source(NamedTuple):
@@ -61,7 +62,9 @@ class Sources:
         self._require_unread(reads)
         self.calls_a_model = True
         self.has_parameters |= any(map(self.holds, params.values()))
-        leaves = [n for n in ordered(outputs, until=set(inputs).__contains__) if _is_array(n)]
+        nodes = ordered(outputs, until=set(inputs).__contains__)
+        self._require_outside_control_flow(nodes, params)
+        leaves = list(filter(_is_array, nodes))
         if is_compiled:
             self._require_lasting(params, [leaf.data for leaf in leaves])
         stand_ins = {leaf: x for leaf in leaves if (x := self._symbol_for(leaf.data)) is not None}
@@ -86,6 +89,18 @@ class Sources:
         if self._outer:
             self._outer._require_unread(reads)
 
+    def _require_outside_control_flow(
+        self, nodes: Sequence[Node], params: Mapping[str, Array]
+    ) -> None:
+        """A subgraph holds its parameters itself, so no path of gradients would lead to them."""
+        for leaf in (leaf for node in nodes for leaf in _arrays_within(node.op)):
+            if self._symbol_for(leaf.data) is not None:
+                name = next((repr(n) for n, a in params.items() if a is leaf.data), "a parameter")
+                raise UnsupportedError(
+                    f"the model uses {name} within an If or a Loop, which has no gradient. "
+                    "Leave it out"
+                )
+
     def _require_lasting(self, params: Mapping[str, Array], used: Sequence[Array]) -> None:
         """A compiled function's `params` also list the arrays that its first trace made."""
         roots, known = set(map(root_of, used)), set(map(root_of, params.values()))
@@ -107,7 +122,7 @@ class Sources:
                 "two differentiations, one within the other, were given a model's parameter. "
                 "Give the inner one the outer one's argument"
             )
-        same = [x for held, x in related if (held.shape, held._view) == (array.shape, array._view)]
+        same = [x for held, x in related if identity(held) == identity(array)]
         if len(same) > 1:
             raise ParameterError(f"a model's parameter of shape {array.shape} is passed twice")
         return same[0] if same else _as_view(array, related)
@@ -136,8 +151,11 @@ def _is_array(node: Node) -> bool:
     return not node.is_variable and isinstance(node.data, Array)
 
 
-def root_of(array: Array) -> int:
-    return id(array if array._root is None else array._root)
+def _arrays_within(op: Op | None) -> Iterator[Node]:
+    """Those that its subgraphs hold, at any depth."""
+    for subgraph in op.subgraphs if isinstance(op, Dynamic) else ():
+        for node in subgraph.nodes:
+            yield from [node] if _is_array(node) else _arrays_within(node.op)
 
 
 def overlap(a: Array, b: Array) -> bool:

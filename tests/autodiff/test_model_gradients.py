@@ -1,5 +1,6 @@
 """The gradients of a model's own parameters, and `has_aux`."""
 
+import copy
 import pickle
 
 import checkpoints
@@ -183,3 +184,55 @@ def test_a_result_of_the_wrong_form_is_explained(normal):
         mxdnn.value_and_grad(mxdnn.sum, has_aux=True)(normal(2))
     with pytest.raises(mxdnn.ShapeError, match="has_aux=True"):
         mxdnn.value_and_grad(lambda w: (w.sum(), w))(normal(2))
+
+
+BRANCH = """y = If(go) <then_branch = a () => (float[n, 3] p) { p = Mul(h, inner) },
+                        else_branch = b () => (float[n, 3] q) { q = Neg(h) }>"""
+CONTROL_FLOW = {
+    "if": BRANCH,
+    "loop": """y = Loop(trips, go, h) <body = c (int64 i, bool on, float[n, 3] v)
+        => (bool still, float[n, 3] u) { still = Identity(on)  u = Mul(v, inner) }>""",
+    "nested": f"""y = Loop(trips, go, h) <body = c (int64 i, bool on, float[n, 3] v)
+        => (bool still, float[n, 3] u) {{ still = Identity(on)  u{BRANCH[1:]} }}>""",
+}
+
+
+@pytest.mark.parametrize("way", [by_value_and_grad, through_a_compiled_model])
+@pytest.mark.parametrize("kind", CONTROL_FLOW)
+def test_a_parameter_within_control_flow_raises_and_one_after_it_does_not(
+    kind, way, tmp_path, normal
+):
+    graph = f"""(float[n, 3] x) => (float[n, 3] z) {{
+        h = Abs(x)  total = ReduceSum<keepdims = 0>(h)  go = Cast<to = 9>(total)
+        {CONTROL_FLOW[kind]}  z = Mul(y, head) }}"""
+    x, inner = normal(5, 3), normal(3)
+    model = mxdnn.load(write(tmp_path, graph, inner=inner, head=normal(3), trips=np.int64(1)))
+    with pytest.raises(mxdnn.UnsupportedError, match="within an If or a Loop"):
+        way(model, model.params, x)
+    gradient = way(model, model.params["head"], x)
+    np.testing.assert_allclose(gradient, (abs(x) * inner).sum(0), atol=1e-5)
+
+
+@pytest.mark.parametrize("layout", ["ab", "ba"])
+@pytest.mark.parametrize("used", VIEWS)
+@pytest.mark.parametrize("takes_params", [False, True])
+def test_a_checkpoint_goes_on_training_through_views(takes_params, used, layout, normal):
+    w = mxdnn.array(normal(4, 4), layout=layout)
+    x = normal(*VIEWS[used](w).shape)
+    model = mxdnn.compile(lambda x: (x * VIEWS[used](w)) ** 2)
+    model(x)
+    original = model, mxdnn.optim.SGD(model.params if takes_params else [w], 0.1, momentum=0.9)
+    before, restored = model(x), pickle.loads(pickle.dumps(original))
+    for each, optimizer in (original, restored) * 2:
+        optimizer.step(by_value_and_grad(each, optimizer.params, x))
+    assert not np.allclose(model(x), before)
+    np.testing.assert_allclose(restored[0](x), model(x), atol=1e-5)
+
+
+def test_tied_weights_stay_tied_in_a_copy(normal):
+    w, x = mxdnn.array(normal(3, 4)), normal(5, 3)
+    model = mxdnn.compile(lambda x: x @ w @ w.T)
+    expected = 4 * np.asarray(model(x))
+    for copied in pickle.loads(pickle.dumps(model)), copy.copy(model), copy.deepcopy(model):
+        copied.params["param0"] *= 2
+        np.testing.assert_allclose(copied(x), expected, atol=1e-4)
