@@ -11,8 +11,9 @@ from .._native.cpu_info import CPU
 from .._native.errors import ParameterError
 from .accuracy import Deviation, deviations, percent
 from .console import counted, show, table
+from .export import repeatable_results
 from .models import open_model
-from .quantization import calibrated, int8_layers
+from .quantization import calibrated, dynamic, int8_layers
 from .samples import Samples
 from .timing import medians
 
@@ -37,6 +38,10 @@ def compare_precisions(options: Namespace) -> None:
         remarks.append("int8 was calibrated on the same inputs, so others may lose more.")
     else:
         remarks.append("int8 is left out: the model has no layer to quantise.")
+    if by_rows := dynamic(exact, first, ()):
+        lower["int8-dynamic"] = by_rows
+    if any(y is None for y in repeatable_results(exact, first)):
+        remarks.append("The model draws random numbers, so its errors include their spread.")
 
     found = deviations(exact, [*lower.values()], samples)
     calls = [partial(model, first.arrays) for model in (exact, *lower.values())]

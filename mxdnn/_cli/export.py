@@ -8,13 +8,13 @@ import numpy as np
 from .._ir.op import Data
 from .._loading import load
 from .._model import Model
-from .._native.errors import CheckError, ParameterError
+from .._native.errors import CheckError, ParameterError, printable
 from .._runtime.network import Port
 from .console import show
 from .destination import staged
 from .models import model_files, open_model, results_of, shape_text, with_shapes
 from .run import call
-from .samples import Samples
+from .samples import Sample, Samples
 
 _TOLERANCE = 1e-4
 
@@ -27,43 +27,60 @@ def convert(options: Namespace) -> None:
         sample = samples.first()
         inputs = sample.arrays
         shapes = {name: x.shape for name, x in inputs.items()} if options.fixed else None
-        expected = call(model, sample)
+        expected = repeatable_results(model, sample)
         model.save(scratch, shapes=shapes)
         written = load(scratch)
         told = [
             port._replace(shape=inputs[port.name].shape) if port.name in sample.from_files else port
             for port in with_shapes(model._network.inputs, options)
         ]
-        _refuse_fixed_guesses(told, written, options.fixed)
+        _refuse_fixed_guesses(told, written, inputs, options.fixed)
         differences = check_written(written, inputs, expected, _TOLERANCE)
     show(f"wrote {options.out}", *input_lines(written))
     for name, difference in zip(written.outputs, differences):
-        show(f"  output {name}: checked, differs by {difference:.2g} of its largest value")
+        if difference is None:
+            show(f"  output {name}: not checked, as it is random")
+        else:
+            show(f"  output {name}: checked, differs by {difference:.2g} of its largest value")
 
 
-def _refuse_fixed_guesses(ports: list[Port], written: Model, is_fixed: bool) -> None:
+def _refuse_fixed_guesses(
+    ports: list[Port], written: Model, inputs: dict[str, Data], is_fixed: bool
+) -> None:
     """Several sizes may fit a graph that takes only one, so a guess must not be kept."""
     declared = {port.name: port.shape for port in ports}
     for port in written._network.inputs:
-        name, shape = port.name, port.shape
-        sizes = list(zip(declared[name] or repeat(None), shape or ()))
+        name, shape = port.name, port.shape or ()
+        sizes = list(enumerate(zip(declared[name] or repeat(None), shape)))
         # The batch may be guessed, and so may the channels of an input whose file has no shape.
         guessed = sizes[2:] if declared[name] is None or is_fixed else sizes[1:]
-        if any(told is None and kept is not None for told, kept in guessed):
+        if axes := [axis for axis, (told, kept) in guessed if told is None and kept is not None]:
+            fitting = (
+                used if kept is None else kept for kept, used in zip(shape, inputs[name].shape)
+            )
             raise ParameterError(
-                f"the size of input {name!r} cannot be left free, and the file does not store it; "
-                f"give the trained size with --shape. One that fits is {shape_text(shape)}"
+                f"axis {axes[0]} of input {name!r} cannot be left free, and the file does not "
+                "store its size; give the trained size with --shape. One that fits is "
+                f"--shape {printable(name)}={','.join(map(str, fitting))}"
             )
 
 
+def repeatable_results(model: Model, sample: Sample) -> list[Data | None]:
+    """None for an output that differs from call to call."""
+    pairs = zip(call(model, sample), call(model, sample))
+    return [None if _difference(first, second) else first for first, second in pairs]
+
+
 def check_written(
-    written: Model, inputs: dict[str, Data], expected: list[Data], tolerance: float
-) -> list[float]:
+    written: Model, inputs: dict[str, Data], expected: list[Data | None], tolerance: float
+) -> list[float | None]:
     """Each output's difference, relative to its largest value."""
     results = results_of(written, inputs)
-    differences = [_difference(*pair) for pair in zip(results, expected, strict=True)]
+    differences = [
+        None if y is None else _difference(got, y) for got, y in zip(results, expected, strict=True)
+    ]
     for name, difference in zip(written.outputs, differences):
-        if not difference <= tolerance:
+        if difference is not None and not difference <= tolerance:
             raise CheckError(
                 f"nothing was written: loaded back, output {name!r} differs by {difference:.2g} "
                 f"of its largest value, and {tolerance:g} is allowed"

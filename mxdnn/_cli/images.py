@@ -9,12 +9,13 @@ import numpy as np
 from .._ir.op import Data
 from .._native.errors import ParameterError, UnsupportedError
 from .._runtime.network import Port
+from .console import note
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp"),
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
     *(".tif", ".tiff", ".ppm", ".pgm"),
 )
 FLAGS = ("size", "resize", "mean", "scale", "std", "channel_order", "imagenet")
@@ -27,11 +28,15 @@ _SAMPLE_FORMAT, _SIGNED, _BITS_PER_SAMPLE = 339, 2, 258
 
 
 def read_image(path: Path, port: Port, options: Namespace) -> Data:
-    """A batch of one. Its channels come last only if the input's shape has them there."""
-    shape = port.shape if port.shape and len(port.shape) == 4 else (None,) * 4
-    is_channels_last = shape[3] in (1, 3) and shape[1] not in (1, 3)
-    channels, height, width = (shape[3], *shape[1:3]) if is_channels_last else shape[1:]
-    order = options.channel_order or ("gray" if channels == 1 else "rgb")
+    """A batch of one, or for an input of three axes the image alone.
+
+    Its channels come last only if the input's shape has them there.
+    """
+    shape = port.shape if port.shape and len(port.shape) in (3, 4) else (None,) * 4
+    is_channels_last = shape[-1] in (1, 3) and shape[-3] not in (1, 3)
+    channels, height, width = (shape[-1], *shape[-3:-1]) if is_channels_last else shape[-3:]
+    is_gray = channels == 1 or (len(shape) == 3 and channels != 3)  # as in (batch, 28, 28)
+    order = options.channel_order or ("gray" if is_gray else "rgb")
     size = options.size or (height and width and (height, width)) or None
     shorter = options.resize
     if options.imagenet:
@@ -44,7 +49,18 @@ def read_image(path: Path, port: Port, options: Namespace) -> Data:
     if not std.all():
         raise ParameterError("--std has a zero")
     values = (pixels - mean) * (scale / std)
-    return np.ascontiguousarray(values if is_channels_last else values.transpose(2, 0, 1))[None]
+    values = np.ascontiguousarray(values if is_channels_last else values.transpose(2, 0, 1))
+    return values if len(shape) == 3 else values[None]
+
+
+def warn_of_a_scaled_mean(options: Namespace) -> None:
+    """torchvision scales first, so its means lie below 1. Here they would do next to nothing."""
+    if options.mean and all(0 < mean < 1 for mean in options.mean):
+        meant = ",".join(f"{255 * mean:g}" for mean in options.mean)
+        note(
+            "warning: --mean is subtracted from pixels of 0 to 255, before --scale; "
+            f"did you mean --mean {meant}?"
+        )
 
 
 def _per_channel(options: Namespace, name: str, order: str) -> Data:
@@ -97,11 +113,11 @@ def _unscalable(image: "Image") -> str | None:
 def _resized(image: "Image", size: tuple[int, int] | None, shorter: int | None) -> "Image":
     from PIL.Image import Resampling
 
-    if max(*size or (0, 0), shorter or 0) > _LONGEST_SIDE:
-        raise ParameterError(f"an image's side can be at most {_LONGEST_SIDE}")
+    width, height = (side * (shorter or 0) // min(image.size) for side in image.size)
+    if (longest := max(width, height, *size or ())) > _LONGEST_SIDE:
+        raise ParameterError(f"an image would get a side of {longest}, over {_LONGEST_SIDE}")
     if shorter is None:
         return image if size is None else image.resize(size[::-1], Resampling.BILINEAR)
-    width, height = (side * shorter // min(image.size) for side in image.size)
     image = image.resize((width, height), Resampling.BILINEAR)
     if size is None:
         return image

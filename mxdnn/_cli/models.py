@@ -8,7 +8,7 @@ from .._control import set_num_threads
 from .._ir.op import Data
 from .._loading import load
 from .._model import Model
-from .._native.errors import ParameterError, printable
+from .._native.errors import ParameterError, listed, printable
 from .._runtime.network import Port
 
 
@@ -30,9 +30,13 @@ def with_shapes(ports: Sequence[Port], options: Namespace) -> list[Port]:
     unnamed = [shape for name, shape in options.shape if not name]
     others = [name for name in names if name not in shapes]
     if unknown := sorted(shapes.keys() - names):
-        raise ParameterError(f"--shape names {unknown[0]!r}, but the model's inputs are {names}")
+        raise ParameterError(
+            f"--shape names {unknown[0]!r}, but the model's inputs are {listed(names)}"
+        )
     if len(unnamed) > len(others):
-        raise ParameterError(f"--shape is given more often than the model has inputs: {names}")
+        raise ParameterError(
+            f"--shape is given more often than the model has inputs: {listed(names)}"
+        )
     shapes.update(zip(others, unnamed))
     return [port._replace(shape=shapes.get(port.name, port.shape)) for port in ports]
 

@@ -146,7 +146,12 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
 def _add_quantize(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("out", metavar="OUT.onnx", type=Path, help="where to write the int8 model")
-    _add_inputs(parser, "Without any, fully connected layers get dynamic int8")
+    _add_inputs(parser, "Without any, --dynamic is implied")
+    add(
+        "--dynamic",
+        action="store_true",
+        help="quantise only fully connected layers, with no calibration, as suits transformers",
+    )
     add(
         "--exclude",
         metavar="NAME,...",

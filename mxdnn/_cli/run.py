@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from .._ir import dtypes
 from .._ir.op import Data
 from .._model import Model
-from .._native.errors import Error, ParameterError, ShapeError, blame
-from .console import show
+from .._native.errors import Error, ParameterError, ShapeError, blame, listed
+from .console import counted, show
 from .destination import staged
 from .models import model_files, open_model, results_of, shape_text
 from .samples import Sample, Samples
@@ -31,7 +32,7 @@ def run(options: Namespace) -> None:
         for _ in results:
             pass
         return
-    is_npy = options.out.suffix == ".npy"
+    is_npy = options.out.suffix.lower() == ".npy"
     if is_npy and len(model.outputs) > 1:
         raise ParameterError(f"a .npy file holds one array; use .npz for {model.outputs}")
     with staged(options.out, [".npz", ".npy"], [*samples.paths, *model_files(options)]) as scratch:
@@ -39,7 +40,8 @@ def run(options: Namespace) -> None:
         if is_npy and len(arrays) > 1:
             raise ParameterError("a .npy file holds one array, but the results differ in shape")
         if is_npy:
-            np.save(scratch, arrays[model.outputs[0]])
+            with scratch.open("wb") as file:
+                np.save(file, arrays[model.outputs[0]])
         else:
             _save_npz(scratch, arrays)
     show(f"wrote {options.out}")
@@ -71,8 +73,8 @@ def _shown_results(model: Model, samples: Samples, options: Namespace) -> Iterat
         widths = [y.shape[1] for y in results if holds_scores(y) and y.shape not in columns]
         if labels is not None and len(labels) not in widths:
             raise ParameterError(
-                f"{options.labels} has {len(labels)} labels, "
-                f"but the outputs' shapes are {[y.shape for y in results]}"
+                f"{options.labels} has {counted(len(labels), 'label')}, but the outputs' shapes "
+                f"are {listed(y.shape for y in results)}. It needs a line for each class"
             )
         show(sample.title)
         for name, y in zip(model.outputs, results):
@@ -83,7 +85,9 @@ def _shown_results(model: Model, samples: Samples, options: Namespace) -> Iterat
 
 
 def holds_scores(y: Data) -> bool:
-    return y.ndim >= 2 and y.shape[1] > 1 and y.size == y.shape[0] * y.shape[1] > 0
+    """Bytes may be quantised scores, but wider integers are indices."""
+    is_real = dtypes.is_floating(y.dtype) or y.dtype in (np.int8, np.uint8)
+    return is_real and y.ndim >= 2 and y.shape[1] > 1 and y.size == y.shape[0] * y.shape[1] > 0
 
 
 def _summary(y: Data) -> str:

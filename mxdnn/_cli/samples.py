@@ -4,7 +4,7 @@ import os
 import zipfile
 import zlib
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from tokenize import TokenError
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 
 from .._ir.op import Data
 from .._model import Model
-from .._native.errors import ParameterError, printable
+from .._native.errors import ParameterError, listed, printable
 from .._runtime.network import Port
 from . import images
 from .console import note
@@ -22,7 +22,10 @@ from .models import shape_text, with_shapes
 
 _ARRAY_SUFFIXES = ".npy", ".npz"
 _NPY, _NPZ = b"\x93NUMPY", b"PK"
-_DAMAGE = (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    *(ValueError, EOFError, SyntaxError, TokenError, MemoryError),
+    *(zipfile.BadZipFile, zlib.error, RuntimeError),  # the last for an encrypted archive
+)
 
 
 class Sample(NamedTuple):
@@ -44,6 +47,7 @@ class Samples:
         """With `makes_up`, an input that is not given is random, and otherwise an error."""
         self._options, self._makes_up = options, makes_up
         self._ports = {port.name: port for port in with_shapes(model._network.inputs, options)}
+        self._names = listed(self._ports)
         self._values: dict[str, Data] = {}
         self._files: list[tuple[str | None, Path]] = []
         for argument in options.inputs:
@@ -55,6 +59,7 @@ class Samples:
         if flags and not any(map(_is_image, self.paths)):
             flag = flags[0].replace("_", "-")
             raise ParameterError(f"--{flag} is for images; arrays go to the model as they are")
+        images.warn_of_a_scaled_mean(options)
 
     @property
     def paths(self) -> list[Path]:
@@ -77,14 +82,18 @@ class Samples:
                 raise ParameterError(f"{path}: the folder has no images, .npy files or .npz files")
             self._files += [(chosen, file) for file in files]
         elif os.path.exists(path):  # noqa: PTH110
+            if not path.is_file():
+                raise ParameterError(
+                    f"{path}: a pipe or a device cannot be an input; save it first"
+                )
             self._files.append((chosen, path))
         elif chosen and (values := parse_values(rest, self._ports[chosen])) is not None:
             if chosen in self._values:
                 raise ParameterError(f"input {chosen!r} is given two values")
             self._values[chosen] = values
         else:
-            hint = f", and the model's inputs are {[*self._ports]}" if rest and not chosen else ""
-            raise ParameterError(f"{path}: there is no such file{hint}")
+            hint = "it is not numbers" if chosen else f"the model's inputs are {self._names}"
+            raise ParameterError(f"{path}: there is no such file{f', and {hint}' if rest else ''}")
 
     def _samples(self) -> Iterator[Sample]:
         wanted = [name for name in self._ports if name not in self._values]
@@ -93,10 +102,12 @@ class Samples:
         for self.files_read, (name, path) in enumerate(self._files, 1):  # noqa: B020
             vacant = [other for other in wanted if other not in arrays]
             if not vacant or name in self._values:
-                raise ParameterError(f"{path}: no input is left for it among {[*self._ports]}")
+                raise ParameterError(f"{path}: no input is left for it among {self._names}")
             read = self._read(path, self._ports[name or vacant[0]])
             if twice := sorted(read.keys() & arrays.keys()):
-                raise ParameterError(f"{path}: input {twice[0]!r} is given again before {vacant}")
+                raise ParameterError(
+                    f"{path}: input {twice[0]!r} is given again before {listed(vacant)}"
+                )
             arrays |= {key: array for key, array in read.items() if key in wanted}
             paths.append(path)
             if len(arrays) == len(wanted):
@@ -105,7 +116,7 @@ class Samples:
         if paths or not self._files:
             if (lacking := [name for name in wanted if name not in arrays]) and not self._makes_up:
                 raise ParameterError(
-                    f"no file is given for {lacking}; the inputs are {[*self._ports]}. "
+                    f"no file is given for {listed(lacking)}; the inputs are {self._names}. "
                     "NAME=VALUE fills one with a number"
                 )
             yield self._completed(arrays, paths)
@@ -119,17 +130,14 @@ class Samples:
     def _read(self, path: Path, port: Port) -> dict[str, Data]:
         if _is_image(path):
             return {port.name: images.read_image(path, port, self._options)}
-        stored = _load(path)
-        # A prefix such as in `in/data` is allowed, so that one file can hold outputs too.
-        arrays = {
-            name: array
-            for key, array in stored.items()
-            if (name := key if key in self._ports else key.removeprefix("in/")) in self._ports
-        }
-        if not arrays and len(stored) != 1:
-            raise ParameterError(f"{path} holds {[*stored]}, but the inputs are {[*self._ports]}")
-        arrays = arrays or {port.name: next(iter(stored.values()))}
-        return {name: _batched(np.asarray(x), self._ports[name]) for name, x in arrays.items()}
+        with path.open("rb") as file:
+            if not file.peek().startswith((_NPY, _NPZ)):
+                raise ParameterError(f"{path}: it is not in NumPy's format")
+            try:
+                arrays = _arrays_in(np.load(file, allow_pickle=False), self._ports, port.name)
+            except _DAMAGE as error:
+                raise ParameterError(f"{path}: the arrays cannot be read ({error})") from None
+        return {name: _batched(x, self._ports[name]) for name, x in arrays.items()}
 
 
 def _inputs_in(folder: Path) -> list[Path]:
@@ -151,15 +159,24 @@ def _is_image(path: Path) -> bool:
         return path.suffix not in _ARRAY_SUFFIXES and not file.read(6).startswith((_NPY, _NPZ))
 
 
-def _load(path: Path) -> dict[str, Data]:
-    with path.open("rb") as file:
-        if not file.peek().startswith((_NPY, _NPZ)):
-            raise ParameterError(f"{path}: it is not in NumPy's format")
-        try:
-            loaded = np.load(file, allow_pickle=False)
-            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-        except _DAMAGE as error:
-            raise ParameterError(f"{path}: the arrays cannot be read ({error})") from None
+def _arrays_in(
+    stored: Data | Mapping[str, Data], names: Collection[str], default: str
+) -> dict[str, Data]:
+    """Those of an archive that have an input's name, or else a lone one. No others are read."""
+    if isinstance(stored, np.ndarray):
+        return {default: stored}
+    # A prefix such as in `in/data` is allowed, so that one file can hold outputs too.
+    keys = {
+        name: key
+        for key in stored
+        if (name := key if key in names else key.removeprefix("in/")) in names
+    }
+    if not keys and len(stored) != 1:
+        raise ValueError(f"it holds {listed(stored)}, but the inputs are {listed(names)}")
+    arrays = {name: stored[key] for name, key in (keys or {default: next(iter(stored))}).items()}
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise ValueError("it is a zip archive, but not a .npz file")
+    return arrays
 
 
 def _batched(array: Data, port: Port) -> Data:

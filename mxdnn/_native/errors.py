@@ -4,9 +4,11 @@ import contextlib
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from types import FrameType
 
 _OWN_FRAMES = __file__.rsplit(os.sep, 2)[0] + os.sep, contextlib.__file__  # for its decorators
+_MOST_LISTED = 12
 _CONTROLS = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 """With Unicode's line breaks, and its marks that reorder what follows."""
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
@@ -65,6 +67,14 @@ class Declined(Exception):
 def printable(text: str) -> str:
     """Text from a file, with whatever would steer a terminal or forge a line escaped."""
     return text.translate(_ESCAPES)
+
+
+def listed(names: Iterable[object], *, bare: bool = False) -> str:
+    """As a list prints, but of many only the first few. `bare` leaves out the brackets."""
+    shown = list(map(repr, names))
+    if len(shown) > _MOST_LISTED:
+        shown[_MOST_LISTED:] = [f"and {len(shown) - _MOST_LISTED:,} more"]
+    return ", ".join(shown) if bare else f"[{', '.join(shown)}]"
 
 
 def blame(error: Error, culprit: str) -> Error:

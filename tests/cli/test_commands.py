@@ -1,6 +1,8 @@
 """The `mxdnn` command."""
 
+import os
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -127,6 +129,32 @@ def test_image_flags(seen, pixels):
     np.testing.assert_allclose(seen("photo.png", "--channel-order", "gray"), luma, atol=0.51)
 
 
+@pytest.mark.parametrize("axes", ["3, h, w", "h, w, 3", "n, 6, 10"])
+def test_an_input_of_three_axes_gets_three(axes, command, pixels, tmp_path):
+    model = write(tmp_path, f"(float[{axes}] x) => (float[{axes}] y) {{ y = Relu(x) }}")
+    command("run", model, "photo.png", "-o", "seen.NPY")
+    gray = np.asarray(Image.open("photo.png").convert("L"))[None]
+    expected = {"3": pixels[0], "h": pixels[0].transpose(1, 2, 0), "n": gray}[axes[0]]
+    assert np.array_equal(np.load("seen.NPY"), expected)
+
+
+def test_a_mean_for_scaled_pixels_is_questioned(seen, command, pixels):
+    seen("photo.png", "--scale", "1/255", "--mean", "0.5")
+    assert "did you mean --mean 127.5?" in command.complaints
+    seen("photo.png", "--scale", "1/255", "--mean", "127.5")
+    assert not command.complaints
+
+
+def test_an_archives_other_entries_are_not_read(seen):
+    np.savez("notes.npz", data=[[1.0, 2.0]], notes=np.array({"epoch": 3}))
+    assert seen("notes.npz").tolist() == [[1, 2]]
+
+
+def test_indices_are_not_ranked_as_scores(command, tmp_path):
+    model = write(tmp_path, "(int64[1, 3] x) => (int64[1, 3] y) { y = Abs(x) }")
+    assert command("run", model, "x=7,9,8").endswith("max 9\n")
+
+
 def test_imagenet_preset(seen):
     Image.new("RGBA", (300, 400), (255, 0, 51, 255)).save("flat.png")
     got = seen("flat.png", "--imagenet")
@@ -177,6 +205,28 @@ def test_convert_never_keeps_a_guessed_image_size(command, tmp_path):
     assert not list(tmp_path.iterdir())
     command("convert", model, "out.onnx", "--shape", inputs["data"].shape)
     assert_runs_like_mxnet(mxdnn.load("out.onnx"), "made-inception-lrn")
+
+
+def test_convert_offers_a_shape_that_can_be_typed(command, tmp_path, normal):
+    rnn = {"mode": "rnn_tanh", "state_size": 8, "num_layers": 1}
+    state = ("_zeros", "h", [], {"shape": (1, 0, 8)})
+    write_symbol(
+        tmp_path / "rnn.json", "data", "rnn_parameters", state, ("RNN", "y", [0, 1, 2], rnn)
+    )
+    np.savez("rnn.npz", rnn_parameters=normal(8 * (13 + 8 + 2)))
+    arguments = "convert", "rnn.json", "out.onnx", "--params", "rnn.npz"
+    complaint = command(*arguments, fails=True)
+    assert "axis 2 of input 'data'" in complaint
+    assert "(?, ?, 13)" in command(*arguments, *complaint.split()[-2:])
+
+
+def test_convert_passes_over_random_outputs_and_keeps_a_stored_ones_name(command, tmp_path, normal):
+    graph = """(float[n, 4] x) => (float[n, 4] y, float[n, 4] z, float[3] anchors) {
+        y = Relu(x)  noise = RandomNormalLike(x)  z = Add(x, noise) }"""
+    printed = command("convert", write(tmp_path, graph, anchors=normal(3)), "out.onnx")
+    assert "y: checked" in printed
+    assert "z: not checked, as it is random" in printed
+    assert "anchors: checked" in printed
 
 
 def test_a_failed_check_keeps_the_old_file(command, tmp_path, monkeypatch):
@@ -232,6 +282,12 @@ def test_a_warning_is_one_line(command):
         (["bench", MODEL, "--shape", "1,-3"], "expected a shape"),
         (["bench", MODEL, "--shape", "9999,9999,9999"], "too large"),
         (["quantize", MODEL, "photo.png", CASE], "not a .onnx file"),
+        (["run", MODEL, "pipe"], "pipe: a pipe or a device"),
+        (["run", MODEL, "tensor.pt"], "tensor.pt: the arrays cannot be read (it is a zip archive"),
+        (["run", MODEL, "many.npz"], "'n11', and 288 more]"),
+        (["run", MODEL, "vast.npy"], "vast.npy: the arrays cannot be read"),
+        (["run", MODEL, "data=1,2,"], "it is not numbers"),
+        (["run", MODEL, "photo.png", "--resize", "30000"], "a side of 50000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -240,6 +296,13 @@ def test_a_mistake_gets_one_line(command, pixels, tmp_path, arguments, mention):
     np.save("objects.npy", np.array([None]))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "flat.npy").read_bytes()[:200])
     (tmp_path / "cut.png").write_bytes((tmp_path / "photo.png").read_bytes()[:100])
+    os.mkfifo("pipe")
+    with zipfile.ZipFile("tensor.pt", "w") as archive:
+        archive.writestr("tensor/data.pkl", "")
+    np.savez("many.npz", **{f"n{number}": 0 for number in range(300)})
+    with (tmp_path / "vast.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (2**50,)}
+        np.lib.format.write_array_header_1_0(file, header)
     complaint = command(*arguments, fails=True)
     assert mention in complaint
     assert complaint.count("\n") == 1

@@ -49,12 +49,37 @@ def test_quantize_without_inputs(command, dense):
     assert 0 < float(re.search(r"output y: error (.*)%", printed)[1]) < 5
 
 
+def test_dynamic_int8_is_judged_on_the_inputs_given(command, dense):
+    path, x, exact = dense
+    printed = command("quantize", path, "int8.onnx", "a.npy", "b.npy", "--dynamic")
+    assert "MatMulInteger" in command("info", "int8.onnx")
+    error = float(re.search(r"on 2 inputs:\n  output y: error (.*)%", printed)[1])
+    assert error == pytest.approx(relative_error(mxdnn.load("int8.onnx")(x), exact), rel=0.06)
+
+
+def test_dynamic_int8_that_would_change_nothing_is_refused(command, dense, tmp_path, normal):
+    command("quantize", dense[0], "int8.onnx")
+    graph = "(float[n, 3, h, w] x) => (float[n, 8, h, w] y) { y = Conv(x, k) }"
+    for model in "int8.onnx", write(tmp_path, graph, k=normal(8, 3, 1, 1)):
+        assert "the model has none" in command("quantize", model, "out.onnx", fails=True)
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_a_random_output_is_not_judged(command, tmp_path, normal):
+    graph = """(float[n, 16] x) => (float[n, 16] y, float[n, 16] z) {
+        y = MatMul(x, w)  z = RandomNormalLike(y) }"""
+    printed = command("quantize", write(tmp_path, graph, w=normal(16, 16)), "out.onnx")
+    assert "y: error" in printed
+    assert "z: not judged, as it is random" in printed
+
+
 def test_compare(command, dense):
     path, x, exact = dense
     printed = command("bench", path, "a.npy", "b.npy", "--compare", "--runs", 2)
     rows = {row[0]: row for row in map(str.split, printed.split("\n\n")[0].splitlines())}
     assert rows["float32"][2] == "1.00x"
     models = {"int8": mxdnn.quantize(mxdnn.load(path), [x[:20], x[20:]])}
+    models["int8-dynamic"] = mxdnn.quantize(mxdnn.load(path))
     for name in "int16", "bfloat16":
         assert (name in rows) != (f"{name} is left out" in printed)
         if name in rows:

@@ -97,9 +97,14 @@ class GraphBuilder:
         self._values.update(zip(graph.inputs, inputs))
         for x in inputs:
             self._sizes.note(x)
-        # An output that is an input may share its name. Other names are taken before any layer's.
+
+        def is_stored_as(name: str, y: Symbol) -> bool:
+            is_parameter = name in self._params and self._params[name] is y._node.data
+            return y._node.name == name and (is_parameter or y in graph.inputs)
+
+        # An output may share an input's or a parameter's name. Others are taken before any layer's.
         names = [
-            name if y in graph.inputs and y._node.name == name else self.fresh(name)
+            name if is_stored_as(name, y) else self.fresh(name)
             for name, y in zip(output_names, graph.outputs)
         ]
         results = self.write(graph.outputs)
