@@ -17,7 +17,7 @@ from .._ir.symbol import Symbol, implements, placeholder, spec_of
 from .._ir.walk import ordered, specialize, variables
 from .._native.array import as_array
 from .._native.buffer import Reads
-from .._native.errors import Error, ParameterError
+from .._native.errors import Error, ParameterError, listed
 from .._native.indexing import integers
 from .._native.layout import Desc, packed
 from .._native.plan import Cache
@@ -85,7 +85,7 @@ class Executor:
         _require_known("forward", inputs, self._names)
         args = self._args | {name: held(value) for name, value in inputs.items()}
         if missing := [name for name in self._names if name not in args]:
-            raise ParameterError(f"forward: no array was given for {', '.join(map(repr, missing))}")
+            raise ParameterError(f"forward: no array was given for {listed(missing, bare=True)}")
         previous, self._args, self._recorded = self._args, args, None
         self._fed.update(inputs)
         self._has_run = False
@@ -215,7 +215,7 @@ def infer_shapes(outputs: Sequence[Symbol], shapes: Mapping[str, Any]) -> list[S
         except Error as error:
             raise type(error)(f"infer_shape: {error}") from None
     if missing := [name for name in leaves if name not in specs]:
-        raise ParameterError(f"infer_shape: no shape was given for {', '.join(map(repr, missing))}")
+        raise ParameterError(f"infer_shape: no shape was given for {listed(missing, bare=True)}")
     values = {name: placeholder(spec, name) for name, spec in specs.items()}
     return [symbol.shape for symbol in specialize(outputs, values)]
 
@@ -223,6 +223,6 @@ def infer_shapes(outputs: Sequence[Symbol], shapes: Mapping[str, Any]) -> list[S
 def _require_known(what: str, given: Iterable[str], names: Collection[str]) -> None:
     if unknown := [name for name in given if name not in names]:
         raise ParameterError(
-            f"{what}: the graph has no variable {', '.join(map(repr, unknown))}; "
-            f"its variables are {', '.join(names)}"
+            f"{what}: the graph has no variable {listed(unknown, bare=True)}; "
+            f"its variables are {listed(names, bare=True)}"
         )

@@ -22,6 +22,7 @@ from .._native.errors import (
     ShapeError,
     UnsupportedError,
     blame,
+    listed,
     require_pickle_version,
 )
 from .._native.layout import Desc, packed
@@ -106,9 +107,9 @@ class Optimizer:
             )
         given = gradients if self._is_mapping else dict(enumerate(gradients))
         if missing := [key for key in self._params if key not in given]:
-            raise ParameterError(f"there is no gradient for the parameters {missing!s:.200}")
+            raise ParameterError(f"there is no gradient for the parameters {listed(missing)}")
         if extra := [key for key in given if key not in self._params]:
-            raise ParameterError(f"there is no parameter for the gradients {extra!s:.200}")
+            raise ParameterError(f"there is no parameter for the gradients {listed(extra)}")
         return {key: _gradient(key, given[key], param) for key, param in self._params.items()}
 
     def _update(self, gradients: dict[Any, LayoutArray], rule: _Rule) -> None:

@@ -19,7 +19,7 @@ from .._ir.node import Macro, Node
 from .._ir.op import FLOAT32, DType, Spec
 from .._ir.symbol import Symbol, lift, placeholder, trace, variable
 from .._native.array import as_array
-from .._native.errors import Error, ParameterError, blame
+from .._native.errors import Error, ParameterError, blame, listed
 from .._passes.idioms import fuse_idioms
 from .._passes.value_ids import forget_names
 from .batches import refuse_merged_batch
@@ -167,8 +167,8 @@ class Network:
             }
         if not len(arguments) == len(self.inputs) == len(inputs) + len(named):
             raise ParameterError(
-                f"the model's inputs are {[port.name for port in self.inputs]}, "
-                f"but it was given {len(inputs)} by position and {list(named)} by name"
+                f"the model's inputs are {listed(port.name for port in self.inputs)}, "
+                f"but it was given {len(inputs)} by position and {listed(named)} by name"
             )
         return arguments
 

@@ -12,7 +12,7 @@ from typing import Any
 from .._array.layout_array import LayoutArray
 from .._formats.files import InMemory, Source, reading
 from .._ir.op import Data
-from .._native.errors import Error, printable
+from .._native.errors import Error, listed, printable
 from .._native.runtime import call_with_threads
 from ._binding import IOBinding
 from ._errors import Fail, InvalidArgument, NoSuchFile, Status, translated
@@ -115,7 +115,7 @@ class InferenceSession:
             if name not in self._output_names:
                 raise InvalidArgument.because(
                     f"Invalid output name:{printable(str(name))}. "
-                    f"The outputs are {list(self._output_names)}"
+                    f"The outputs are {listed(self._output_names)}"
                 )
         return names or self._output_names
 
@@ -123,13 +123,13 @@ class InferenceSession:
         if not self._required <= feed.keys():
             missing = [each.name for each in self.get_inputs() if each.name not in feed]
             raise ValueError(
-                f"Required inputs ({missing}) are missing from input feed ({list(feed)})."
+                f"Required inputs ({listed(missing)}) are missing from input feed ({listed(feed)})."
             )
         for name in feed:
             if name not in self._feedable:
                 raise InvalidArgument.because(
                     f"Invalid input name: {printable(str(name))}. "
-                    f"The inputs are {list(self._feedable)}"
+                    f"The inputs are {listed(self._feedable)}"
                 )
         return {name: checked(value, self._feedable[name]) for name, value in feed.items()}
 

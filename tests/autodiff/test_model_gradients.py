@@ -236,3 +236,8 @@ def test_tied_weights_stay_tied_in_a_copy(normal):
     for copied in pickle.loads(pickle.dumps(model)), copy.copy(model), copy.deepcopy(model):
         copied.params["param0"] *= 2
         np.testing.assert_allclose(copied(x), expected, atol=1e-4)
+
+
+def test_many_wrong_names_get_a_short_message(model):
+    with pytest.raises(mxdnn.ParameterError, match=r"'n11', and 288 more\] by name"):
+        model({f"n{number}": 0 for number in range(300)})

@@ -80,6 +80,12 @@ def test_activations_of_mxnet_2(run, normal, name, definition):
     assert_matches(run("Activation", {"act_type": name}, x), [definition(x)])
 
 
+def test_log1p_runs_natively(run):
+    x = np.float32([[-0.9, -1e-9, 1e-9, 0.3, 1e9]])
+    with mxdnn.options(backend="onednn"):
+        np.testing.assert_allclose(run("log1p", {}, x), np.log1p(x), rtol=1e-6)
+
+
 def test_integers_stay_integers(tmp_path):
     path = tmp_path / "node.json"
     text = symbol_json("_div_scalar", {"scalar": 2}, ["x"])

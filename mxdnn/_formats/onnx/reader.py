@@ -10,7 +10,7 @@ from ..._array.creation import array
 from ..._array.layout_array import LayoutArray
 from ..._ir import dtypes
 from ..._ir.op import FLOAT32
-from ..._native.errors import ModelError, ParameterError, ShapeError
+from ..._native.errors import ModelError, ParameterError, ShapeError, listed
 from ..._ops.custom import CustomOp, CustomOps
 from ..._runtime.network import Network, Port
 from ..files import Source, reading
@@ -96,7 +96,7 @@ def _chosen(document: Document, outputs: Sequence[str] | None) -> tuple[str, ...
         return document.outputs
     if unknown := set(outputs) - {*document.internals, *document.inputs, *document.tensors}:
         raise ParameterError(
-            f"outputs={sorted(unknown)} are not in the model. Its last inner values are "
+            f"outputs={listed(sorted(unknown))} are not in the model. Its last inner values are "
             f"{list(document.internals[-5:])}"
         )
     return tuple(outputs)
@@ -185,7 +185,7 @@ def _tensors(
     document: Document, used: set[str], replacements: Mapping[str, Any]
 ) -> dict[str, LayoutArray]:
     if unknown := sorted(replacements.keys() - document.tensors.keys()):
-        raise ParameterError(f"params has {unknown!s:.200}, which are not among its initializers")
+        raise ParameterError(f"params has {listed(unknown)}, which are not among its initializers")
     tensors = {}
     for name, stored in document.tensors.items():
         if name in used:

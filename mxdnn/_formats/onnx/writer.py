@@ -13,7 +13,7 @@ from ..._ir.node import Node
 from ..._ir.op import Spec
 from ..._ir.symbol import Symbol, placeholder, spec_of, trace
 from ..._ir.walk import Constants, rewrite
-from ..._native.errors import Error, ParameterError, UnsupportedError, blame
+from ..._native.errors import Error, ParameterError, UnsupportedError, blame, listed
 from ..._ops.arguments import integer, is_sequence
 from ..._ops.quantize import Dequantize
 from ..._passes.pipeline import fold
@@ -157,7 +157,9 @@ def _patterns(model: "Model", shapes: object, latest: Mapping[Port, Spec]) -> di
         try:  # a function may have optional inputs
             ports = list(model._network.arrange((), dict.fromkeys([*names, *map(str, unknown)])))
         except ParameterError:
-            raise ParameterError(f"shapes names {unknown}, but the inputs are {names}") from None
+            raise ParameterError(
+                f"shapes names {listed(unknown)}, but the inputs are {listed(names)}"
+            ) from None
     else:
         ports = list(latest or model._network.inputs)
     return {p: _pattern(p.name, shapes[p.name]) if p.name in shapes else None for p in ports}
