@@ -7,8 +7,14 @@
 #include "int16.h"
 #include "int8.h"
 
-/* Each chunk is summed on its own, and has its own scales. Errors grow with its depth. */
-enum { CHUNK_DEPTH = 384, CHANNEL_BLOCK = 16, MOST_WIDTH = 64 };
+enum { CHANNEL_BLOCK = 16, MOST_WIDTH = 64 };
+
+/* Each chunk is summed on its own, and has its own scales. Errors grow with its depth, and in int16
+ * that of floats would take DINOv2's past 1e-3. */
+static int64_t chunk_depth(mx_product product) {
+    if (mx_is_int8(product)) return MX_INT8_CHUNK_DEPTH;
+    return product == MX_INT16 || product == MX_INT16_VNNI ? 192 : 384;
+}
 
 void mx_gemm_lay_out(mx_gemm_weights *weights) {
     const int64_t lanes = mx_lanes(weights->instructions);
@@ -17,9 +23,8 @@ void mx_gemm_lay_out(mx_gemm_weights *weights) {
         mx_divide_up(vectors, mx_tile_vectors(weights->instructions, weights->product));
     weights->width = mx_divide_up(vectors, weights->panels) * lanes;
 
-    const int64_t depth = mx_is_int8(weights->product) ? MX_INT8_CHUNK_DEPTH : CHUNK_DEPTH;
     const int64_t channels = weights->channels,
-                  chunks = mx_divide_up(weights->taps * channels, depth);
+                  chunks = mx_divide_up(weights->taps * channels, chunk_depth(weights->product));
     weights->chunk =
         mx_smaller(mx_round_up(mx_divide_up(channels, chunks), CHANNEL_BLOCK), channels);
     const int64_t whole = (channels - 1) / weights->chunk;
