@@ -1,4 +1,5 @@
-/* Vectors of eight floats, in the compiler's portable notation. */
+/* For kernels that gain nothing from AVX-512: loops that the compiler vectorises, and vectors of
+ * eight floats. The others use vectors.h. */
 #ifndef MX_SIMD_H
 #define MX_SIMD_H
 
@@ -22,13 +23,8 @@ enum { MX_LANES = 8 };
 typedef float mx_floats __attribute__((vector_size(MX_LANES * sizeof(float))));
 typedef int32_t mx_ints __attribute__((vector_size(MX_LANES * sizeof(int32_t))));
 
-MX_INLINE mx_floats mx_load(const float *source, int64_t stride) {
-    float gathered[MX_LANES];
+MX_INLINE mx_floats mx_load(const float *source) {
     mx_floats lanes;
-    if (stride != 1) {
-        for (int i = 0; i < MX_LANES; i++) gathered[i] = source[i * stride];
-        source = gathered;
-    }
     memcpy(&lanes, source, sizeof lanes);
     return lanes;
 }
@@ -46,7 +42,7 @@ MX_INLINE mx_floats mx_max(mx_floats a, mx_floats b) {
     mx_store(left, a), mx_store(right, b);
 #pragma GCC unroll 1
     for (int i = 0; i < MX_LANES; i++) left[i] = left[i] > right[i] ? left[i] : right[i];
-    return (mx_floats)((mx_ints)mx_load(left, 1) | (a != a));
+    return (mx_floats)((mx_ints)mx_load(left) | (a != a));
 }
 
 #endif

@@ -12,6 +12,7 @@ from .._native.layout import channels_last
 from .._native.post_ops import KernelEpilogue
 from .._plan.builder import Builder
 from .._plan.steps import Value
+from . import gemm
 from .operands import ConvolutionProblem
 from .registry import PREFERRED, kernel
 
@@ -73,7 +74,10 @@ def _emit(plan: Builder, problem: ConvolutionProblem, block: int) -> Value:
     sizes = tuple((n, m, a.stride, a.before) for a, n, m in zip(axes, x.shape[2:], shape[2:]))
     result = channels_last(shape, operands.dtype)
     routine = Direct(packing, result, sizes, epilogue, block, workers)
-    return operands.run(plan, routine, [filters], result, routine.scratch)
+    reads = [plan.convert(x, channels_last(*x.spec)), filters]
+    addend = operands.addend and plan.convert(operands.addend, result)
+    y = gemm.run(plan, routine, reads, addend, result, routine.scratch)
+    return operands.dequantized(plan, y)
 
 
 def _can_apply(epilogue: KernelEpilogue, is_int8: bool) -> bool:

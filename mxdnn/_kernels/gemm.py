@@ -115,12 +115,13 @@ def run(
     reads: list[Value],
     addend: Value | None,
     result: Desc,
-    scratch: Desc,
+    scratch: Desc | None,
 ) -> Value:
-    y = plan.new(result)
-    step = plan.add(own, [*reads, addend] if addend else reads, [y, plan.new(scratch)])
+    """For kernels that take `reads`, then any addend, which the result may overwrite."""
+    writes = [plan.new(desc) for desc in (result, scratch) if desc is not None]
+    step = plan.add(own, [*reads, addend] if addend else reads, writes)
     step.in_place = (len(reads),) if addend else ()
-    return y
+    return writes[0]
 
 
 def multiply(

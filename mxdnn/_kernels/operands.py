@@ -9,8 +9,7 @@ from .._ir.op import FLOAT32, DType, Shape
 from .._ir.quantization import BFLOAT16_QPARAMS, QuantParams
 from .._native.cpu_info import CPU
 from .._native.errors import Declined
-from .._native.kernel import Kernel, Primitive, Role
-from .._native.layout import Desc, channels_last
+from .._native.kernel import Primitive, Role
 from .._native.post_ops import Accumulate, Eltwise, PostOp, Scaled, Shifted
 from .._ops.elementwise import Elementwise
 from .._ops.window import Axes
@@ -69,16 +68,6 @@ class Operands(NamedTuple):
 
     def bias_or_zeros(self, plan: Builder, filters: int) -> Value:
         return plan.literal(np.zeros(filters)) if self.bias is None else plan.default(self.bias)
-
-    def run(
-        self, plan: Builder, own: Kernel, others: list[Value], result: Desc, scratch: Desc | None
-    ) -> Value:
-        """For mxdnn's own kernels, which take channels-last `x`, `others`, then any addend."""
-        reads = [plan.convert(self.x, channels_last(*self.x.spec)), *others]
-        addend = [plan.convert(self.addend, result)] if self.addend else []
-        writes = [plan.new(desc) for desc in (result, scratch) if desc is not None]
-        plan.add(own, [*reads, *addend], writes).in_place = (len(reads),) if addend else ()
-        return self.dequantized(plan, writes[0])
 
     def dequantized(self, plan: Builder, y: Value) -> Value:
         return y if self.qparams is None else plan.precision.dequantize(y, self.qparams)

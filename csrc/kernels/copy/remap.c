@@ -2,11 +2,10 @@
 
 #include <string.h>
 
+#include "core/counting.h"
 #include "core/parallel.h"
 
 enum { WINDOW = 4096, CACHED_BYTES = 16 << 10, WORTH_DOUBLING = 64, FEW = 8 };
-
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* The run that holds `*cell`, which becomes a cell of that run. */
 static inline const mx_run *find_run(const mx_remap_axis *axis, int64_t *cell) {
@@ -71,7 +70,7 @@ static const int64_t *positions_of(const mx_remap_axis *axis, const mx_run *run,
 /* Extends the first `done` bytes to `bytes`, by copies of a stretch that stays in the cache. */
 static void repeat(char *target, int64_t done, int64_t bytes) {
     for (int64_t stretch = done; done < bytes;) {
-        memcpy(target + done, target, (size_t)least(stretch, bytes - done));
+        memcpy(target + done, target, (size_t)mx_smaller(stretch, bytes - done));
         done += stretch;
         if (stretch < CACHED_BYTES) stretch = done;
     }
@@ -86,10 +85,13 @@ static inline void stride_by(char *target, const char *source, int64_t stride, i
 
 static void copy_many(char *target, const char *source, int64_t stride, int64_t count,
                       int64_t chunk) {
-    const int64_t copied = stride == 0 ? least(count, WORTH_DOUBLING) : count;
-    if (chunk == 4) stride_by(target, source, stride, copied, 4);
-    else if (chunk == 1) stride_by(target, source, stride, copied, 1);
-    else stride_by(target, source, stride, copied, chunk);
+    const int64_t copied = stride == 0 ? mx_smaller(count, WORTH_DOUBLING) : count;
+    if (chunk == 4)
+        stride_by(target, source, stride, copied, 4);
+    else if (chunk == 1)
+        stride_by(target, source, stride, copied, 1);
+    else
+        stride_by(target, source, stride, copied, chunk);
     if (copied < count) repeat(target, copied * chunk, count * chunk);
 }
 
@@ -117,15 +119,19 @@ static inline void pick_by(const mx_remap *remap, char *target, const char *sour
     const int64_t stride = remap->axes[remap->ndim - 1].source_stride;
     const char *filling = chunk == remap->itemsize ? remap->fill : NULL;
     for (int64_t i = 0; i < count; i++, target += chunk) {
-        if (positions[i] >= 0) memcpy(target, source + positions[i] * stride, (size_t)chunk);
-        else if (filling) memcpy(target, filling, (size_t)chunk);
-        else fill(remap, target, 1);
+        if (positions[i] >= 0)
+            memcpy(target, source + positions[i] * stride, (size_t)chunk);
+        else if (filling)
+            memcpy(target, filling, (size_t)chunk);
+        else
+            fill(remap, target, 1);
     }
 }
 
-__attribute__((always_inline)) static inline void
-copy_run(const mx_remap *remap, char *target, const char *source, const mx_run *run,
-         int64_t first, int64_t count, window *known) {
+__attribute__((always_inline)) static inline void copy_run(const mx_remap *remap, char *target,
+                                                           const char *source, const mx_run *run,
+                                                           int64_t first, int64_t count,
+                                                           window *known) {
     const mx_remap_axis *axis = &remap->axes[remap->ndim - 1];
     const int64_t chunk = remap->chunk, stride = axis->source_stride;
     if (is_strided(run) && run->start < 0) {
@@ -135,10 +141,12 @@ copy_run(const mx_remap *remap, char *target, const char *source, const mx_run *
         copy_strided(target, source, run->step * stride, count, chunk);
     } else {
         for (int64_t done = 0; done < count; done += WINDOW) {
-            const int64_t part = least(count - done, WINDOW);
+            const int64_t part = mx_smaller(count - done, WINDOW);
             const int64_t *positions = positions_of(axis, run, first + done, part, known);
-            if (chunk == 4) pick_by(remap, target + done * 4, source, positions, part, 4);
-            else pick_by(remap, target + done * chunk, source, positions, part, chunk);
+            if (chunk == 4)
+                pick_by(remap, target + done * 4, source, positions, part, 4);
+            else
+                pick_by(remap, target + done * chunk, source, positions, part, chunk);
         }
     }
 }
@@ -147,11 +155,11 @@ copy_run(const mx_remap *remap, char *target, const char *source, const mx_run *
 static void copy_row(const mx_remap *remap, char *target, const char *source, int64_t first,
                      int64_t count, window *known) {
     const mx_remap_axis *axis = &remap->axes[remap->ndim - 1];
-    const int64_t distinct = least(count, axis->period);
+    const int64_t distinct = mx_smaller(count, axis->period);
     const int64_t chunk = remap->chunk;
     const mx_run *run = find_run(axis, &first);
     for (int64_t done = 0, part; done < distinct; done += part, first = 0) {
-        part = least(run->length - first, distinct - done);
+        part = mx_smaller(run->length - first, distinct - done);
         copy_run(remap, target + done * chunk, source, run, first, part, known);
         if (++run == axis->runs + axis->run_count) run = axis->runs;
     }
@@ -186,12 +194,14 @@ static void remap_chunks(const void *context, int64_t begin, int64_t end) {
             offsets[axis + 1] =
                 position < 0 ? -1 : offsets[axis] + position * axes[axis].source_stride;
         }
-        const int64_t count = least(length - first, end - begin), offset = offsets[last];
+        const int64_t count = mx_smaller(length - first, end - begin), offset = offsets[last];
         char *target = work->target + begin * remap->chunk;
-        if (offset < 0) fill(remap, target, count);
+        if (offset < 0)
+            fill(remap, target, count);
         else if (offset == previous)
             memcpy(target, target - row_bytes, (size_t)(count * remap->chunk));
-        else copy_row(remap, target, work->source + offset, first, count, &known);
+        else
+            copy_row(remap, target, work->source + offset, first, count, &known);
         previous = first == 0 ? offset : -1;
         begin += count;
         changed = last - 1;

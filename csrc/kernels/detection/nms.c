@@ -71,7 +71,7 @@ MX_INLINE bool any(mx_ints mask) {
 }
 
 MX_INLINE mx_floats overlap(const float *lows, const float *highs, float low, float high) {
-    const mx_floats zero = {0}, starts = mx_load(lows, 1), ends = mx_load(highs, 1);
+    const mx_floats zero = {0}, starts = mx_load(lows), ends = mx_load(highs);
     mx_floats length = mx_select(ends < high, ends, zero + high) -
                        mx_select(starts > low, starts, zero + low);
     return mx_select(length > 0, length, zero);
@@ -82,7 +82,7 @@ MX_INLINE bool is_suppressed(box b, box_list kept, int64_t count, float threshol
     for (int64_t i = 0; i < count; i += MX_LANES) {
         mx_floats shared = overlap(kept.left + i, kept.right + i, b.left, b.right) *
                            overlap(kept.top + i, kept.bottom + i, b.top, b.bottom);
-        mx_ints exceeds = shared / (mx_load(kept.area + i, 1) + b.area - shared) > threshold;
+        mx_ints exceeds = shared / (mx_load(kept.area + i) + b.area - shared) > threshold;
         if (any(exceeds)) return true;
     }
     return false;
@@ -118,7 +118,7 @@ MX_VECTORISED static int64_t list_valid(const mx_nms *nms, const float *scores,
     int64_t listed = 0;
     for (int64_t start = 0; start < count; start += MX_LANES) {
         const int64_t end = start + MX_LANES < count ? start + MX_LANES : count;
-        if (end < count && !any(~(mx_load(scores + start, 1) <= least))) continue;
+        if (end < count && !any(~(mx_load(scores + start) <= least))) continue;
         for (int64_t i = start; i < end; i++) {
             if (scores[i] <= least || isnan(scores[i])) continue;
             keys[listed++] = key_of(labels ? (uint32_t)labels[i] : rank_of(scores[i]), i);

@@ -110,7 +110,7 @@ MX_INLINE void combine(const mx_roi_pool *pool, bool averages, const float *imag
             float padded[VECTORS * MX_LANES] = {0};
             if (count < VECTORS * MX_LANES) pixel = memcpy(padded, pixel, bytes);
             for (int v = 0; v < VECTORS; v++) {
-                mx_floats term = mx_load(pixel + v * MX_LANES, 1) * (row->weight * column->weight);
+                mx_floats term = mx_load(pixel + v * MX_LANES) * (row->weight * column->weight);
                 totals[v] = averages ? totals[v] + term : mx_max(totals[v], term);
             }
         }

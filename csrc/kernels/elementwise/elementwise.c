@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "core/counting.h"
 #include "core/parallel.h"
 
 /* A few registers fill a small part of any L1 cache. The gap spreads them over its sets. */
@@ -22,7 +23,6 @@ mx_function *mx_find_function(const char *name, mx_instructions variant) {
     return NULL;
 }
 
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t parts(int64_t size, int64_t part) { return (size + part - 1) / part; }
 
 static bool adjoin(const mx_loop *outer, const mx_loop *inner, int operands) {
@@ -62,8 +62,8 @@ static access access_to(const mx_elementwise *op, int operand) {
 /* Tiles of up to `room` elements, in whole chunks if that can be. */
 static void choose_tiles(mx_elementwise *op, int64_t room) {
     const int64_t rows = op->loops[op->loop_count - 2].size;
-    op->tile_columns = least(op->loops[op->loop_count - 1].size, room);
-    op->tile_rows = least(rows, room / op->tile_columns);
+    op->tile_columns = mx_smaller(op->loops[op->loop_count - 1].size, room);
+    op->tile_rows = mx_smaller(rows, room / op->tile_columns);
     int64_t whole = op->tile_rows;
     while (whole && whole * op->tile_columns % MX_CHUNK) whole--;
     if (whole && op->tile_rows < rows) op->tile_rows = whole;
@@ -158,8 +158,10 @@ static void run_tile(machine *state, int64_t rows, int64_t columns) {
     char *registers[MX_MOST_REGISTERS];
     for (int i = 0; i < program->register_count; i++) registers[i] = state->buffers[i];
     for (int i = 0; i <= result; i++) {
-        if (state->accesses[i] == IN_PLACE) registers[i] = state->tiles[i].data;
-        else if (i < result) buffer_input(state, i, rows, columns);
+        if (state->accesses[i] == IN_PLACE)
+            registers[i] = state->tiles[i].data;
+        else if (i < result)
+            buffer_input(state, i, rows, columns);
     }
     const int64_t count = rows * columns, rest = count % MX_CHUNK;
     if (count > rest) execute(state, registers, count - rest);
@@ -197,8 +199,8 @@ static void run_tiles(const job *work, machine *state, int64_t begin, int64_t en
             for (int loop = 0; loop <= last; loop++) offset += index[loop] * loops[loop].strides[i];
             state->tiles[i].data = work->operands[i] + offset;
         }
-        run_tile(state, least(op->tile_rows, loops[last - 1].size - index[last - 1]),
-                 least(op->tile_columns, loops[last].size - index[last]));
+        run_tile(state, mx_smaller(op->tile_rows, loops[last - 1].size - index[last - 1]),
+                 mx_smaller(op->tile_columns, loops[last].size - index[last]));
         for (int loop = last; loop >= 0; index[loop--] = 0)
             if ((index[loop] += step_of(op, loop)) < loops[loop].size) break;
     }
@@ -223,7 +225,7 @@ static int work_on_tiles(const void *context, mx_tasks *tasks, int worker) {
     if (!tasks) run_tiles(work, &state, work->begin, work->end);
     for (int64_t task; tasks && (task = mx_next_task(tasks, worker)) >= 0;)
         run_tiles(work, &state, task * op->tiles_in_task,
-                  least((task + 1) * op->tiles_in_task, work->end));
+                  mx_smaller((task + 1) * op->tiles_in_task, work->end));
     return 0;
 }
 

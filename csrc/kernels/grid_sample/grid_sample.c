@@ -74,9 +74,9 @@ MX_INLINE void blend(int count, const int64_t *cells, const float *weights, cons
     int64_t channel = 0;
 #define SOURCE(tap) (cells[tap] < 0 ? zeros : image + cells[tap] * channels + channel)
     for (; channel + MX_LANES <= channels; channel += MX_LANES) {
-        mx_floats sum = mx_load(SOURCE(0), 1) * weights[0];
+        mx_floats sum = mx_load(SOURCE(0)) * weights[0];
 #pragma GCC unroll 3
-        for (int tap = 1; tap < count; tap++) sum += mx_load(SOURCE(tap), 1) * weights[tap];
+        for (int tap = 1; tap < count; tap++) sum += mx_load(SOURCE(tap)) * weights[tap];
         mx_store(target + channel, sum);
     }
     for (; channel < channels; channel++) {
