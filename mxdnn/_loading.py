@@ -9,6 +9,7 @@ from ._ir.op import Data
 from ._model import Model
 from ._native.collector import collector_paused
 from ._native.errors import ParameterError
+from ._native.on_demand import importing
 from ._ops.custom import CustomOp, CustomOps
 
 if TYPE_CHECKING:
@@ -48,10 +49,12 @@ def load(
     if file is None:
         file, weights, is_onnx = _locate(path, weights)
         if not is_onnx:
-            from ._formats.mxnet.reader import read
+            with importing():
+                from ._formats.mxnet.reader import read
 
             return Model(read(file, weights, names, custom_ops), precision)
-    from ._formats.onnx.reader import read as read_onnx
+    with importing():
+        from ._formats.onnx.reader import read as read_onnx
 
     return Model(read_onnx(file, _loaded(weights), names, custom_ops), precision)
 
@@ -61,7 +64,8 @@ def load_params(path: PathLike) -> dict[str, Data] | list[Data]:
 
     Names are as stored, with any `arg:` or `aux:`.
     """
-    from ._formats.mxnet.params import read
+    with importing():
+        from ._formats.mxnet.params import read
 
     return read(_as_path("path", path))
 
@@ -69,17 +73,20 @@ def load_params(path: PathLike) -> dict[str, Data] | list[Data]:
 def survey(path: PathLike, params: PathLike | None, outputs: list[str] | None) -> "Survey":
     file, weights, is_onnx = _locate(path, _weights(params))
     if is_onnx:
-        from ._formats.onnx.reader import survey as survey_onnx
+        with importing():
+            from ._formats.onnx.reader import survey as survey_onnx
 
         return survey_onnx(file, outputs)
-    from ._formats.mxnet.reader import survey as survey_mxnet
+    with importing():
+        from ._formats.mxnet.reader import survey as survey_mxnet
 
     return survey_mxnet(file, weights, outputs)
 
 
 def _in_memory(source: Any) -> "InMemory | None":
     """The ONNX file that `source` holds, or None if it can only be a path."""
-    from ._formats.files import InMemory, require_onnx_file
+    with importing():
+        from ._formats.files import InMemory, require_onnx_file
 
     if isinstance(source, bytes) and _PATH_AS_BYTES.fullmatch(source):
         return None
@@ -108,12 +115,15 @@ def _weights(params: object) -> Weights:
 
 def _locate(path: object, weights: Weights) -> "tuple[Path, Weights, bool]":
     """The file that holds the graph, its parameters if they are known, and whether it is ONNX."""
-    from ._formats.files import Kind, kind_of
-    from ._formats.mxnet import checkpoint
-    from ._formats.mxnet.params import contents
+    with importing():
+        from ._formats.files import Kind, kind_of
+        from ._formats.mxnet import checkpoint
 
     file = checkpoint.file_meant_by(_as_path("path", path))
     if (kind := kind_of(file)) in (Kind.PARAMS, Kind.ARCHIVE):
+        with importing():
+            from ._formats.mxnet.params import contents
+
         with contents(file):  # its own faults say more than a missing symbol would
             pass
         return checkpoint.symbol_beside(file), file if weights is None else weights, False
@@ -121,16 +131,18 @@ def _locate(path: object, weights: Weights) -> "tuple[Path, Weights, bool]":
 
 
 def _loaded(params: Weights) -> Mapping[str, Any] | None:
-    from ._formats.mxnet.params import named_contents
-
     if params is None or isinstance(params, Mapping):
         return params
+    with importing():
+        from ._formats.mxnet.params import named_contents
+
     with named_contents(params) as arrays:
         return {name: stored.read() for name, stored in arrays.items()}
 
 
 def _as_path(name: str, value: object) -> "Path":
-    from pathlib import Path
+    with importing():
+        from pathlib import Path
 
     if not isinstance(value, str | bytes | os.PathLike) or "\0" in os.fsdecode(value):
         raise ParameterError(f"{name}={value!r:.60}, expected the path of a file")

@@ -12,6 +12,7 @@ from ._native import context
 from ._native.cpu_info import CPU
 from ._native.dispatch import Traced
 from ._native.errors import ParameterError, printable
+from ._native.on_demand import importing
 from ._ops.arguments import choice
 from ._quantize.cpu_support import warn_if_unsupported
 from ._runtime import specs
@@ -93,6 +94,9 @@ class Model:
     @property
     def symbol(self) -> Symbol:
         """The graph. Its variables are the inputs, and the parameters, which have defaults."""
+        with importing():
+            from ._autodiff import executor  # noqa: F401 (it implements `bind` and `infer_shape`)
+
         return self._network.symbol()
 
     @property

@@ -7,7 +7,6 @@ from .._autodiff.transforms import value_and_grad as value_and_grad
 from .._autodiff.transforms import vjp as vjp
 from .._ir.symbol import Symbol as Symbol
 from .._ir.symbol import variable as variable
-from .._loading import load as load
 from .._loading import load_params as load_params
 from .._model import Model as Model
 from .._model import _unpickle_model as _unpickle_model

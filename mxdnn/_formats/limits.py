@@ -10,12 +10,7 @@ from .._ir.node import Node
 from .._ir.op import Shape
 from .._ir.symbol import Symbol
 from .._native.errors import UnsupportedError
-from .._ops.convolution import Convolution, Deconvolution
-from .._ops.lrn import Lrn
-from .._ops.matmul import FullyConnected, MatMul
-from .._ops.nms import PaddedNms
 from .._ops.pooling import Pooling
-from .._ops.roi import RoiPooling
 
 _FREE_ELEMENTS = 1 << 28
 _ELEMENTS_FOR_EACH_OF_A_LEAF = 1 << 12
@@ -24,7 +19,6 @@ _LARGEST_VALUES_IN_ALL = 8
 _TERMS_FOR_EACH_ELEMENT = 1 << 10
 _LONGEST_OVERHANG = 1 << 16
 _MOST_AXES = 64
-_HEAVY = Convolution, Deconvolution, FullyConnected, Lrn, MatMul, PaddedNms, Pooling, RoiPooling
 
 
 class Allowance:
@@ -74,7 +68,7 @@ class Allowance:
                 f"with these inputs and weights, the graph's values add up past the limit of "
                 f"{self._most_spent:,} elements"
             )
-        if not isinstance(node.op, _HEAVY):
+        if node.op is None or not node.op.is_heavy:
             return
         inputs = [x._known_spec for x in node.inputs]
         if isinstance(node.op, Pooling):

@@ -69,6 +69,8 @@ class Op:
     """Whether its errors already say where in a graph they arose."""
     is_approximate: ClassVar[bool] = False
     """Whether kernels use polynomials, whose error does not shrink with the result."""
+    is_heavy: ClassVar[bool] = False
+    """Whether its work can far outgrow its arrays, so that there is a limit on it in a file."""
     takes_epilogue: ClassVar[bool] = False
     """Whether a kernel can apply the activations after it before storing its result."""
     takes_addend: ClassVar[bool] = False

@@ -11,6 +11,7 @@ from .._native.errors import Declined
 from .._plan.builder import Builder
 from .._plan.emitter import first_accepted
 from .._plan.steps import Value
+from . import INDEX
 
 # Costs are times relative to the operator's general kernel. These are for kernels with no estimate.
 GENERAL = 1.0
@@ -69,6 +70,8 @@ def kernel(
 @functools.cache
 def _candidates(kind: type) -> list[Candidate]:
     """By name, so that the order of imports never breaks a tie."""
+    for base in kind.__mro__:
+        INDEX.load(base.__name__)
     inherited = (each for base in kind.__mro__ for each in _registered.get(base, ()))
     return sorted(inherited, key=lambda each: each.name)
 

@@ -34,6 +34,7 @@ __all__ = ["convolution", "deconvolution"]
 @immutable
 class Convolution(Op):
     name = "convolution"
+    is_heavy = True
     weights = (1, 2)
     takes_epilogue = takes_addend = True
 
@@ -80,6 +81,7 @@ class Convolution(Op):
 @immutable
 class Deconvolution(Op):
     name = "deconvolution"
+    is_heavy = True
     weights = (1, 2)
     takes_epilogue = takes_addend = True
 

@@ -17,6 +17,7 @@ __all__ = ["lrn"]
 @immutable
 class Lrn(Op):
     name = "lrn"
+    is_heavy = True
 
     size: int
     alpha: float = 1e-4

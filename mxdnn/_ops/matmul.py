@@ -22,6 +22,7 @@ __all__ = ["fully_connected", "matmul"]
 @immutable
 class MatMul(Op):
     name = "matmul"
+    is_heavy = True
     takes_epilogue = takes_addend = True
 
     def infer(self, a: Spec, b: Spec) -> Spec:
@@ -55,6 +56,7 @@ class MatMul(Op):
 @immutable
 class FullyConnected(Op):
     name = "fully_connected"
+    is_heavy = True
     weights = (1, 2)
     takes_epilogue = takes_addend = True
 

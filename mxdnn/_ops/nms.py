@@ -45,6 +45,7 @@ class PaddedNms(Op):
     """
 
     name = "nms"
+    is_heavy = True
     promotes = False
 
     iou_threshold: float

@@ -24,6 +24,7 @@ __all__ = ["pooling"]
 @immutable
 class Pooling(Op):
     name = "pooling"
+    is_heavy = True
 
     pool_type: str
     window: Window | None

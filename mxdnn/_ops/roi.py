@@ -32,6 +32,7 @@ class RoiPooling(Op):
     A bin combines the cells that its rows' and its columns' taps name. With none it is zero.
     """
 
+    is_heavy = True
     promotes = False
 
     size: tuple[int, int]

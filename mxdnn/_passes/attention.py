@@ -10,7 +10,7 @@ from .._ir import dtypes
 from .._ir.dispatch import apply
 from .._ir.node import Node
 from .._ir.op import Shape, Tensor
-from .._ir.patterns import Rule, Rules, either, number, number_in, operator, wildcard
+from .._ir.patterns import Rule, either, number, number_in, operator, wildcard
 from .._ir.symbol import Symbol
 from .._ops.attention import Attention
 from .._ops.broadcast import Broadcast, broadcast_shape
@@ -19,7 +19,7 @@ from .._ops.matmul import MatMul
 from .._ops.reduce import Reduce
 from .._ops.softmax import Softmax
 from .._ops.views import Reshape
-from .views import VIEWS, matrices_transposed, regroups_matrices, reshaped
+from .views import matrices_transposed, regroups_matrices, reshaped
 
 _ABSORBING = -1e30
 """Adding a score to a number below this leaves that number."""
@@ -170,4 +170,4 @@ def _unrepeated(x: Symbol) -> Tensor:
 
 
 attention = operator("result", MatMul, either(weights, guarded), wildcard("v"))
-fuse_attention = Rules(*VIEWS, Rule(attention, _attention, when=_is_attention))
+ATTENTION = (Rule(attention, _attention, when=_is_attention),)

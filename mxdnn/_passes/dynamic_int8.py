@@ -1,14 +1,11 @@
 """Finds a DynamicInt8Product in the operators that it is saved as."""
 
-from collections.abc import Sequence
-
 from .._ir.dispatch import apply
 from .._ir.node import Node, named
 from .._ir.op import FLOAT32, Tensor
-from .._ir.patterns import Rule, Rules, constant, number, operator, wildcard
+from .._ir.patterns import Rule, constant, number, operator, wildcard
 from .._ir.quantization import UINT8
 from .._ir.symbol import Symbol
-from .._ir.walk import ordered
 from .._ops.activation import activation
 from .._ops.arithmetic import maximum
 from .._ops.copy import Cast
@@ -57,12 +54,7 @@ product = operator(
 )
 sums = operator("cast", Cast, product, where=Cast(FLOAT32).__eq__)
 
-_RULES = Rules(
+DYNAMIC_INT8 = (
     Rule(sums * scales * (largest + (total - total)), _whole),
     Rule(operator("layer", DynamicInt8Product, x, weight, scales) + constant("bias"), _with_bias),
 )
-
-
-def fuse_dynamic_int8(outputs: Sequence[Symbol]) -> list[Symbol]:
-    has_integers = any(isinstance(node.op, IntegerProduct) for node in ordered(outputs))
-    return _RULES(outputs) if has_integers else list(outputs)

@@ -1,22 +1,39 @@
 """The passes that every graph goes through, once, before any size is known."""
 
+from collections.abc import Sequence
+
 from .._ir.graph import Graph, Pass
-from .._ir.patterns import Rules
+from .._ir.symbol import Symbol
 from .affine import fold_affine
-from .attention import fuse_attention
 from .chains import fuse_chains
 from .dense_blocks import nest_concatenations
-from .dynamic_int8 import fuse_dynamic_int8
 from .fusion import SUM_OF_TWO, fuse_epilogues
-from .idioms import ACTIVATIONS, LAYER_NORM
+from .idioms import ACTIVATIONS
+from .on_demand import OnDemand, RuleSets, classes_in
 from .padding import PADDING
-from .projections import merge_projections
-from .qdq import canonicalize_qdq
-from .softmax import SOFTMAX
 from .tiling import tile_depthwise
 from .value_ids import identify_values
+from .views import VIEWS
 
-simplify = Rules(*ACTIVATIONS, *LAYER_NORM, *SOFTMAX, *PADDING, SUM_OF_TWO)
+ATTENTION = OnDemand("attention", "ATTENTION", "Softmax")
+DYNAMIC_INT8 = OnDemand("dynamic_int8", "DYNAMIC_INT8", "IntegerProduct")
+NORMS = OnDemand("norms", "NORMS", "InstanceNorm Reduce RowNorm")
+PROJECTIONS = OnDemand("projections", "PROJECTIONS", "Attention")
+SOFTMAX = OnDemand("softmax", "SOFTMAX", "Reduce")
+QDQ = OnDemand(
+    "qdq", "canonicalize", "Dequantize DequantizeBy IntegerProduct Quantize Round ScaledProduct"
+)
+
+fuse_idioms = RuleSets(ACTIVATIONS, NORMS)
+simplify = RuleSets(ACTIVATIONS, NORMS, SOFTMAX, PADDING, [SUM_OF_TWO])
+fuse_dynamic_int8 = RuleSets(DYNAMIC_INT8)
+fuse_attention = RuleSets(VIEWS, ATTENTION)
+merge_projections = RuleSets(PROJECTIONS)
+
+
+def canonicalize_qdq(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
+    return QDQ.load()(outputs) if QDQ.is_needed(classes_in(outputs)) else outputs
+
 
 FOLDING: tuple[Pass, ...] = (simplify, fold_affine)
 """These leave standard operators, so their result can be calibrated and saved."""

@@ -9,7 +9,7 @@ from .._ir.dim import is_static
 from .._ir.dispatch import apply
 from .._ir.node import Node, named
 from .._ir.op import FLOAT32, Tensor
-from .._ir.patterns import Rule, Rules, constant, either, operator, wildcard
+from .._ir.patterns import Rule, constant, either, operator, wildcard
 from .._ir.symbol import Symbol
 from .._ops.attention import Attention
 from .._ops.broadcast import Broadcast
@@ -67,4 +67,4 @@ def _rule(shared: Sequence[str]) -> Rule:
     return Rule(operator("attention", Attention, *operands, ...), _merged)
 
 
-merge_projections = Rules(*map(_rule, ("qkv", "qk", "kv")))
+PROJECTIONS = tuple(map(_rule, ("qkv", "qk", "kv")))

@@ -10,26 +10,22 @@ from .._ir.op import FLOAT32, Op
 from .._ir.patterns import Rule, Rules, operator, wildcard
 from .._ir.quantization import BYTES, QuantParams
 from .._ir.symbol import Symbol, trace
-from .._ir.walk import ordered, rewrite
+from .._ir.walk import rewrite
 from .._native.array import as_array
 from .._native.cpu_info import CPU
 from .._native.indexing import permutation
 from .._ops.concat import Concat
 from .._ops.elementwise import Elementwise
-from .._ops.integer_products import IntegerProduct, ScaledProduct
 from .._ops.low_precision import LowPrecision
 from .._ops.pooling import Pooling
-from .._ops.quantize import Dequantize, DequantizeBy, Quantize, Round, qparams_of
+from .._ops.quantize import Dequantize, Quantize, Round, qparams_of
 from .._ops.views import Transpose
 from .integer_layers import INTEGER_LAYERS
 
 _SEVEN_BITS = 127 / 63
-_QUANTIZED = Dequantize, DequantizeBy, IntegerProduct, Quantize, Round, ScaledProduct
 
 
-def canonicalize_qdq(outputs: Sequence[Symbol]) -> list[Symbol]:
-    if not any(isinstance(node.op, _QUANTIZED) for node in ordered(outputs)):
-        return list(outputs)
+def canonicalize(outputs: Sequence[Symbol]) -> list[Symbol]:
     return Rules(*INTEGER_LAYERS)(_merge_roundings(_RULES(rewrite(outputs, _moved_as_floats))))
 
 

@@ -20,7 +20,7 @@ from .._ir.op import FLOAT32, DType, Spec
 from .._ir.symbol import Symbol, lift, placeholder, trace, variable
 from .._native.array import as_array
 from .._native.errors import Error, ParameterError, blame, listed
-from .._passes.idioms import fuse_idioms
+from .._passes.pipeline import fuse_idioms
 from .._passes.value_ids import forget_names
 from .batches import refuse_merged_batch
 from .program import canonical

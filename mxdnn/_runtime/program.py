@@ -12,8 +12,8 @@ from .._ir.walk import labels, ordered, rewrite
 from .._native.array import as_array
 from .._native.errors import ParameterError
 from .._native.layout import Desc
+from .._native.on_demand import importing
 from .._passes.pipeline import optimize
-from .schedule import Schedule
 from .stages import Stage
 
 Executable: TypeAlias = Callable[[list[Any]], list[Any]]
@@ -87,8 +87,14 @@ class Program:
         outputs = rewrite([*graph.outputs, *changes.values()], replaced=inputs)
         graph = optimize(Graph(tuple(inputs.values()), tuple(outputs)), lower_precision)
         self._specs = [x._known_spec for x in graph.inputs]
-        is_dynamic = any(isinstance(node.op, Dynamic) for node in graph.nodes)
-        self._body = Schedule(graph) if is_dynamic else Stage(graph.inputs, graph.outputs)
+        self._body: Executable | Stage
+        if any(isinstance(node.op, Dynamic) for node in graph.nodes):
+            with importing():
+                from .schedule import Schedule
+
+            self._body = Schedule(graph)
+        else:
+            self._body = Stage(graph.inputs, graph.outputs)
 
     def bind(self, descs: Sequence[Desc]) -> Executable:
         """For inputs with these descriptors, whose shapes give the named sizes their values."""

@@ -12,6 +12,7 @@ from saving import assert_saves
 
 import mxdnn
 from mxdnn._formats.onnx.importers import IMPORTERS
+from mxdnn._formats.onnx.operators import INDEX
 from mxdnn._ir.dim import evaluate
 from mxdnn._ir.fresh import revealed_in
 from mxdnn._ir.graph import named_sizes
@@ -44,6 +45,7 @@ def test_every_node_case_has_its_shape_as_an_expression(tmp_path):
     with warnings.catch_warnings(action="ignore"):
         cases = load_model_tests(kind="node")
     checked = assumed = 0
+    INDEX.load_all()
     for case in cases:
         kinds = {node.op_type for node in case.model.graph.node} if case.model else {"If"}
         if not kinds <= {*IMPORTERS, "Constant"} - {"If", "NonZero", "Compress", "Unique"}:

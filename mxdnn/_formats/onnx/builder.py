@@ -6,7 +6,7 @@ An exporter takes the builder, an operator and its inputs, and returns its resul
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ from ..._ir.walk import Constants, ordered
 from ..._native.errors import Error, UnsupportedError, blame
 from ..._ops.custom import Custom
 from ..._ops.quantize import Dequantize, Quantize
+from .operators import INDEX
 from .size_arithmetic import INT64, SizeArithmetic
 
 END = 2**63 - 1
@@ -39,6 +40,12 @@ def exports(*kinds: type[Op]) -> Callable[[_Exporter], _Exporter]:
         return exporter
 
     return register
+
+
+@cache
+def _exporters() -> Mapping[type[Op], Callable[..., Any]]:
+    INDEX.load_all()
+    return _EXPORTERS
 
 
 class ValueInfo(NamedTuple):
@@ -174,7 +181,7 @@ class GraphBuilder:
 
     def _export(self, op: Op, symbols: Sequence[Symbol]) -> list[str]:
         made: Any = NotImplemented
-        if exporter := _EXPORTERS.get(type(op)):
+        if exporter := _exporters().get(type(op)):
             inputs, dtype = [self._values[x] for x in symbols], self.result.dtype
             if op.promotes:
                 inputs = [ValueInfo(self.cast(x, dtype), x.shape, dtype) for x in inputs]

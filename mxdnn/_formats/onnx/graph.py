@@ -69,6 +69,30 @@ class Body:
         return self.trace(inputs)
 
 
+def check_subgraphs(operation: Operation) -> None:
+    """That they take and give as many values as their node has for them."""
+    takes, gives = len(operation.inputs), len(operation.outputs)
+    if operation.kind == "If":
+        keys, takes = ["then_branch", "else_branch"], 0
+    elif operation.kind == "Loop":
+        keys, takes, gives = ["body"], max(takes, 2), gives + 1
+    elif operation.kind == "Scan":
+        keys, takes = ["body"], takes - (operation.opset < 9)
+    else:
+        return
+    for key in keys:
+        where = f"node {operation.name!r} ({operation.kind}): its {key}"
+        if not isinstance(graph := operation.attributes[key], Subgraph):
+            raise ModelError(f"{where} is not a graph")
+        if (len(graph.inputs), len(graph.outputs)) != (takes, gives):
+            raise ModelError(
+                f"{where} has {len(graph.inputs)} inputs and {len(graph.outputs)} outputs, "
+                f"expected {takes} and {gives}"
+            )
+        if operation.kind == "Loop" and gives < takes - 1:
+            raise ModelError(f"{where} gives fewer values than the {takes - 2} that it carries")
+
+
 def flattened(operations: Iterable[Operation]) -> Iterator[Operation]:
     """Each operation, after those of its subgraphs."""
     for operation in operations:

@@ -13,8 +13,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..._native.errors import ModelError, warn
 from .graph import Operation
+from .operators import INDEX
 
 NEWEST_OPSET = 29
+MEASURES = ("Shape", "Size", "SequenceLength", "OptionalHasElement")
+"""Their results are known whatever their inputs hold."""
+TAKE_SEQUENCES = {
+    *("SequenceInsert", "SequenceErase", "SequenceAt", "SequenceLength", "ConcatFromSequence"),
+    *("Optional", "OptionalHasElement", "OptionalGetElement", "Identity", "Loop"),
+}
 _NO_END = 2**63
 _OBSOLETE = "consumed_inputs", "is_test", "output_sequence"
 """Attributes from before opset 7, which change no result of inference."""
@@ -67,7 +74,8 @@ def _attributes(operation: Operation) -> dict[str, Any]:
 
 IMPORTERS: dict[str, dict[range, Callable[[], Importer]]] = {}
 """By `Operation.kind`, then by those of ONNX's own opsets that each serves. Signatures are slow to
-read and a file uses few, so each importer is made when it is asked for.
+read and a file uses few, so each importer is made when it is asked for. It has only those of the
+modules imported so far.
 """
 
 
@@ -103,6 +111,7 @@ def imports(
 @functools.lru_cache(1024)
 def _registered(kind: str, opset: int) -> Importer | None:
     """Of those that serve the opset, the one that starts last, and then ends first."""
+    INDEX.load(kind.rpartition(".")[2])
     versions = IMPORTERS.get(kind, {})
     if serving := [opsets for opsets in versions if opset in opsets]:
         return versions[min(serving, key=lambda opsets: (-opsets.start, opsets.stop))]()

@@ -16,20 +16,18 @@ from ..._ir.symbol import Symbol
 from ..._ir.value_types import is_unranked, sequence_type
 from ..._ir.walk import ordered
 from ..._native.errors import Error, ModelError, UnsupportedError, blame
+from ..._native.on_demand import importing
 from ..._ops.custom import CustomOp
 from ..._ops.revealing import current_scope, revealing
 from ..._ops.sizes import FromSizes
 from ..._passes.size_folding import as_sizes, sizes_in
 from ..._passes.value_ids import name_values
-from ..._runtime.deferred import defer
 from ..._runtime.runner import running
 from ..limits import Allowance
 from .arguments import FLOAT, FLOAT16, ConstantSymbol, holding
 from .checks import with_checks
 from .graph import Body, Operation, Subgraph
-from .importers import importer_of
-from .operators.sequences import TAKE_SEQUENCES
-from .operators.shapes import MEASURES
+from .importers import MEASURES, TAKE_SEQUENCES, importer_of
 
 _LARGEST_FOLDED = 4096
 """Larger constants are left to the planner, which shares them between plans."""
@@ -112,6 +110,9 @@ class Interpreter:
     def _defer(
         self, operations: list[Operation], outputs: list[str], made: set[str], deciding: list[str]
     ) -> list[Symbol]:
+        with importing():
+            from ..._runtime.deferred import defer
+
         reads = (name for operation in operations for name in operation.reads)
         given = {name: self._values[name] for name in reads if name and name not in made}
         constants = {name: x for name, x in given.items() if _is_constant(x)}

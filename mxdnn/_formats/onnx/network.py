@@ -13,7 +13,6 @@ from ..._ir.value_types import sequence_type
 from ..._native.errors import UnsupportedError
 from ..._ops.custom import CustomOp
 from ..._runtime.network import Network, Port
-from .. import migrations
 from .arguments import ConstantSymbol
 from .graph import Operation, Subgraph
 from .interpreter import Interpreter
@@ -83,6 +82,8 @@ class OnnxNetwork(Network):
 
 def restore(state: Mapping[str, Any], params: dict[str, LayoutArray]) -> Network:
     """The network whose `state()` that was."""
+    from .. import migrations
+
     fields = migrations.onnx_graph(dict(state))
     fields["operations"] = list(map(_restored_node, fields.pop("nodes")))
     for key in ("inputs", "output_ports"):

@@ -8,6 +8,7 @@ from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 
 from ..._native.errors import UnsupportedError
+from ..._native.on_demand import importing
 
 
 def require_onnx() -> ModuleType:
@@ -28,6 +29,7 @@ def messages() -> ModuleType:
 
 
 @functools.cache
+@importing()
 def _messages_alone() -> ModuleType:
     """Importing the whole package can take longer than loading and running a ResNet-50."""
     package = find_spec("onnx")

@@ -16,13 +16,11 @@ from ..._runtime.network import Network, Port
 from ..files import Source, reading
 from ..survey import Survey, require_no_refusals
 from .document import Document
-from .graph import Operation, flattened, needed
+from .graph import Operation, check_subgraphs, flattened, needed
 from .halves import halves_among
-from .importers import importer_of, warn_if_newer
+from .importers import MEASURES, importer_of, warn_if_newer
 from .network import OnnxNetwork
 from .network import restore as restore
-from .operators.control import check_subgraphs
-from .operators.shapes import MEASURES
 from .stored import require_whole_bytes
 
 _HALF = np.dtype(np.float16)

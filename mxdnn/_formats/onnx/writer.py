@@ -16,13 +16,11 @@ from ..._ir.walk import Constants, rewrite
 from ..._native.errors import Error, ParameterError, UnsupportedError, blame, listed
 from ..._ops.arguments import integer, is_sequence
 from ..._ops.quantize import Dequantize
-from ..._passes.pipeline import fold
-from ..._passes.qdq import canonicalize_qdq
+from ..._passes.pipeline import canonicalize_qdq, fold
 from ..._runtime.guessing import Pattern
 from ..._runtime.network import Port
 from ..._runtime.specs import TensorSpec, named_axes
 from ..._tracing.probing import Signature
-from . import operators  # noqa: F401 (they register themselves)
 from .builder import GraphBuilder, OnnxGraph
 from .free_axes import Patterns, written_with_free_axes
 from .network import OnnxNetwork

@@ -18,11 +18,6 @@ from ..arguments import FLOAT, element_type, holding, scalar, sizes_of, sliced
 from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
 
-TAKE_SEQUENCES = {
-    *("SequenceInsert", "SequenceErase", "SequenceAt", "SequenceLength", "ConcatFromSequence"),
-    *("Optional", "OptionalHasElement", "OptionalGetElement", "Identity", "Loop"),
-}
-
 
 @imports("SequenceEmpty")
 def _empty(*, dtype: int = FLOAT) -> Tensor:

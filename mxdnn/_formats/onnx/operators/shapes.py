@@ -32,10 +32,6 @@ from ..builder import GraphBuilder, ValueInfo, exports
 from ..importers import imports
 from ..size_arithmetic import INT64
 
-MEASURES = ("Shape", "Size", "SequenceLength", "OptionalHasElement")
-"""Their results are known whatever their inputs hold."""
-
-
 _LONGEST_RANGE = 2**27
 
 
