@@ -10,9 +10,7 @@ import functools
 import itertools
 import math
 import operator
-import os
 import textwrap
-import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -22,6 +20,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from .._native.errors import ShapeError, UnsupportedError
+from .._native.locks import fork_safe_lock
 from .immutable import immutable
 
 # A Dim stands wherever an int does, and the kernels, which share that code, only ever see ints.
@@ -75,10 +74,7 @@ Monomial: TypeAlias = tuple[Atom, ...]
 Terms: TypeAlias = dict[Monomial, int]
 
 _atoms: WeakValueDictionary[object, Atom] = WeakValueDictionary()
-_interning = threading.RLock()
-os.register_at_fork(
-    before=_interning.acquire, after_in_parent=_interning.release, after_in_child=_interning.release
-)
+_interning = fork_safe_lock()
 
 
 def _refuse(size: "Dim") -> int:

@@ -6,12 +6,11 @@ from .keys cimport exact
 from .layout cimport Desc, desc_of_md
 from .runtime cimport check
 
-import os
 from enum import IntEnum
-from threading import RLock
 from weakref import WeakValueDictionary
 
 from .errors import Declined, Error
+from .locks import fork_safe_lock
 from .post_ops import Accumulate, Eltwise, Scaled
 
 cdef extern from "dnnl.h":
@@ -25,9 +24,7 @@ cdef object primitives = WeakValueDictionary()
 
 # Held while oneDNN describes or generates a kernel, which it does without the GIL. A child that was
 # forked meanwhile would find oneDNN's own locks taken for ever.
-cdef object creating = RLock()
-os.register_at_fork(
-    before=creating.acquire, after_in_parent=creating.release, after_in_child=creating.release)
+cdef object creating = fork_safe_lock()
 
 # What oneDNN keeps for a primitive: its code and its description. That of a brgemm matrix product
 # has room for every kernel that it might need.

@@ -1,18 +1,14 @@
 """Imports that wait until a program needs them, which may be on any thread and during any call."""
 
-import os
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 
 from .collector import collector_paused
+from .locks import fork_safe_lock
 
-# A child that was forked in the middle of an import would wait for ever on its lock.
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+# A child that was forked in the middle of an import would wait for ever on that module's lock.
+_lock = fork_safe_lock()
 
 
 @contextmanager
