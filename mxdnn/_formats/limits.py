@@ -32,7 +32,7 @@ class Allowance:
         longest = functools.reduce(maximum, lengths, 0)
         self._elements = _FREE_ELEMENTS + _SQUARES * longest * longest
         self._elements += _ELEMENTS_FOR_EACH_OF_A_LEAF * sum(_extent(x.shape) for x in leaves)
-        self._estimate = functools.cache(estimate)
+        self._likely_size = functools.cache(lambda shape: math.prod(map(estimate, shape)))
         self._spent, self._most_spent = 0, _LARGEST_VALUES_IN_ALL * estimate(self._elements)
 
     def require_room(self, *shapes: Shape, anew: bool = False) -> None:
@@ -59,10 +59,10 @@ class Allowance:
     def _check_node(self, node: Node) -> None:
         if not node.specs:
             return
-        self.require_room(*(spec.shape for spec in node.specs))
+        self.require_room(*(shapes := [spec.shape for spec in node.specs]))
         # A result's memory is used again, but an array that a translation made is kept.
         weight = _LARGEST_VALUES_IN_ALL if node.op is None else 1
-        self._spent += weight * sum(math.prod(map(self._estimate, x.shape)) for x in node.specs)
+        self._spent += weight * sum(map(self._likely_size, shapes))
         if self._spent > self._most_spent:
             raise UnsupportedError(
                 f"with these inputs and weights, the graph's values add up past the limit of "

@@ -341,6 +341,7 @@ def stretched(*sizes: int) -> int:
     return next((size for size in sizes if size != 1), 1)
 
 
+@_remembered
 def broadcast(a: int, b: int) -> int:
     """The size that two axes broadcast to, if they can."""
     if a == b or b == 1:

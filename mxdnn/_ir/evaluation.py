@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from .._native.array import Array
 from .._native.errors import UnsupportedError
 from . import dtypes
 from .dim import Dim
 from .fields import substitute
+from .node import Node
 from .op import Data, DType, Op, Spec, several
 from .symbol import Symbol, outputs_of
 from .walk import ordered
@@ -31,6 +33,12 @@ def compute(op: Op, inputs: Sequence[Data]) -> list[Data]:
         return [np.asarray(y).astype(spec.dtype, copy=False) for y, spec in zip(results, specs)]
 
 
+def leaf_value(leaf: Node) -> Data:
+    """A copy of its array. Where NumPy can read that in place, no plan is made to copy it."""
+    shared = leaf.data._share(False) if isinstance(leaf.data, Array) else None
+    return np.array(leaf.data) if shared is None else shared.copy()
+
+
 def values_of(
     outputs: Sequence[Symbol], inputs: Mapping[Symbol, Data], size_of: Callable[[Dim], int] = int
 ) -> list[Data]:
@@ -42,7 +50,7 @@ def values_of(
                 f"{node.name!r} decides a shape, so it must be inputs as an array"
             )
         if node.op is None:
-            results = [np.array(node.data)]
+            results = [leaf_value(node)]
         else:
             results = compute(substitute(Dim, node.op, size_of), [values[x] for x in node.inputs])
         values.update(zip(outputs_of(node), results))

@@ -38,8 +38,8 @@ def find(kind: type[_Leaf], value: Any) -> Iterator[_Leaf]:
     while pending:
         if isinstance(value := pending.pop(), kind):
             yield value
-        elif type(value) not in _SCALARS and (inner := parts(value)):
-            pending += inner[::-1]
+        elif inner := parts(value):
+            pending += [part for part in inner[::-1] if type(part) not in _SCALARS]
 
 
 def substitute(kind: type[_Leaf], value: _Whole, function: Callable[[_Leaf], Any]) -> _Whole:

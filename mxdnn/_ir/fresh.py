@@ -20,8 +20,11 @@ def size_mark() -> int:
 
 def revealed_in(sizes: Iterable[int], mark: int = -1) -> set[str]:
     """The fresh sizes that they depend on, as far as those were made since that `size_mark`."""
-    numbers = {name: name.rpartition("#")[2] for name in names_in(sizes)}
-    return {name for name, number in numbers.items() if number.isdecimal() and int(number) > mark}
+    return {name for name in names_in(sizes) if "#" in name and _number_of(name) > mark}
+
+
+def _number_of(name: str) -> int:
+    return int(number) if (number := name.rpartition("#")[2]).isdecimal() else -1
 
 
 def holds_values(size: int) -> bool:

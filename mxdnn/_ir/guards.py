@@ -20,7 +20,7 @@ from .fresh import revealed_in
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Guards:
     example: Sizes = field(default_factory=dict)
     """The sizes at hand, by which choices are made."""
@@ -31,6 +31,8 @@ class Guards:
     """The pairs of sizes behind some of those."""
     is_conditional: bool = False
     """Whether they are those of a subgraph, so that nothing checks the assumptions beforehand."""
+    results: dict[object, tuple[Any, set[Dim]]] = field(default_factory=dict)
+    """What `cached_while_planning` has worked out under them, and the violations that it noted."""
 
     def choose(self, size: Dim) -> int:
         if unknown := size.names - self.example.keys():
@@ -68,6 +70,7 @@ def guarding(guards: Guards) -> Iterator[Guards]:
     try:
         yield guards
     finally:
+        guards.results.clear()
         _current.reset(tokens[0])
         oracle.reset(tokens[1])
 
@@ -99,12 +102,25 @@ def unchecked_assumptions() -> Iterator[set[Dim]]:
 
 
 def cached_while_planning(function: _Function) -> _Function:
-    """For arithmetic on shapes that lowering repeats. While guards are recorded it always runs."""
+    """For arithmetic on shapes that layers and lowering repeat.
+
+    While guards are recorded a result is kept with them, and what it assumed is noted on each use.
+    """
     cached = functools.lru_cache(256)(function)
 
     @functools.wraps(function)
     def either(*arguments: Any) -> Any:
-        return (function if _current.get() else cached)(*arguments)
+        if (guards := _current.get()) is None:
+            return cached(*arguments)
+        if (known := guards.results.get(key := (function, *arguments))) is None:
+            earlier, guards.violations = guards.violations, set()
+            try:
+                known = guards.results[key] = function(*arguments), guards.violations
+            finally:
+                earlier |= guards.violations
+                guards.violations = earlier
+        guards.violations |= known[1]
+        return known[0]
 
     return cast(_Function, either)
 

@@ -60,6 +60,9 @@ def _initializer(owner: str, entries: Sequence[Field[Any]]) -> Callable[..., Non
 
     def initialize(self: object, /, *args: object, **kwargs: object) -> None:
         values = self.__dict__
+        if len(args) == len(names) and not kwargs:
+            values.update(zip(names, args))
+            return
         values.update(defaults)  # first, so that the fields are in order however they are given
         values.update(zip(names, args))
         if len(args) > len(names) or (kwargs and kwargs.keys() - names[len(args) :]):

@@ -50,9 +50,8 @@ class Origin(NamedTuple):
     """The node as it was imported."""
 
 
-def next_serial() -> int:
-    """It lies between those of the nodes made so far and those of the nodes to come."""
-    return next(_serials)
+next_serial = _serials.__next__
+"""It lies between those of the nodes made so far and those of the nodes to come."""
 
 
 class Macro(Op):

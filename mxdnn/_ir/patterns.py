@@ -20,13 +20,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._native.array import as_array
 from . import dtypes
+from .evaluation import leaf_value
 from .immutable import immutable, immutable_by_identity
 from .node import Node
 from .op import FLOAT32, DType, Op
 from .symbol import Symbol, WeakScalar, variable
-from .walk import Constants, ordered, rewrite
+from .walk import Constants, between, rewrite
 
 _ROUNDINGS = 8
 """As many as lie between a float32 and the seven digits that an exporter's source may give."""
@@ -129,8 +129,12 @@ class Rules:
 
     def __call__(self, outputs: Sequence[Symbol], inputs: Sequence[Symbol] = ()) -> list[Symbol]:
         """With `inputs`, it looks no further back than those."""
-        leaves = {x: x for x in inputs}
-        nodes = ordered(outputs, leaves.__contains__ if leaves else None)
+        return self.on(between(inputs, outputs), outputs, inputs)
+
+    def on(
+        self, nodes: Sequence[Node], outputs: Sequence[Symbol], inputs: Sequence[Symbol]
+    ) -> list[Symbol]:
+        """For a caller that has found the nodes `between` those already."""
         if not any(self._candidates(node, node.inputs) for node in nodes):
             return list(outputs)
         matcher = _Matcher(nodes, outputs, inputs)
@@ -142,7 +146,7 @@ class Rules:
             rules = self._candidates(node, inputs)
             return matcher.replace(node, inputs, rules) if rules else None
 
-        return rewrite(outputs, visit, replaced=leaves)
+        return rewrite(outputs, visit, replaced={x: x for x in inputs})
 
     def _candidates(self, node: Node, inputs: Sequence[Symbol]) -> list[Rule]:
         """The rules are indexed by the operators of a node and of its first inputs."""
@@ -243,7 +247,7 @@ def _is_among(pattern: Node, kinds: tuple[_Kind, ...]) -> bool:
 def number_in(x: Symbol) -> float | None:
     node = x._node
     if node.is_literal and x.size == 1 and x.dtype.kind != "c":
-        return float(as_array(node.data).to_numpy().item())
+        return float(leaf_value(node).item())
     return None
 
 

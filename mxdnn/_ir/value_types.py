@@ -1,6 +1,6 @@
 """What passes between Dynamic operators besides arrays of known rank, and where two specs meet."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 from .._native.errors import ModelError
@@ -45,7 +45,7 @@ class SequenceType(_Opaque):
         return f"{'optional' if self.is_optional else 'sequence'} of {self.element.dtype}"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Items:
     """A sequence or an optional as a graph runs."""
 

@@ -27,6 +27,10 @@ def ordered(outputs: Iterable[Symbol], until: Callable[[Symbol], bool] | None = 
     return sorted(found, key=_SERIAL)
 
 
+def between(inputs: Sequence[Symbol], outputs: Iterable[Symbol]) -> list[Node]:
+    return ordered(outputs, set(inputs).__contains__ if inputs else None)
+
+
 def variables(outputs: Sequence[Symbol]) -> dict[str, Node]:
     uses = [*(symbol for node in ordered(outputs) for symbol in node.inputs), *outputs]
     return {node.name: node for symbol in uses if (node := symbol._node).is_variable and node.name}

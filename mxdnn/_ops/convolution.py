@@ -55,7 +55,9 @@ class Convolution(Op):
                 f"{shape[1]} filters of weight"
             )
         expected = (shape[1], x.shape[1] // self.groups, *weight.shape[2:])
-        require_shape("weight", weight, expected, f"for x of shape {x.shape}, groups={self.groups}")
+        if weight.shape != expected:  # free sizes are slow to print
+            reason = f"for x of shape {x.shape}, groups={self.groups}"
+            require_shape("weight", weight, expected, reason)
         require_shape("bias", bias, shape[1:2], "one for each filter")
         return Spec(shape, dtypes.promoted(x, weight, bias))
 

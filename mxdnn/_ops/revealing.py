@@ -84,7 +84,7 @@ class Checked(View):
         return [dy]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Scope:
     """The sizes that one graph or subgraph reveals."""
 

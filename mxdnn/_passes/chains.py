@@ -22,8 +22,10 @@ from .._ops.elementwise import Elementwise
 _MOST_LINKS = 16
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Group:
+    """The nodes of one chain."""
+
     nodes: list[Node] = field(default_factory=list)
     """The last comes first."""
     inputs: set[Symbol] = field(default_factory=set)

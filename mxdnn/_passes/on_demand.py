@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from .._ir.node import Node
 from .._ir.patterns import Rule, Rules
 from .._ir.symbol import Symbol
-from .._ir.walk import ordered
+from .._ir.walk import between
 from .._native.on_demand import importing
 
 
@@ -37,16 +38,15 @@ class RuleSets:
         self._rules = functools.cache(self._joined)
 
     def __call__(self, outputs: Sequence[Symbol], inputs: Sequence[Symbol] = ()) -> list[Symbol]:
-        classes = classes_in(outputs, inputs)
+        classes = classes_in(nodes := between(inputs, outputs))
         needed = [not isinstance(each, OnDemand) or each.is_needed(classes) for each in self._sets]
-        return self._rules(*needed)(outputs, inputs) if any(needed) else list(outputs)
+        return self._rules(*needed).on(nodes, outputs, inputs) if any(needed) else list(outputs)
 
     def _joined(self, *needed: bool) -> Rules:
         sets = itertools.compress(self._sets, needed)
         return Rules(*itertools.chain(*(s.load() if isinstance(s, OnDemand) else s for s in sets)))
 
 
-def classes_in(outputs: Sequence[Symbol], inputs: Sequence[Symbol] = ()) -> set[str]:
-    """The names of the classes of the operators between those, and of their bases."""
-    nodes = ordered(outputs, set(inputs).__contains__ if inputs else None)
+def classes_in(nodes: Sequence[Node]) -> set[str]:
+    """The names of their operators' classes, and of the bases of those."""
     return {base.__name__ for kind in {type(node.op) for node in nodes} for base in kind.__mro__}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from .._ir.graph import Graph, Pass
 from .._ir.symbol import Symbol
+from .._ir.walk import ordered
 from .affine import fold_affine
 from .chains import fuse_chains
 from .dense_blocks import nest_concatenations
@@ -32,7 +33,7 @@ merge_projections = RuleSets(PROJECTIONS)
 
 
 def canonicalize_qdq(outputs: Sequence[Symbol]) -> Sequence[Symbol]:
-    return QDQ.load()(outputs) if QDQ.is_needed(classes_in(outputs)) else outputs
+    return QDQ.load()(outputs) if QDQ.is_needed(classes_in(ordered(outputs))) else outputs
 
 
 FOLDING: tuple[Pass, ...] = (simplify, fold_affine)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._ir import dim, dtypes
 from .._ir.dim import Dim, is_static
-from .._ir.evaluation import compute, value_of
+from .._ir.evaluation import compute, leaf_value, value_of
 from .._ir.graph import sizes_used, varies
 from .._ir.immutable import immutable
 from .._ir.node import Node
@@ -150,7 +150,7 @@ def _folded(node: Node, inputs: list[Data]) -> Sequence[Data] | None:
     if not _is_small(result) or sizes_used(op):
         return None
     if op is None:
-        return [np.array(node.data)]
+        return [leaf_value(node)]
     inputs = [_plain(values, x.dtype) for values, x in zip(inputs, node.inputs)]
     if all(values.dtype != object for values in inputs):
         return compute(op, inputs)

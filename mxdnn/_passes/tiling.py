@@ -6,9 +6,9 @@ so its time goes on moving them between caches.
 
 from collections.abc import Sequence
 
-from .._ir.node import Node, named
+from .._ir.node import Node
 from .._ir.op import FLOAT32
-from .._ir.symbol import Symbol, trace
+from .._ir.symbol import Symbol
 from .._ir.walk import Constants, count_uses, ordered, rewrite
 from .._native import context
 from .._ops.convolution import Convolution
@@ -46,8 +46,8 @@ def tile_depthwise(outputs: Sequence[Symbol]) -> list[Symbol]:
         names = tuple(str(part.name) for part in runs[node])
         ops, counts = tuple(links[part] for part in runs[node]), tuple(len(g) - 1 for g in groups)
         op = DepthFirst(ops, counts, names)
-        with named("+".join(names)):
-            return trace(op, [groups[0][0], *(symbol for group in groups for symbol in group[1:])])
+        operands = groups[0][0], *(symbol for group in groups for symbol in group[1:])
+        return [Symbol(Node(op, operands, node.specs, "+".join(names)))]
 
     return rewrite(outputs, rule)
 

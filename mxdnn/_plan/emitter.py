@@ -37,7 +37,7 @@ TERMS_PER_NANOSECOND = 50
 _WORTH_MORE_THREADS = 4000  # nanoseconds of work on one
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Task:
     """The operator being lowered, which its steps are named after and sized by."""
 

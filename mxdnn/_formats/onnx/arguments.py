@@ -1,12 +1,11 @@
 """What importers share for reading a node's inputs and attributes."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..._array.creation import array
+from ..._array.creation import asarray, empty
 from ..._ir import dtypes
 from ..._ir.dim import Dim, is_static
 from ..._ir.guards import violated
@@ -25,7 +24,7 @@ FLOAT, FLOAT16, INT64 = 1, 10, 7
 _TYPE_NAMES = "- float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64"
 
 
-_TYPES = {code: name for code, name in enumerate(_TYPE_NAMES.split()) if name != "-"}
+_TYPES = {code: np.dtype(name) for code, name in enumerate(_TYPE_NAMES.split()) if name != "-"}
 
 
 class ConstantSymbol(Symbol):
@@ -36,8 +35,11 @@ class ConstantSymbol(Symbol):
     def __init__(self, value: Data, name: str | None = None, *, is_half: bool = False) -> None:
         """`is_half` tells that it has only the digits of a float16, whatever its type here."""
         # mxdnn caches what it derives from an array only if it owns that array.
-        leaf = lift(array(value), name)._node
-        super().__init__(replace(leaf, is_literal=True, is_half=is_half))
+        owned = empty(np.shape(value), asarray(value).dtype)
+        np.asarray(owned)[...] = value  # `array` would make a plan for each shape
+        leaf = lift(owned, name)._node
+        leaf.is_literal, leaf.is_half = True, is_half
+        super().__init__(leaf)
         self.value = value
 
 
@@ -65,7 +67,7 @@ def element_type(code: int, owner: str) -> DType:
         raise UnsupportedError(
             f"{owner} has ONNX's element type {names.get(code, code)}, which is not supported"
         )
-    return np.dtype(_TYPES[code])
+    return _TYPES[code]
 
 
 def in_working_type(value: Data) -> Data:

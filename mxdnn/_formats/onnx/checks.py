@@ -24,6 +24,8 @@ def with_checks(
     allowance: Allowance,
 ) -> Sequence[Symbol]:
     """The results of the `nodes` that an importer made, which fail if it `assumed` wrongly."""
+    if not assumed and not revealed_in([size for y in results for size in y.shape]):
+        return results
     shapes = tuple(x.shape for x in inputs if x is not None)
     if assumed:
         with unchecked_assumptions() as repeated:  # whenever a plan is made, with integers

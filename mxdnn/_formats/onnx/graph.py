@@ -23,11 +23,13 @@ class Operation(NamedTuple):
 
     @property
     def subgraphs(self) -> list["Subgraph"]:
+        if not self.attributes:
+            return []
         return [value for value in self.attributes.values() if isinstance(value, Subgraph)]
 
     @property
     def reads(self) -> tuple[str, ...]:
-        if Subgraph not in map(type, self.attributes.values()):
+        if not self.attributes or Subgraph not in map(type, self.attributes.values()):
             return self.inputs
         return (*self.inputs, *(name for graph in self.subgraphs for name in graph.captures))
 

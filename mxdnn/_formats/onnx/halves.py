@@ -32,6 +32,8 @@ def halves_among(operations: Sequence[Operation], declared: Iterable[str]) -> se
 
 def _gives_half(operation: Operation, output: int, halves: set[str]) -> bool:
     kind, attributes = operation.kind, operation.attributes
+    if not halves and not attributes:
+        return False
     if kind in _NEVER_FLOATS or importer_of(kind, operation.opset) is None:
         return False
     if kind == "ConstantOfShape":

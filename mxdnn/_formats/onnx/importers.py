@@ -53,12 +53,12 @@ class Importer(NamedTuple):
 
     def keywords(self, operation: Operation, inputs: Sequence[Any]) -> dict[str, Any]:
         """The attributes, and whichever facts about the node it asks for."""
-        facts = {
-            "node_name": operation.name,
-            "output_count": len(operation.outputs),
-        }
-        wanted = facts.keys() & self.signature.parameters.keys()
-        return _attributes(operation) | {key: facts[key] for key in wanted}
+        keywords, wanted = dict(_attributes(operation)), self.signature.parameters
+        if "node_name" in wanted:
+            keywords["node_name"] = operation.name
+        if "output_count" in wanted:
+            keywords["output_count"] = len(operation.outputs)
+        return keywords
 
     def check(self, operation: Operation) -> None:
         try:
@@ -68,8 +68,9 @@ class Importer(NamedTuple):
 
 
 def _attributes(operation: Operation) -> dict[str, Any]:
-    ignored = _OBSOLETE if operation.opset < 7 else ()
-    return {key: value for key, value in operation.attributes.items() if key not in ignored}
+    if operation.opset >= 7:
+        return operation.attributes
+    return {key: value for key, value in operation.attributes.items() if key not in _OBSOLETE}
 
 
 IMPORTERS: dict[str, dict[range, Callable[[], Importer]]] = {}

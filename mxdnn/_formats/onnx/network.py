@@ -18,8 +18,10 @@ from .graph import Operation, Subgraph
 from .interpreter import Interpreter
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class OnnxNetwork(Network):
+    """A file's nodes and tensors, which each trace interprets."""
+
     opset: int
     operations: list[Operation]
     constants: dict[str, Data]

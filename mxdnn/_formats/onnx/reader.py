@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._array.creation import array
 from ..._array.layout_array import LayoutArray
+from ..._array.protocols import readable
 from ..._ir import dtypes
 from ..._ir.op import FLOAT32
 from ..._native.errors import ModelError, ParameterError, ShapeError, listed
@@ -60,7 +61,7 @@ def network_of(
     return OnnxNetwork(
         document.opset,
         operations,
-        {name: value.to_numpy() for name, value in tensors.items() if name not in weights},
+        {name: readable(value).copy() for name, value in tensors.items() if name not in weights},
         {name: value for name, value in tensors.items() if name in weights},
         ports,
         outputs,
@@ -142,14 +143,21 @@ def _objection(operation: Operation) -> str | None:
 
 def _require_supported(operations: list[Operation]) -> None:
     refused: dict[str, list[str]] = {}
-    for operation in operations:
-        if objection := _objection(operation):
+    firsts: dict[object, Operation] = {}  # an importer takes all nodes of one form, or none
+    samples = [firsts.setdefault(_form(operation), operation) for operation in operations]
+    objections = {id(sample): _objection(sample) for sample in firsts.values()}
+    for operation, sample in zip(operations, samples):
+        if objection := objections[id(sample)]:
             refused.setdefault(objection, []).append(operation.name)
     require_no_refusals(refused)
-    for operation in operations:
-        if importer := importer_of(operation.kind, operation.opset):
+    for operation, sample in zip(operations, samples):
+        if operation is sample and (importer := importer_of(operation.kind, operation.opset)):
             importer.check(operation)
         check_subgraphs(operation)
+
+
+def _form(op: Operation) -> tuple[object, ...]:
+    return op.kind, op.opset, len(op.inputs), len(op.outputs), *op.attributes
 
 
 def _port(document: Document, name: str) -> Port:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._array.creation import array, empty
 from ..._array.layout_array import LayoutArray
+from ..._array.protocols import readable
 from ..._ir.op import Data, DType, Shape
 from ..._native.errors import ModelError
 from ..._native.runtime import prefault
@@ -45,7 +46,7 @@ class StoredTensor:
         return element_type(_WIDENED.get(self.code, self.code), f"tensor {self._proto.name!r}")
 
     def to_numpy(self) -> Data:
-        return self.read().to_numpy()
+        return readable(self.read()).copy()  # `to_numpy` would make a plan for each shape
 
     def read(self) -> LayoutArray:
         if min(self.shape, default=0) < 0:

@@ -8,7 +8,7 @@ from ..._native.errors import ModelError
 
 _VARINT, _SIZED, _FIXED_WIDTHS = 0, 2, {1: 8, 5: 4}
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9
-_LEAST_WORTH_SKIPPING, _LONGEST_VARINT = 256, 10
+_LEAST_WORTH_SKIPPING, _LONGEST_VARINT, _READ_AHEAD = 256, 10, 1024
 
 
 class Extent(NamedTuple):
@@ -42,23 +42,25 @@ def without_weights(file: BinaryIO) -> tuple[bytes, list[Extent | None]]:
 def _sized_fields(file: BinaryIO, message: Extent, wanted: int) -> Iterator[tuple[int, Extent]]:
     """Where each field with that number and with a length starts, and its content."""
     start, end = message
+    head, origin = b"", start
     while start < end:
-        head = _read(file, start, start + 2 * _LONGEST_VARINT)
-        tag, used = _varint(head, 0, start)
-        number, kind = divmod(tag, 8)
+        if start + 2 * _LONGEST_VARINT > origin + len(head):
+            head, origin = _read(file, start, start + _READ_AHEAD), start
+        tag, used = _varint(head, start - origin, origin)
+        number, kind = tag >> 3, tag & 7
         if not number or not (kind in (_VARINT, _SIZED) or kind in _FIXED_WIDTHS):
             raise ModelError(f"it is damaged at byte {start}, or is not an ONNX file")
         value, used = (
-            (_FIXED_WIDTHS[kind], used) if kind in _FIXED_WIDTHS else _varint(head, used, start)
+            (_FIXED_WIDTHS[kind], used) if kind in _FIXED_WIDTHS else _varint(head, used, origin)
         )
-        stop = start + used + (0 if kind == _VARINT else value)
+        stop = origin + used + (0 if kind == _VARINT else value)
         if stop > end:
             raise ModelError(
                 f"it is cut short or damaged: the field at byte {start} needs "
                 f"{stop - start} bytes, and {end - start} are left"
             )
         if number == wanted and kind == _SIZED:
-            yield start, Extent(start + used, stop)
+            yield start, Extent(origin + used, stop)
         start = stop
 
 
@@ -69,6 +71,8 @@ def _read(file: BinaryIO, start: int, stop: int) -> bytes:
 
 def _varint(head: bytes, at: int, origin: int) -> tuple[int, int]:
     """The number at that place in `head`, and where it ends. `origin` is where `head` lies."""
+    if at < len(head) and head[at] < 128:
+        return head[at], at + 1
     value = shift = 0
     for byte in head[at : at + _LONGEST_VARINT]:
         value |= (byte & 127) << shift
