@@ -31,11 +31,13 @@ def read(path: Path) -> np.ndarray:
 
 def find_images(root: Path) -> dict[str, list[Path]]:
     """By class. Hidden files, and those that are not named as images, are passed over."""
+    formats = Image.registered_extensions()  # which has those of PDF and video too
     classes: dict[str, list[Path]] = {}
     for path in sorted(root.glob("*/**/*")):
         parts = path.relative_to(root).parts
         is_hidden = any(part.startswith(".") for part in parts)
-        if path.suffix.lower() in Image.registered_extensions() and not is_hidden:
+        media_type = Image.MIME.get(formats.get(path.suffix.lower(), ""), "")
+        if media_type.startswith("image/") and not is_hidden:
             classes.setdefault(parts[0], []).append(path)
     return classes
 

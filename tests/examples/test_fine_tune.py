@@ -25,8 +25,8 @@ def script(example, monkeypatch):
 def folder(tmp_path, rng):
     for name, colour in ("blue", (0, 0, 150)), ("red", (150, 0, 0)):
         (tmp_path / name).mkdir()
-        (tmp_path / name / "notes.txt").touch()
-        (tmp_path / name / "._0.png").touch()
+        for other in "notes.txt", "notes.pdf", "features.h5", "._0.png":
+            (tmp_path / name / other).touch()
         for number in range(5):
             pixels = rng.integers(100, size=(40, 50, 3)) + colour
             Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / name / f"{number}.PNG")
