@@ -116,7 +116,11 @@ INLINE void accumulate_paired(int rows, int vectors, tile sums, const float *con
     floats weights[3][VECTORS];
     UNROLLED (int j = 0; j < 2; j++)
         UNROLLED (int i = 0; i < vectors; i++) weights[j][i] = load(b + (j * vectors + i) * LANES);
-    prefetch_next(vectors, 3, ahead);
+    /* With two tiles the steps are long, and gaps would throw off the CPU's own prefetcher too. */
+    if (__builtin_expect(3 * ahead->step > (unsigned)vectors * 64, false))
+        prefetch_next((3 * vectors + 1) / 2, 3, ahead);
+    else
+        prefetch_next(vectors, 3, ahead);
     UNROLLED (int row = 0; row < rows; row++) {
         const floats first = (floats)splat_word(&a[row][k]),
                      second = (floats)splat_word(&a[row][k + 1]);

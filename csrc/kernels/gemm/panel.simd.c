@@ -137,7 +137,9 @@ void VARIANT(mx_gemm_multiply)(const mx_gemm_panel *panel, const mx_gemm_strip *
     const int64_t vectors = mx_divide_up(panel->filters, LANES);
     const int64_t step = mx_divide_up(vectors * (int64_t)sizeof(floats), panel->tiles);
     prefetcher ahead = {(uintptr_t)panel->next_weights, (uintptr_t)step};
-    if (!panel->next_weights) ahead = (prefetcher){(uintptr_t)panel->weights, 0};
+    /* A single tile reads the weights as one stream, which the CPU follows best on its own. */
+    if (!panel->next_weights || panel->tiles == 1)
+        ahead = (prefetcher){(uintptr_t)panel->weights, 0};
     for (int64_t row = 0; count--; row += strips->tiles * strips->rows, strips++)
         STRIP_FUNCTIONS[tile_number(product, strips->rows, vectors)](panel, strips, row, &ahead);
 }
