@@ -19,7 +19,8 @@ INLINE void drop_vector(job work, int64_t at, int64_t width) {
     z = (z ^ z >> 27) * 0x94D049BB133111EBu;
     z = (z ^ z >> 31) >> 32;
     /* Below the threshold, the difference borrows from its upper half. */
-    const ints is_dropped = __builtin_convertvector((z - (uint64_t)work.dropout.threshold) >> 32, ints);
+    const ints is_dropped =
+        __builtin_convertvector((z - (uint64_t)work.dropout.threshold) >> 32, ints);
     const floats scaled = load_part(work.source + at, width) * work.dropout.scale;
     store_part(work.target + at, choose(is_dropped, splat(0), scaled), width);
 }

@@ -52,15 +52,16 @@ MX_INLINE int list_taps(const mx_grid_sample *s, int rank, int mode, const float
     for (int axis = 0; axis < rank; axis++, count *= mode) {
         const float size = (float)s->sizes[axis];
         float factors[MX_GRID_CUBIC];
-        const float first = weigh((mx_grid_mode)mode,
-                                  position_of(s->coordinates, point[rank - 1 - axis], size), factors);
+        const float first = weigh(
+            (mx_grid_mode)mode, position_of(s->coordinates, point[rank - 1 - axis], size), factors);
 #pragma GCC unroll 2
         for (int step = mode - 1; step >= 0; step--) { /* step 0 overwrites what the others read */
             const int64_t cell = cell_at(s, first + (float)step, size);
 #pragma GCC unroll 2
             for (int tap = 0; tap < count; tap++) {
                 const bool is_outside = cell == OUTSIDE || cells[tap] == OUTSIDE;
-                cells[step * count + tap] = is_outside ? OUTSIDE : cells[tap] * s->sizes[axis] + cell;
+                cells[step * count + tap] =
+                    is_outside ? OUTSIDE : cells[tap] * s->sizes[axis] + cell;
                 weights[step * count + tap] = weights[tap] * factors[step];
             }
         }
@@ -99,7 +100,8 @@ MX_INLINE bool sample_inside(const mx_grid_sample *s, const float *point, const 
     const float right = x - (float)column, down = y - (float)row, left = 1 - right, up = 1 - down;
     const int64_t cells[] = {0, s->sizes[1], 1, s->sizes[1] + 1};
     const float weights[] = {up * left, down * left, up * right, down * right};
-    blend(4, cells, weights, image + (row * s->sizes[1] + column) * s->channels, s->channels, target);
+    blend(4, cells, weights, image + (row * s->sizes[1] + column) * s->channels, s->channels,
+          target);
     return true;
 }
 

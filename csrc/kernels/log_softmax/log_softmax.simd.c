@@ -51,7 +51,8 @@ static void along_rows(const void *context, int64_t begin, int64_t end) {
         const float *source = work->source + row * length;
         float *target = work->target + row * length;
         const floats tail = load_padded(source + count * LANES, rest);
-        const floats top = splat(largest_lane(at_least(largest_of(source, count, LANES, LANES), tail)));
+        const floats top =
+            splat(largest_lane(at_least(largest_of(source, count, LANES, LANES), tail)));
         sums total = sums_of(source, count, LANES, LANES, top);
         if (rest) add_exponentials(&total, tail - top);
         const float excess = sum_of_lanes(total.others) + (sum_of_lanes(total.ties) - 1);

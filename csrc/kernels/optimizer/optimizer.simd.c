@@ -1,5 +1,6 @@
 #include "optimizer.h"
 
+#include "core/counting.h"
 #include "core/parallel.h"
 #include "core/vectors.h"
 
@@ -12,13 +13,13 @@ typedef struct {
     int (*visit)(const mx_update_rule *rule, mx_parameter stretch);
 } job;
 
-static int64_t tasks_of(const mx_parameter *p) { return (p->count + TASK_FLOATS - 1) / TASK_FLOATS; }
+static int64_t tasks_of(const mx_parameter *p) { return mx_divide_up(p->count, TASK_FLOATS); }
 
 static mx_parameter stretch_of(const mx_parameter *p, int64_t task) {
     while (task >= tasks_of(p)) task -= tasks_of(p++);
     const int64_t at = task * TASK_FLOATS, rest = p->count - at;
     return (mx_parameter){p->values + at, p->gradient + at, p->first ? p->first + at : NULL,
-                          p->second ? p->second + at : NULL, rest < TASK_FLOATS ? rest : TASK_FLOATS};
+                          p->second ? p->second + at : NULL, mx_smaller(rest, TASK_FLOATS)};
 }
 
 static int work_on(const void *context, mx_tasks *tasks, int worker) {
@@ -39,7 +40,8 @@ static int check_stretch(const mx_update_rule *rule, mx_parameter p) {
     (void)rule;
     ints is_bad = {0};
     int64_t i = 0;
-    for (; i + LANES <= p.count; i += LANES) is_bad |= ~(magnitude(load(p.gradient + i)) < INFINITY);
+    for (; i + LANES <= p.count; i += LANES)
+        is_bad |= ~(magnitude(load(p.gradient + i)) < INFINITY);
     is_bad |= ~(magnitude(load_part(p.gradient + i, p.count - i)) < INFINITY);
     return sum_of_lanes(choose(is_bad, splat(1), splat(0))) > 0;
 }
@@ -76,7 +78,8 @@ static bool are_finite(const mx_parameter *parameters, int64_t count, int thread
     return !run((job){.parameters = parameters, .visit = check_stretch}, count, threads);
 }
 
-static void update(mx_update_rule rule, const mx_parameter *parameters, int64_t count, int threads) {
+static void update(mx_update_rule rule, const mx_parameter *parameters, int64_t count,
+                   int threads) {
     /* The moments of a weight that gets no gradient decay into denormals, which are slow. */
     const bool was_flushing = mx_flushes_denormals();
     mx_flush_denormals(threads, true);

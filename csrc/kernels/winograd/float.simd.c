@@ -154,8 +154,9 @@ INLINE void result_lanes(int rows, int columns, const mx_epilogue *epilogue, con
 
 static void filters(const mx_winograd_filters *form, const void *taps, char *target, int64_t step) {
     for (int lane = 0; lane < SLICE; lane += LANES) {
- WITH_TILE(form, filter_lanes(rows, columns, (const float *)taps + lane, target + lane * WORD, step))
-}
+        const float *source = (const float *)taps + lane;
+        WITH_TILE(form, filter_lanes(rows, columns, source, target + lane * WORD, step))
+    }
 }
 
 INLINE void input_as(int rows, int64_t channels, const void *const *cells, char *target,
