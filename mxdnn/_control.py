@@ -29,8 +29,8 @@ def options(
     """Changes how operators run, within a `with` block of this thread or task.
 
     `backend` is "auto", "onednn" to raise rather than fall back, or "numpy". `check` compares each
-    native step with its NumPy reference. `winograd=False` keeps convolutions direct, and
-    `own_kernels=False` runs oneDNN's primitives wherever it has sound ones.
+    native step with its NumPy reference. `winograd=False` keeps convolutions direct and products
+    plain, and `own_kernels=False` runs oneDNN's primitives wherever it has sound ones.
     """
     switches = {"check": check, "winograd": winograd, "own_kernels": own_kernels}
     changes: dict[str, Any] = {k: flag(k, on) for k, on in switches.items() if on is not None}
