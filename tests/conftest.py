@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -5,10 +6,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import mxdnn
 from mxdnn._runtime.network import Network
 from mxdnn._runtime.stages import Stage
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_heap():
+    """Hides what outlived the earlier modules from the collector, which `clear_caches` runs.
+
+    Else each collection takes a second, to walk every test of the suite and all that they import.
+    """
+    mxdnn.clear_caches()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _serial_blas(request):
+    """Among workers, the idle threads of NumPy's BLAS would spin on the other workers' cores."""
+    if hasattr(request.config, "workerinput"):
+        threadpoolctl.threadpool_limits(1, "blas")
 
 
 @pytest.fixture

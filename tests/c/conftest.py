@@ -15,7 +15,9 @@ import pytest
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 SANITIZERS = "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
-FLAGS = "-std=c11", "-O1", "-g1", "-Wall", "-Wextra", "-Werror", *SANITIZERS
+# Forced inlining has the sanitizers instrument every copy, which takes far longer.
+NO_FORCED_INLINING = "-Dalways_inline="
+FLAGS = "-std=c11", "-O1", "-g1", "-Wall", "-Wextra", "-Werror", NO_FORCED_INLINING, *SANITIZERS
 SKIPPED = 77
 BUILDER = pytest.StashKey()
 
