@@ -18,6 +18,8 @@ VIEWS = "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"
 
 TOLERANCES = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 2e-2}
 """For the largest difference, relative to the largest result."""
+TOLERANCES["int16"] = 1e-3  # some CPUs run it in float32
+TOLERANCES["dynamic int8"] = 2e-3  # a value near a tie may round the other way
 INT8_TOLERANCE = 0.07
 """For the root mean square of the difference, relative to the result's. It is twice the distance
 between the samples' results with weights of 7 bits, which CPUs without VNNI use, and of 8."""
@@ -62,6 +64,15 @@ def run(sample, call):
     else:
         results = sample(arrays.pop(sample.inputs[0]), **arrays)
     return [np.array(result) for result in listed(results)]
+
+
+def train(model, optimizer):
+    """Takes two steps, and gives the model's results after them."""
+    x = arrays_of({"x": {"shape": (4, 4)}})["x"]
+    step = mxdnn.value_and_grad(lambda _: mxdnn.cross_entropy(model(x), [0, 1, 2, 0]))
+    for _ in range(2):
+        optimizer.step(step(optimizer.params)[1])
+    return np.array(model(x))
 
 
 def interface(sample):
@@ -113,8 +124,9 @@ def graphs_in(graph):
 def quantisation_of(path):
     """A file's scales and zero points, in an order that depends on neither names nor node order.
 
-    `data` has each pair that a value is rounded with. `layers` has a row for each int8 layer: the
-    largest and smallest scale of its weights, which tell it from the others, and its input's pair.
+    `data` has each constant pair that a value is rounded with. `layers` has a row for each int8
+    layer: the largest and smallest scale of its weights, which tell it from the others, and its
+    input's pair.
     """
     graphs = graphs_in(onnx.load(path).graph)
     nodes = [node for graph in graphs for node in graph.node]
@@ -134,5 +146,6 @@ def quantisation_of(path):
         if node.op_type in LAYERS and all(sources := list(map(dequantiser, node.input[:2]))):
             scales = constants[sources[1].input[1]]
             layers.add((scales.max().item(), scales.min().item(), *pair(sources[0])))
-    data = {pair(node) for node in nodes if node.op_type == "QuantizeLinear"}
+    fixed = (n for n in nodes if n.op_type == "QuantizeLinear" and n.input[1] in constants)
+    data = set(map(pair, fixed))
     return {"layers": sorted(layers), "data": sorted(data)}

@@ -7,7 +7,16 @@ from itertools import product
 import numpy as np
 import onnx
 import pytest
-from pickle_samples import FOLDER, excess, graphs_in, interface, quantisation_of, run, run_saved
+from pickle_samples import (
+    FOLDER,
+    excess,
+    graphs_in,
+    interface,
+    quantisation_of,
+    run,
+    run_saved,
+    train,
+)
 
 from mxdnn._native.cpu_info import CPU
 
@@ -52,6 +61,13 @@ def as_planned(layer):
 def test_no_recording_is_lost():
     assert sum(recording.name.startswith("models-1/") for recording in RECORDINGS) == 47
     assert sum(recording.name.startswith("models-2/") for recording in RECORDINGS) == 47
+    assert sum(recording.name.startswith("models-3/") for recording in RECORDINGS) == 72
+
+
+@pytest.mark.parametrize("name", ["optimizers-1/adamw", "optimizers-1/sgd"])
+def test_training_resumes(name):
+    model, optimizer = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    assert excess([train(model, optimizer)], [np.load(FOLDER / f"{name}.npy")], "float32") <= 1
 
 
 @opened_and_copied

@@ -2,7 +2,8 @@
 
 Run it with the release that is to be recorded, and with tests/ on PYTHONPATH. A sample that exists
 is never replaced. Beside each pickle go its results, and as JSON its names, its calls, and what the
-ONNX files that it could be saved as serve and hold.
+ONNX files that it could be saved as serve and hold. Optimisers go into
+optimizers-VERSION, each with its model, and with the results after some more steps.
 """
 
 import json
@@ -13,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
-from pickle_samples import FOLDER, excess, interface, quantisation_of, run, run_saved
-from recipes import RECIPES
+from pickle_samples import FOLDER, excess, interface, quantisation_of, run, run_saved, train
+from recipes_3 import CHECKPOINTS, RECIPES
 
 import mxdnn
 from mxdnn._native.cpu_info import CPU
@@ -79,6 +80,14 @@ def record(recipe, stem, scratch):
     stem.with_suffix(".pickle").write_bytes(data)
 
 
+def record_checkpoint(model, optimizer, name):
+    _, (version, _) = optimizer.__reduce__()
+    (folder := FOLDER / f"optimizers-{version}").mkdir(exist_ok=True)
+    if not (path := folder / f"{name}.pickle").exists():
+        path.write_bytes(pickle.dumps((model, optimizer), 4))
+        np.save(path.with_suffix(".npy"), train(model, optimizer))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mxdnn.FallbackWarning)
     _, (version, _) = mxdnn.compile(lambda x: x).__reduce__()
@@ -88,3 +97,5 @@ if __name__ == "__main__":
             print(name)
             with tempfile.TemporaryDirectory() as scratch:
                 record(recipe, folder / name, Path(scratch))
+    for name, make in CHECKPOINTS.items():
+        record_checkpoint(*make(), name)
