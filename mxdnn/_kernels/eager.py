@@ -8,6 +8,7 @@ from .._ir.op import Op, Spec
 from .._native.errors import ParameterError, ShapeError
 from .._native.layout import Desc
 from .._native.plan import Plan
+from .._ops import symbol_methods  # noqa: F401 (composites are written with them)
 from .._plan.builder import Builder
 from .registry import select
 

@@ -1,14 +1,3 @@
 """The rewrites that make a graph faster, and the order in which they run."""
 
-# They implement symbols' methods and NumPy's functions, which importers and patterns call.
-from .._ops import (  # noqa: F401
-    activation,
-    arithmetic,
-    concat,
-    copy,
-    cumulative,
-    gather,
-    matmul,
-    reduce,
-    views,
-)
+from .._ops import symbol_methods  # noqa: F401 (patterns are written with them)

@@ -9,6 +9,7 @@ nothing of precision is always right, and no operator has a second definition.
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
+from weakref import proxy
 
 from .._ir import dtypes
 from .._ir.op import FLOAT32
@@ -28,7 +29,7 @@ class Quantized(NamedTuple):
 
 class Precision:
     def __init__(self, plan: Emitter) -> None:
-        self._plan = plan
+        self._plan: Emitter = proxy(plan)  # in a cycle, all its steps would wait for the collector
         self.sources: dict[Value, Quantized] = {}
 
     def source(self, x: Value) -> Quantized | None:
