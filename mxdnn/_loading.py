@@ -3,8 +3,11 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
+from ._formats.files import InMemory, Kind, Source, kind_of, require_onnx_file
+from ._formats.mxnet import checkpoint
 from ._ir.op import Data
 from ._model import Model
 from ._native.collector import collector_paused
@@ -13,11 +16,8 @@ from ._native.on_demand import importing
 from ._ops.custom import CustomOp, CustomOps
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from onnx import ModelProto
 
-    from ._formats.files import InMemory, Source
     from ._formats.survey import Survey
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -83,11 +83,8 @@ def survey(path: PathLike, params: PathLike | None, outputs: list[str] | None) -
     return survey_mxnet(file, weights, outputs)
 
 
-def _in_memory(source: Any) -> "InMemory | None":
+def _in_memory(source: Any) -> InMemory | None:
     """The ONNX file that `source` holds, or None if it can only be a path."""
-    with importing():
-        from ._formats.files import InMemory, require_onnx_file
-
     if isinstance(source, bytes) and _PATH_AS_BYTES.fullmatch(source):
         return None
     if isinstance(source, bytes | bytearray | memoryview):
@@ -113,12 +110,8 @@ def _weights(params: object) -> Weights:
     return weights
 
 
-def _locate(path: object, weights: Weights) -> "tuple[Path, Weights, bool]":
+def _locate(path: object, weights: Weights) -> tuple[Path, Weights, bool]:
     """The file that holds the graph, its parameters if they are known, and whether it is ONNX."""
-    with importing():
-        from ._formats.files import Kind, kind_of
-        from ._formats.mxnet import checkpoint
-
     file = checkpoint.file_meant_by(_as_path("path", path))
     if (kind := kind_of(file)) in (Kind.PARAMS, Kind.ARCHIVE):
         with importing():
@@ -140,10 +133,7 @@ def _loaded(params: Weights) -> Mapping[str, Any] | None:
         return {name: stored.read() for name, stored in arrays.items()}
 
 
-def _as_path(name: str, value: object) -> "Path":
-    with importing():
-        from pathlib import Path
-
+def _as_path(name: str, value: object) -> Path:
     if not isinstance(value, str | bytes | os.PathLike) or "\0" in os.fsdecode(value):
         raise ParameterError(f"{name}={value!r:.60}, expected the path of a file")
     return Path(os.fsdecode(value))
