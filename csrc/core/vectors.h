@@ -178,13 +178,4 @@ INLINE float largest_lane(floats x) {
     return x[0];
 }
 
-/* Whether a lane is at least `limit`, which NaN is not. */
-INLINE bool any_reaches(floats x, float limit) {
-#if LANES == 16
-    return _mm512_cmp_ps_mask(x, splat(limit), _CMP_GE_OQ);
-#else
-    return largest_lane(choose(x >= limit, x, splat(-INFINITY))) >= limit;
-#endif
-}
-
 #endif

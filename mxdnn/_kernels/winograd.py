@@ -19,7 +19,7 @@ from .operands import ConvolutionProblem, Operands
 from .registry import kernel
 
 _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
-_GEMM_SPEEDS = {"floats": 1, "paired": 1.15, "int16": 1.5}  # where windows must be gathered
+_GEMM_SPEEDS = {"floats": 1, "paired": 1.05, "int16": 1.5}  # where windows must be gathered
 
 
 def _estimate(problem: ConvolutionProblem) -> winograd_cost.Estimate | None:

@@ -21,7 +21,7 @@ _WINOGRAD_MARGIN = 8 * _MARGIN
 # A polynomial's absolute error is about that of summing this many ones.
 _POLYNOMIAL_TERMS = 64
 # In int16 an element errs by up to half a step, and a step follows its chunk's norm or largest.
-_INT16_STEP, _INT16_CHUNK = 2.0**-15, 384
+_INT16_STEP, _INT16_CHUNK = 2.0**-15, 192
 
 
 @runtime_checkable

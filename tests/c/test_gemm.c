@@ -53,7 +53,7 @@ static layer random_layer(mx_gemm_weights form, const int64_t *shape, int64_t ke
     make_dense(made.gemm.axes, form.groups * form.channels, form.groups * form.filters);
     made.weights = random_floats(form.groups * form.group_stride);
     for (int64_t i = 0; form.product == MX_PAIRED && i < form.groups * form.group_stride; i++)
-        made.weights[i] += random_int(0, 300) ? 0.125f : 0; /* so that few filters are sparse */
+        made.weights[i] += random_int(0, 300) ? 0.1f : 0; /* so that most filters are paired */
     made.bias = random_floats(form.groups * form.filters);
     made.packed = random_floats(form.groups * form.group_words);
     mx_gemm_pack_routine(&form, (char *[]){(char *)made.weights, (char *)made.packed}, 2);

@@ -68,10 +68,29 @@ def test_rows_and_filters_of_any_magnitude(normal):
     assert_goes_with_the_terms(normal(7, 500), normal(400, 500) * filters, 1e-6)
 
 
-@pytest.mark.parametrize("huge", [1e3, 1e6, 1e12])
-def test_features_that_were_never_normalised(normal, huge):
-    units = np.where(np.arange(500) < 4, huge, 1)
-    assert_goes_with_the_terms(normal(13, 500) * units, normal(400, 500) / units, 1e-6)
+@pytest.mark.parametrize("count", [1, 4, 12, 20, 60, 200])
+@pytest.mark.parametrize("huge", [1e2, 1e3, 1e4, 1e6, 1e12])
+def test_features_that_were_never_normalised(normal, huge, count):
+    units = np.where(np.arange(500) < count, huge, 1)
+    weight = normal(400, 500) / units
+    weight[::24] = normal(17, 500)  # as if dead, and so never trained to scale them down
+    assert_goes_with_the_terms(normal(13, 500) * units, weight, 1e-5)
+
+
+@pytest.mark.parametrize("mean", [1, 100])
+def test_a_mean_costs_no_accuracy(normal, mean):
+    x, weight = normal(64, 768) + mean, normal(400, 768)
+    weight -= weight.mean(1, keepdims=True)
+    exact = x.astype(np.float64) @ weight.T
+    with mxdnn.options(winograd=False):
+        plain = np.asarray(mxdnn.fully_connected(x, mxdnn.array(weight)))
+    assert np.linalg.norm(product(x, weight) - exact) < 2 * np.linalg.norm(plain - exact)
+
+
+def test_one_hot_rows_select_exactly(normal):
+    weight, x = normal(400, 500) ** 3, normal(1000, 500)
+    x[::2] = np.eye(500)
+    assert np.array_equal(product(x, weight)[::2], weight.T)
 
 
 @pytest.mark.parametrize("width", [1, 9, 250])
@@ -81,10 +100,34 @@ def test_a_bank_of_filters_keeps_quiet_bands_beside_loud_ones(normal, width):
     assert_goes_with_the_terms(spectrum, bands * abs(normal(400, 500)), 2e-6)
 
 
-def test_zeros_and_small_integers_are_exact(rng):
-    x, weight = rng.integers(-9, 9, (13, 500)), rng.choice([-9, -2, 1, 7], (400, 500))
-    x[3] = x[5, :256] = weight[7] = 0
+@pytest.mark.parametrize(
+    ("data", "weights", "step"), [(1, 5000, 1), (30_000, 1, 1), (2000, 127, 2.0**-10)]
+)
+def test_sums_of_fixed_point_numbers_are_exact(rng, data, weights, step):
+    x = rng.integers(-data, data + 1, (13, 500))
+    weight = rng.integers(1, weights + 1, (400, 500)) * rng.choice([-step, step], (400, 500))
     assert np.array_equal(product(x, weight), x @ weight.T)
+
+
+def test_rows_and_filters_of_zeros_give_zeros(normal):
+    x, weight = normal(13, 500), normal(400, 500)
+    x[3] = weight[7] = 0
+    y = product(x, weight)
+    assert not y[3].any()
+    assert not y[:, 7].any()
+
+
+def test_around_a_depthwise_layer(normal):
+    wide, depthwise = normal(771, 257, 1, 1) / 16, normal(771, 1, 3, 3)
+    narrow, x = normal(257, 771, 1, 1) / 28, normal(2, 257, 29, 15)
+
+    def block(x):
+        y = mxdnn.convolution(x, wide, activation="relu")
+        return x + mxdnn.convolution(mxdnn.convolution(y, depthwise, groups=771, pad=1), narrow)
+
+    with mxdnn.options(backend="numpy"):
+        expected = block(x)
+    assert_close(paired(block, x), expected)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -98,7 +141,7 @@ def test_what_is_not_finite_stays_as_in_numpy(normal, value):
 
 def test_a_row_does_not_depend_on_the_others_or_on_threads(normal):
     x, weight, threads = normal(100, 1000), normal(500, 1000), mxdnn.get_num_threads()
-    x[::3, :2], weight[:, :2] = 1e6, 1e-6
+    x[::3, :2] = 1e6
     whole = product(x, weight)
     try:
         mxdnn.set_num_threads(3)

@@ -128,10 +128,10 @@ static void multiply_panel(const mx_gemm *gemm, const mx_gemm_operands *operands
     const int64_t width = mx_round_up(panel.filters, mx_lanes(form->instructions));
     const float *weights = weights_of(form, operands->weights, number);
     for (int64_t channel = 0; channel < form->channels; channel += form->chunk) {
-        const bool is_unpaired =
-            form->product == MX_PAIRED && isnan(weights[MX_PAIRED_CORRECTION * width]);
-        panel.product = is_unpaired ? MX_FLOATS : form->product;
-        panel.weights = weights + is_unpaired * MX_PAIRED_HEADER * width;
+        panel.product = form->product, panel.weights = weights;
+        /* A chunk that cannot be paired holds plain weights after its header. */
+        if (form->product == MX_PAIRED && isnan(weights[MX_PAIRED_CORRECTION * width]))
+            panel.product = MX_FLOATS, panel.weights += MX_PAIRED_HEADER * width;
         panel.first_channel = group * gemm->input_group_stride + channel;
         panel.channels = mx_smaller(form->chunk, form->channels - channel);
         panel.is_first = channel == 0, panel.is_last = channel + form->chunk >= form->channels;

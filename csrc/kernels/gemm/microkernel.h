@@ -111,8 +111,8 @@ INLINE void multiply_chunks(mx_product product, int rows, int vectors, tile sums
 }
 
 /* Adds three products, as paired.h has it. */
-INLINE void accumulate_paired(int rows, int vectors, tile sums, const float *const *a, int64_t k,
-                              const float *b, prefetcher *ahead) {
+INLINE void accumulate_three(int rows, int vectors, tile sums, const float *const *a,
+                             const float *b, prefetcher *ahead) {
     floats weights[3][VECTORS];
     UNROLLED (int j = 0; j < 2; j++)
         UNROLLED (int i = 0; i < vectors; i++) weights[j][i] = load(b + (j * vectors + i) * LANES);
@@ -122,16 +122,30 @@ INLINE void accumulate_paired(int rows, int vectors, tile sums, const float *con
     else
         prefetch_next(vectors, 3, ahead);
     UNROLLED (int row = 0; row < rows; row++) {
-        const floats first = (floats)splat_word(&a[row][k]),
-                     second = (floats)splat_word(&a[row][k + 1]);
+        const floats first = (floats)splat_word(a[row]), second = (floats)splat_word(a[row] + 1);
         UNROLLED (int i = 0; i < vectors; i++)
             sums[row][i] += (first + weights[1][i]) * (second + weights[0][i]);
     }
     UNROLLED (int i = 0; i < vectors; i++) weights[2][i] = load(b + (2 * vectors + i) * LANES);
     UNROLLED (int row = 0; row < rows; row++) {
-        const floats third = (floats)splat_word(&a[row][k + 2]);
+        const floats third = (floats)splat_word(a[row] + 2);
         UNROLLED (int i = 0; i < vectors; i++) sums[row][i] += third * weights[2][i];
     }
+}
+
+/* For rows that are `stride` apart. With a pointer for each, the registers would run out. */
+INLINE void accumulate_paired(int rows, int vectors, tile sums, const float *a, int64_t stride,
+                              int64_t depth, const float *b, prefetcher *ahead) {
+    const float *upper = a, *lower = rows > 3 ? a + 3 * stride : a, *end = a + depth;
+    do {
+        HIDE(upper);
+        HIDE(lower);
+        const float *each[ROWS];
+        UNROLLED (int row = 0; row < rows; row++)
+            each[row] = (row < 3 ? upper : lower) + row % 3 * stride;
+        accumulate_three(rows, vectors, sums, each, b, ahead);
+        upper += 3, lower += 3, b += 3 * vectors * LANES;
+    } while (upper < end);
 }
 
 INLINE bool is_built(mx_product product, int vectors) {

@@ -7,22 +7,21 @@
  * take two multiply-adds and two additions, which run side by side.
  *
  * Adding a to b needs them to be of one size, so each chunk of a row, and of a filter, is scaled by
- * a power of two to a Euclidean norm from 1 to 2. It is stored as words: its scale, its correction,
- * then its elements, with zeros up to a multiple of three.
+ * a power of two to a Euclidean norm from 1 to 2. In every second pair a1 and b1 are both negated,
+ * which keeps the corrections small on data with a mean. A chunk is stored as words: its scale, its
+ * correction, then its elements, with zeros up to a multiple of three.
  *
- * Rounding errors then go with the product of the norms, and not with the terms. Where those could
- * be far smaller, or are not finite, the products are taken one by one:
- * - for a panel's chunk, if a filter in it is sparse. Its corrections are then NaN;
- * - for a row's chunk, if its sums with all of a panel's filters are small. */
+ * Rounding errors then go with the product of the norms, and not with the terms. So a correction of
+ * NaN asks for plain sums, wherever the terms could be far smaller, or their sums exact:
+ * - for a row's chunk that is not finite, or whose norm comes from under 1/16 of its elements;
+ * - for a panel's chunk, if over 1/32 of a filter's weights are negligible, or all are fixed-point.
+ * Any other row and filter share at least 1/32 of the elements that count. */
 #ifndef MX_PAIRED_H
 #define MX_PAIRED_H
 
 #include "core/cpu.h"
 
 enum { MX_PAIRED_SCALE, MX_PAIRED_CORRECTION, MX_PAIRED_HEADER };
-
-/* Beside a sum of this size, errors are at most about 2e-5, and usually a tenth of that. */
-#define MX_PAIRED_SMALL_SUM 0x1p-6f
 
 /* Up to MX_GEMM_ROWS chunks of `depth` floats each, to targets that are `stride` words apart. */
 typedef void mx_pair_rows(const float *const *chunks, int count, int64_t depth, float *target,

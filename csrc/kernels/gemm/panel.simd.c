@@ -18,43 +18,44 @@ INLINE void sum_floats(int rows, int vectors, const mx_gemm_panel *panel,
                    panel->weights + run->tap * panel->channels * width, width, ahead);
 }
 
-/* One row of a paired product, term by term. */
-__attribute__((noinline)) static void sum_unpaired(const float *a, const float *b, int64_t words,
-                                                   int vectors, floats *sums) {
-    for (int i = 0; i < vectors; i++, b += LANES) {
-        floats sum = splat(0);
-        for (int64_t k = MX_PAIRED_HEADER; k < words; k++)
-            sum += a[k] * a[MX_PAIRED_SCALE] * (load(b + k * vectors * LANES) * load(b));
-        sums[i] = sum;
+/* Plain sums of paired chunks. It is out of line, to leave the registers to the usual case. */
+__attribute__((noinline)) static void sum_unpaired(int rows, int vectors, tile stored,
+                                                   const float *const *a, int64_t words,
+                                                   const float *b, prefetcher ahead) {
+    const float *all[ROWS];
+    for (int row = 0; row < ROWS; row++) all[row] = a[row < rows ? row : 0];
+    UNROLLED (int count = 1; count < VECTORS; count++) { /* a constant in each call */
+        if (count != vectors) continue;
+        tile sums;
+        EACH_SUM (ROWS, count) sums[row][i] = splat(0);
+        accumulate(ROWS, count, sums, (factor){all, MX_PAIRED_HEADER, 1}, words - MX_PAIRED_HEADER,
+                   b + MX_PAIRED_HEADER * count * LANES, count * LANES, &ahead);
+        EACH_SUM (ROWS, count) stored[row][i] = sums[row][i];
     }
 }
 
 INLINE void sum_paired(int rows, int vectors, tile sums, const float *const *a, int64_t words,
                        const float *b, prefetcher *ahead) {
     const int64_t width = vectors * LANES;
+    int unpaired = 0;
+    UNROLLED (int row = 0; row < rows; row++) unpaired += !!isnan(a[row][MX_PAIRED_CORRECTION]);
+    tile plain;
+    if (__builtin_expect(unpaired, 0)) sum_unpaired(rows, vectors, plain, a, words, b, *ahead);
+
     EACH_SUM (rows, vectors)
         sums[row][i] =
             load(b + MX_PAIRED_CORRECTION * width + i * LANES) + a[row][MX_PAIRED_CORRECTION];
-    int64_t k = MX_PAIRED_HEADER;
-    do accumulate_paired(rows, vectors, sums, a, k, b + k * width, ahead);
-    while ((k += 3) < words);
+    if (unpaired < rows)
+        accumulate_paired(rows, vectors, sums, a[0] + MX_PAIRED_HEADER, rows > 1 ? a[1] - a[0] : 0,
+                          words - MX_PAIRED_HEADER, b + MX_PAIRED_HEADER * width, ahead);
     EACH_SUM (rows, vectors) HIDE_VECTOR(sums[row][i]);
     HIDE(b);
-
-    unsigned doubtful = 0;
-    UNROLLED (int row = 0; row < rows; row++) {
-        floats largest = magnitude(sums[row][0]);
-        UNROLLED (int i = 1; i < vectors; i++) largest = at_least(largest, magnitude(sums[row][i]));
-        doubtful |= (unsigned)!any_reaches(largest, MX_PAIRED_SMALL_SUM) << row;
-    }
+    /* Each row takes its own way, whatever its neighbours are. */
+    if (__builtin_expect(unpaired, 0))
+        EACH_SUM (rows, vectors)
+            if (isnan(a[row][MX_PAIRED_CORRECTION])) sums[row][i] = plain[row][i];
     EACH_SUM (rows, vectors)
-        sums[row][i] = sums[row][i] * a[row][MX_PAIRED_SCALE] * load(b + i * LANES);
-    if (__builtin_expect(!doubtful, true)) return;
-    tile redone;
-    EACH_SUM (rows, vectors) redone[row][i] = sums[row][i];
-    UNROLLED (int row = 0; row < rows; row++)
-        if (doubtful >> row & 1) sum_unpaired(a[row], b, words, vectors, redone[row]);
-    EACH_SUM (rows, vectors) sums[row][i] = redone[row][i];
+        sums[row][i] = sums[row][i] * load(b + i * LANES) * a[row][MX_PAIRED_SCALE];
 }
 
 INLINE void sum_scaled(mx_product product, int rows, int vectors, const mx_gemm_panel *panel,
