@@ -20,6 +20,9 @@ GENERATED = Path("build/cython")
 C_FLAGS = ["-std=c11", "-O2", "-fvisibility=hidden", "-Wno-psabi"]
 if "CFLAGS" not in os.environ:
     C_FLAGS.append("-g0")  # Python's own flags ask for debugging data, which is large and slow
+CSRC_FLAGS = [*C_FLAGS, "-O3", "-ffp-contract=fast"]
+if os.environ.get("_MXDNN_WERROR"):
+    CSRC_FLAGS += ["-Wall", "-Wextra", "-Werror"]
 
 
 def record(file: Path, *settings: object) -> Path:
@@ -62,8 +65,7 @@ class BuildWithOneDNN(build_ext):
 
     def compile_csrc(self, includes: list[str]) -> list[str]:
         def compile_one(source: Path, variant: str, flags: list[str]) -> str:
-            folder = str(Path(self.build_temp, variant))
-            flags = [*C_FLAGS, "-O3", "-ffp-contract=fast", *flags]
+            folder, flags = str(Path(self.build_temp, variant)), [*CSRC_FLAGS, *flags]
             return self.compiler.compile([str(source)], folder, None, includes, 0, None, flags)[0]
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -86,12 +88,14 @@ modules = Extension(
     libraries=["m"],
 )
 
-setup(
-    cmdclass={"build_ext": BuildWithOneDNN},
-    ext_modules=cythonize(
-        modules,
-        build_dir=str(GENERATED),
-        force=declarations_changed(),
-        compiler_directives={"language_level": 3, "auto_pickle": False},
-    ),
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(
+        cmdclass={"build_ext": BuildWithOneDNN},
+        ext_modules=cythonize(
+            modules,
+            build_dir=str(GENERATED),
+            nthreads=os.cpu_count(),
+            force=declarations_changed(),
+            compiler_directives={"language_level": 3, "auto_pickle": False},
+        ),
+    )

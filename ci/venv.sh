@@ -3,6 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
+# Only the modules that get imported are compiled to bytecode, and once rather than in every process.
+unset PYTHONDONTWRITEBYTECODE
+
 # Prints the interpreter to build with: $PYTHON, or else the first that is new enough.
 find_python() {
     local candidates=(python3 python python3.{14,13,12,11}) python
@@ -21,7 +24,7 @@ find_python() {
 # every environment shares them.
 fingerprint() (
     cd "$1"
-    echo "$PWD ${DNNL_ROOT:-} ${CC:-} ${CFLAGS:-}"
+    echo "$PWD ${DNNL_ROOT:-} ${CC:-} ${CFLAGS:-} ${_MXDNN_WERROR:-}"
     find setup.py pyproject.toml ci/packaging csrc mxdnn -type f \
         \( -not -path 'mxdnn/*' -o -name '*.pyx' -o -name '*.pxd' -o -name '*.so' \) \
         -not -name '*.pyc' -exec cksum {} + | LC_ALL=C sort
@@ -37,8 +40,8 @@ use_venv() {
     fi
     export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH
     if [[ $(cat "$venv/installed" 2>/dev/null) != "$(fingerprint "$project")" ]]; then
-        echo "Building mxdnn, with the extra $extra, into ${venv##*/}; this takes a minute or two." >&2
-        python -m pip install --quiet --editable "${project}[$extra]" >&2
+        echo "Building mxdnn, with the extra $extra, into ${venv##*/}; this takes a few minutes." >&2
+        python -m pip install --quiet --no-compile --editable "${project}[$extra]" >&2
         fingerprint "$project" >"$venv/installed"
     fi
 }
