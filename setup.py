@@ -35,7 +35,7 @@ def record(file: Path, *settings: object) -> Path:
 def declarations_changed() -> bool:
     """Cython does not follow relative cimports when it decides what is out of date."""
     newest = max(file.stat().st_mtime for file in NATIVE.glob("*.pxd"))
-    return any(file.stat().st_mtime < newest for file in GENERATED.rglob("*.c"))
+    return any(file.stat().st_mtime < newest for file in (GENERATED / NATIVE).glob("*.c"))
 
 
 class BuildWithOneDNN(build_ext):
