@@ -23,7 +23,8 @@ def _result_type(kind: str, *types: DType) -> DType:
     if function.dtype is not None:
         return function.dtype(*(Spec((), dtype) for dtype in types))
     try:
-        return np.asarray(function.value(*(np.empty(0, dtype) for dtype in types))).dtype
+        empty: Data = np.asarray(function.value(*(np.empty(0, dtype) for dtype in types)))
+        return empty.dtype
     except TypeError:
         names = ", ".join(map(str, types))
         raise ParameterError(f"it is not defined for inputs of dtype {names}") from None

@@ -1,5 +1,7 @@
 """What the references of convolution, deconvolution and their gradients share."""
 
+import math
+
 import numpy as np
 
 from .._ir.op import Data, DType, Shape
@@ -21,6 +23,6 @@ def mix_channels(matrices: Data, x: Data) -> Data:
     """Multiplies each group of `x`'s channels by its own matrix, out by in."""
     groups, rows, columns = matrices.shape
     batch, _, *sizes = x.shape
-    cells = x.reshape(batch, groups, columns, np.prod(sizes))
+    cells = x.reshape(batch, groups, columns, math.prod(sizes))
     mixed = matrices * cells if columns == 1 else np.ascontiguousarray(matrices) @ cells
     return np.asarray(mixed.reshape(batch, groups * rows, *sizes))

@@ -64,7 +64,7 @@ class Reduce(Op):
         if self.kind in ("max", "min"):
             return np.asarray(getattr(x, self.kind)(axes, keepdims=self.keepdims))
         # NumPy sums pairwise along the last axis only, so float32 would drift along the others.
-        total = x.sum(axes, np.float64 if x.dtype == FLOAT32 else None, keepdims=self.keepdims)
+        total = x.sum(axes, np.float64 if x.dtype == FLOAT32 else None, keepdims=self.keepdims)  # type: ignore[call-overload, unused-ignore]
         return np.asarray(
             total / self.terms(Spec(x.shape, x.dtype)) if self.kind == "mean" else total
         )
@@ -119,7 +119,7 @@ class Product(Op):
         return Spec(_without(x.shape, axes, self.keepdims), x.dtype)
 
     def reference(self, x: Data) -> Data:
-        return np.asarray(x.prod(self.axes, x.dtype, keepdims=self.keepdims))
+        return np.asarray(x.prod(self.axes, x.dtype, keepdims=self.keepdims))  # type: ignore[call-overload, unused-ignore]
 
     def gradient(self, call: Call, dy: Tensor) -> Gradients:
         (x,) = call.inputs

@@ -159,7 +159,7 @@ def _folded(node: Node, inputs: list[Data]) -> Sequence[Data] | None:
         results = op.reference(*inputs)
         return results if isinstance(results, tuple) else [results]
     if isinstance(op, Product) and result.dtype.kind in "iu":
-        return [np.array(inputs[0].prod(op.axes, keepdims=op.keepdims), object)]
+        return [np.array(inputs[0].prod(op.axes, keepdims=op.keepdims), object)]  # type: ignore[call-overload, unused-ignore]
     function = _on_sizes(op, [x.dtype for x in node.inputs], result.dtype)
     return function and [np.array(np.frompyfunc(function, len(inputs), 1)(*inputs), object)]
 
