@@ -1,6 +1,7 @@
 """oneDNN's CPU speed for NumPy arrays. Everything public is reached as `mxdnn.<name>`."""
 
 from importlib import import_module as _import_module
+from types import FunctionType as _FunctionType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ._api.basics import *  # noqa: F403
@@ -23,6 +24,9 @@ else:
         """Brings a group's names here, with the functions that pickles call, and lists them."""
         with _importing():
             names = vars(_import_module(f"._api.{group}", __name__))
+        for name, value in names.items():
+            if isinstance(value, _FunctionType) and value.__qualname__ == name:
+                value.__module__ = __name__  # so that unpickling it comes through here
         globals().update({name: names[name] for name in names if not name.startswith("__")})
         return [name for name in names if not name.startswith("_")]
 

@@ -1,11 +1,13 @@
 """Modules are imported when a model needs them, and that never changes what it runs."""
 
 import json
+import pickle
 
 import numpy as np
 import onnx
 import pytest
 
+import mxdnn
 from mxdnn._ir import patterns
 from mxdnn._passes import pipeline
 from mxdnn._passes.on_demand import OnDemand
@@ -220,3 +222,12 @@ with concurrent.futures.ThreadPoolExecutor(len(sys.argv)) as pool:
     shapes, statuses = printed(run_python, script, *files)
     assert shapes == [[2, 16, 9, 9], *[[2, 16, 12, 12]] * 2, [2, 16, 11, 11], [4, 4608]]
     assert statuses == [0, 0, 0]
+
+
+def test_an_operator_that_is_sent_to_a_fresh_process_runs_there(run_python):
+    script = f"""
+import json, pickle, numpy
+y = pickle.loads({pickle.dumps(mxdnn.relu)})(numpy.float32([-1, 2]))
+print(json.dumps([type(y).__name__, numpy.asarray(y).tolist()]))
+"""
+    assert printed(run_python, script) == ["LayoutArray", [0, 2]]
