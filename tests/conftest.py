@@ -13,6 +13,11 @@ from mxdnn._runtime.network import Network
 from mxdnn._runtime.stages import Stage
 
 
+def pytest_configure(config):
+    # Hypothesis asks the collector who holds its generator, and the holder is frozen below.
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random` was passed")
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _small_heap():
     """Hides what outlived the earlier modules from the collector, which `clear_caches` runs.
