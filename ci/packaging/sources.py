@@ -1,4 +1,4 @@
-"""How csrc/ is compiled, for the build and for the tests. Run, it prints each compilation.
+"""How csrc/ is compiled, for the build and for the tests.
 
 A file named *.simd.c is compiled once for each instruction set: see csrc/core/vectors.h.
 """
@@ -18,8 +18,3 @@ def compilations(folder: Path) -> Iterator[tuple[Path, str, list[str]]]:
     for source in sorted(folder.rglob("*.c")):
         for variant in _VARIANTS if source.name.endswith(".simd.c") else ["portable"]:
             yield source, variant, _VARIANTS[variant]
-
-
-if __name__ == "__main__":
-    for source, _, flags in compilations(Path("csrc")):
-        print(source, *flags)
