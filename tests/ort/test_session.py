@@ -13,6 +13,7 @@ from onnx_graphs import build
 
 import mxdnn
 import mxdnn.ort
+from mxdnn._native.cpu_info import CPU
 from mxdnn._runtime.runner import Runner
 
 X = np.float32([[1, -2], [3, 4]])
@@ -277,20 +278,24 @@ def test_the_thread_count_holds_for_its_session_alone(monkeypatch):
     assert counts == [(1, 3), (3, 3), (len(os.sched_getaffinity(0)), 3)]
 
 
-@pytest.mark.filterwarnings("ignore:.*bfloat16")
-def test_precision(monkeypatch, normal):
-    graph = "(float[1, 32, 8, 8] x) => (float[1, 32, 8, 8] y) { y = Conv(x, w) }"
-    model, x = build(graph, w=normal(32, 32, 1, 1)), normal(1, 32, 8, 8)
-    exact, rounded = (mxdnn.load(model, precision=p)(x) for p in ("float32", "bfloat16"))
-    assert not np.array_equal(exact, rounded)
+@pytest.mark.filterwarnings("ignore:.*16:mxdnn.FallbackWarning")
+@pytest.mark.parametrize(
+    ("precision", "is_available"),
+    [("int16", CPU.int16_is_faster), ("bfloat16", CPU.multiplies_bfloat16)],
+)
+def test_precision(precision, is_available, monkeypatch, normal):
+    graph = "(float[1, 128, 8, 8] x) => (float[1, 128, 8, 8] y) { y = Conv(x, w) }"
+    model, x = build(graph, w=normal(128, 128, 1, 1)), normal(1, 128, 8, 8)
+    exact, rounded = (mxdnn.load(model, precision=p)(x) for p in ("float32", precision))
+    assert np.array_equal(exact, rounded) != is_available
 
     def run(*entry):
         configure = [lambda o: o.add_session_config_entry("mxdnn.precision", *entry)] * len(entry)
         return open_session(mxdnn.ort, model, *configure).run(None, {"x": x})[0]
 
     np.testing.assert_array_equal(run(), exact)
-    np.testing.assert_array_equal(run("bfloat16"), rounded)
-    monkeypatch.setenv("MXDNN_PRECISION", "bfloat16")
+    np.testing.assert_array_equal(run(precision), rounded)
+    monkeypatch.setenv("MXDNN_PRECISION", precision)
     np.testing.assert_array_equal(run(), rounded)
     np.testing.assert_array_equal(run("float32"), exact)
     with pytest.raises(mxdnn.ort.capi._pybind_state.InvalidArgument, match="precision='half'"):
