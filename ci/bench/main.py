@@ -11,7 +11,7 @@ import signal
 from importlib import metadata
 from pathlib import Path
 
-ON_MODELS = "models", "cold", "busy", "pairs", "kernels", "threads"
+ON_MODELS = "models", "cold", "busy", "pairs", "own_kernels", "threads"
 SUITES = "calls", "winograd", *ON_MODELS, "accuracy", "uncalibrated", "training", "streams"
 GROUPS = "standard", "families", "corpus", "transformers", "mxnet"
 COMPARED = "calls", "models", "training"

@@ -1,4 +1,4 @@
-"""The `kernels` suite: what mxdnn's own kernels gain over `options(own_kernels=False)`."""
+"""The `own_kernels` suite: what mxdnn's own kernels gain over `options(own_kernels=False)`."""
 
 from argparse import Namespace
 from functools import partial
