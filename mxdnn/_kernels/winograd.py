@@ -8,17 +8,18 @@ from contextlib import suppress
 import numpy as np
 
 from .._ir.op import FLOAT32
+from .._native.cpu_info import CPU
 from .._native.errors import Declined
 from .._native.layout import channels_last
 from .._native.post_ops import KernelEpilogue, float_epilogue
-from .._native.winograd import SLICE, FilterTransform, Winograd
+from .._native.winograd import FilterTransform, Winograd
 from .._plan.builder import Builder
 from .._plan.steps import Value
 from . import gemm, winograd_cost
 from .operands import ConvolutionProblem, Operands
 from .registry import kernel
 
-_TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = 8, 16
+_TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = (12, 24), (18, 36)
 _GEMM_SPEEDS = {"floats": 1, "paired": 1.05, "int16": 1.5}  # where windows must be gathered
 
 
@@ -72,9 +73,7 @@ def winograd(plan: Builder, problem: ConvolutionProblem) -> Value:
     weight, workers = plan.unblocked(operands.weight), plan.threads()
     transform = _transform(weight.desc, estimate.tile, rotates)
     filters = plan.packed_by(transform, [weight], transform.result)
-    block = _block(
-        winograd_cost.tile_count(shape, estimate.tile, axes), filters.size, shape[1], workers
-    )
+    block = _block(winograd_cost.tile_count(shape, estimate.tile, axes), transform, workers)
     x, result = gemm.with_channels_last(plan, operands.x), channels_last(shape, operands.dtype)
     addend = operands.addend and gemm.with_channels_last(plan, operands.addend)
     added = addend.desc if addend else None
@@ -90,12 +89,14 @@ def winograd(plan: Builder, problem: ConvolutionProblem) -> Value:
 _transform = functools.lru_cache(1024)(FilterTransform)
 
 
-def _block(tiles: int, words: int, filters: int, workers: int) -> int:
+def _block(tiles: int, transform: FilterTransform, workers: int) -> int:
     """Tiles in a task: few enough to stay in the cache, and enough to repay reading the weights."""
+    words = math.prod(transform.result.shape)
     is_cached = words <= winograd_cost.WORDS_IN_CACHE
-    most = _TILES_WITH_CACHED_WEIGHTS if is_cached else _TILES_WITH_STREAMED_WEIGHTS
-    blocks = -(-tiles // most)
-    while blocks * -(-filters // SLICE) % workers and blocks < tiles:
+    fitting = (CPU.l2_bytes - 4 * words * is_cached) // transform.tile_bytes
+    fewest, most = _TILES_WITH_CACHED_WEIGHTS if is_cached else _TILES_WITH_STREAMED_WEIGHTS
+    blocks = -(-tiles // min(max(fitting, fewest), most))
+    while blocks * transform.panels % workers and blocks < tiles:
         blocks += 1
     return -(-tiles // blocks)
 

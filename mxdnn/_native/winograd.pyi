@@ -8,6 +8,8 @@ TILES: tuple[tuple[int, int], ...]
 
 class FilterTransform(Kernel):
     result: Desc
+    panels: int
+    tile_bytes: int
     def __init__(self, source: Desc, tile: tuple[int, int], rotates: bool) -> None: ...
 
 class Winograd(Kernel):

@@ -30,6 +30,8 @@ cdef extern from "kernels/winograd/winograd.h" nogil:
         unsigned char zero
         mx_epilogue epilogue
 
+    int64_t mx_winograd_panel(const mx_winograd_filters *)
+    int64_t mx_winograd_tile_bytes(const mx_winograd_filters *)
     int64_t mx_winograd_filters_bytes(const mx_winograd_filters *)
     int64_t mx_winograd_scratch_bytes(const mx_winograd *)
     int mx_winograd_filters_routine(const void *, char **, int)
@@ -48,6 +50,7 @@ cdef class FilterTransform(Kernel):
     cdef mx_winograd_filters form
     cdef str variant
     cdef readonly Desc result
+    cdef readonly int64_t panels, tile_bytes
 
     def __init__(self, Desc source not None, tuple tile, bint rotates):
         cdef mx_winograd_filters *form = &self.form
@@ -70,6 +73,8 @@ cdef class FilterTransform(Kernel):
                 form.origin += (form.kernel[number] - 1) * form.tap_strides[number]
                 form.tap_strides[number] *= -1
         self.result = packed((mx_winograd_filters_bytes(form) // 4,), "float32")
+        self.panels = -(-form.filters // mx_winograd_panel(form))
+        self.tile_bytes = mx_winograd_tile_bytes(form)
         self.routine, self.parameters = <mx_routine>mx_winograd_filters_routine, form
         self.impl, self.key = "mxdnn:winograd_filters", (source, tile, rotates)
 

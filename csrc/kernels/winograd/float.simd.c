@@ -2,7 +2,7 @@
 #include "core/activations.h"
 #include "stages.h"
 
-#define ROWS (LANES == 16 ? 8 : LANES == 8 ? 6 : 4)
+#define SUMS (LANES == 16 ? 24 : LANES == 8 ? 12 : 8)
 #define DOT(sums, a, b) (sums += (a) * (b))
 typedef float word;
 typedef float words __attribute__((vector_size(sizeof(floats)), aligned(WORD), may_alias));

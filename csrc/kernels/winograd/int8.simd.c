@@ -14,7 +14,7 @@ const mx_stages VARIANT(mx_int8_stages) = {0};
 #else
 /* SHORTS_AT and WORDS_AT widen a vector's worth of bytes. `nearest_bytes` rounds and saturates. */
 #if LANES == 16
-#define ROWS 8
+#define SUMS 24
 /* VNNI's. Given the intrinsic, GCC 12 copies every sum to another register and back. */
 #define DOT(sums, a, b) __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
 #define SHORTS_AT(bytes) _mm512_cvtepu8_epi16(_mm256_loadu_si256(bytes))
@@ -24,7 +24,7 @@ INLINE __m128i nearest_bytes(floats y) {
     return _mm512_cvtusepi32_epi8(_mm512_cvtps_epu32(_mm512_max_ps(y, _mm512_setzero_ps())));
 }
 #else
-#define ROWS 5
+#define SUMS 10
 #define DOT(sums, a, b) (sums += (words)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
 #define SHORTS_AT(bytes) _mm256_cvtepu8_epi16(_mm_loadu_si128(bytes))
 #define WORDS_AT(bytes) _mm256_cvtepu8_epi32(_mm_loadl_epi64(bytes))

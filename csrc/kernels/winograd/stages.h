@@ -57,6 +57,7 @@ typedef struct {
     void (*filters)(const mx_winograd_filters *, const void *taps, char *target, int64_t step);
     /* One segment of a tile, from the pixels that it reads, row by row. */
     void (*input)(const mx_winograd *, const void *const *cells, char *target, int64_t step);
+    /* The filters of one panel. Its products are (slices, count, cells, SLICE) words. */
     void (*multiply)(const mx_winograd_filters *, const char *tiles, int64_t count,
                      const char *weights, int64_t filters, char *products);
     void (*result)(const mx_winograd *, const void *products, const mx_slice *, const mx_patch *);

@@ -8,11 +8,14 @@ static int64_t pixel_bytes(const mx_winograd_filters *form) {
     return form->channels * (form->is_int8 ? 1 : WORD);
 }
 
-/* A worker's scratch is its products, its tiles, then a pixel of padding. */
+int64_t mx_winograd_tile_bytes(const mx_winograd_filters *form) {
+    return mx_winograd_panel(form) / SLICE * product_bytes(form) + tile_bytes(form);
+}
+
+/* A worker's scratch is its tiles, its products, then a pixel of padding. */
 static int64_t worker_bytes(const mx_winograd *conv) {
     const mx_winograd_filters *form = &conv->filters;
-    return conv->block * (product_bytes(form) + tile_bytes(form)) +
-           mx_round_up(pixel_bytes(form), LINE);
+    return conv->block * mx_winograd_tile_bytes(form) + mx_round_up(pixel_bytes(form), LINE);
 }
 
 int64_t mx_winograd_scratch_bytes(const mx_winograd *conv) {
@@ -25,7 +28,7 @@ typedef struct {
     const char *input, *weights, *addend;
     const float *bias, *scales;
     char *result, *scratch;
-    int64_t tiles, slices;
+    int64_t tiles, panels;
 } job;
 
 /* The pixels that one segment reads, whose first tap is (z, y, x), or `padding` for those outside.
@@ -99,23 +102,29 @@ static int run_worker(const void *context, mx_tasks *tasks, int worker) {
     const job *work = context;
     const mx_winograd *conv = work->conv;
     const mx_winograd_filters *form = &conv->filters;
-    char *products = work->scratch + worker * worker_bytes(conv);
-    char *tiles = products + conv->block * product_bytes(form);
-    char *padding = tiles + conv->block * tile_bytes(form);
+    char *tiles = work->scratch + worker * worker_bytes(conv);
+    char *products = tiles + conv->block * tile_bytes(form);
+    char *padding = tiles + conv->block * mx_winograd_tile_bytes(form);
+    const int64_t width = mx_winograd_panel(form);
     memset(padding, conv->zero, (size_t)pixel_bytes(form));
 
     mx_corner corner = {{0}, {0}};
     for (int64_t task, transformed = -1; (task = mx_next_task(tasks, worker)) >= 0;) {
-        const int64_t first = task / work->slices * conv->block, number = task % work->slices;
+        const int64_t first = task / work->panels * conv->block,
+                      filter = task % work->panels * width;
         const int64_t count = mx_smaller(conv->block, work->tiles - first);
-        const char *weights = work->weights + number * words_of(form) * product_bytes(form);
-        const mx_slice slice = slice_from(work, number * SLICE);
+        const int64_t filters = mx_smaller(width, form->filters - filter);
+        const char *weights = work->weights + filter / SLICE * words_of(form) * product_bytes(form);
         if (first != transformed) {
             corner = mx_corner_of(conv, transformed = first);
             transform_input(work, corner, count, padding, tiles);
         }
-        work->stages->multiply(form, tiles, count, weights, slice.count, products);
-        transform_result(work, corner, count, &slice, products);
+        work->stages->multiply(form, tiles, count, weights, filters, products);
+        for (int64_t i = 0; i * SLICE < filters; i++) {
+            const mx_slice slice = slice_from(work, filter + i * SLICE);
+            transform_result(work, corner, count, &slice,
+                             products + i * count * product_bytes(form));
+        }
     }
     return dnnl_success;
 }
@@ -132,7 +141,7 @@ int mx_winograd_routine(const void *parameters, char *const *operands, int threa
     work.result = *operands++;
     work.scratch = *operands;
     work.tiles = mx_tile_count(conv);
-    work.slices = mx_divide_up(conv->filters.filters, SLICE);
-    const int64_t tasks = mx_divide_up(work.tiles, conv->block) * work.slices;
+    work.panels = mx_divide_up(conv->filters.filters, mx_winograd_panel(&conv->filters));
+    const int64_t tasks = mx_divide_up(work.tiles, conv->block) * work.panels;
     return mx_share_tasks(threads, conv->workers, tasks, run_worker, &work);
 }

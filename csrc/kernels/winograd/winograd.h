@@ -5,7 +5,7 @@
  * needs 8. A larger kernel is cut into segments of that size, which are summed as channels are.
  *
  * Each cell of the transformed tiles has a matrix product of its own. Their depth counts words:
- * floats, or for int8 pairs of shorts. A task is one block of tiles with one slice of the filters.
+ * floats, or for int8 pairs of shorts. A task is one block of tiles with one panel of the filters.
  * It runs on one thread from start to end, so its intermediates stay in that core's cache. */
 #ifndef MX_WINOGRAD_H
 #define MX_WINOGRAD_H
@@ -45,6 +45,15 @@ typedef struct {
     uint8_t zero;     /* the input's zero point */
     bool stores_int8; /* the nearest ones, in place of floats */
 } mx_winograd;
+
+/* The filters in a panel. AVX-512 multiplies two slices at once, or its loads would hold it back.
+ */
+static inline int64_t mx_winograd_panel(const mx_winograd_filters *filters) {
+    return MX_WINOGRAD_SLICE * (filters->instructions == MX_AVX512 ? 2 : 1);
+}
+
+/* The scratch that a task needs for each of its tiles. */
+int64_t mx_winograd_tile_bytes(const mx_winograd_filters *filters);
 
 int64_t mx_winograd_filters_bytes(const mx_winograd_filters *filters);
 
