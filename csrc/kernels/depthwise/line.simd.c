@@ -24,7 +24,8 @@ INLINE void slide(int kernel, int stride, tile at, const float *line, const floa
     UNROLLED (int cell = 0; cell < (PIXELS - 1) * stride + kernel; cell++, address += step) {
         HIDE(address);
         if (__builtin_expect(!(at.inside >> cell & 1), false)) continue;
-        const floats x = load_part((const float *)address, count);
+        floats x = load_part((const float *)address, count);
+        HIDE_VECTOR(x); /* or GCC loads it again for each tap */
         UNROLLED (int tap = 0; tap < kernel; tap++)
             if (tap <= cell && (cell - tap) % stride == 0 && cell - tap < PIXELS * stride)
                 sums[(cell - tap) / stride] += x * taps[tap];
