@@ -65,45 +65,52 @@ INLINE void convolve_lanes(int kernel, int stride, tile at, const float *weights
 
 INLINE void convolve_as(int kernel, int stride, tile at, const float *weights, int64_t channel,
                         int64_t end, float *result, int64_t step) {
-    const uint32_t all = (1u << ((PIXELS - 1) * stride + kernel)) - 1;
-    if (kernel && at.inside == all && at.pixels == PIXELS) {
-        tile whole = at;
-        whole.inside = all, whole.pixels = PIXELS; /* as constants, which leaves no branches */
-        for (; channel + LANES <= end; channel += LANES, result += LANES)
-            convolve_lanes(kernel, stride, whole, weights, channel, LANES, result, step);
-    }
     for (; channel + LANES <= end; channel += LANES, result += LANES)
         convolve_lanes(kernel, stride, at, weights, channel, LANES, result, step);
     if (channel < end)
         convolve_lanes(kernel, stride, at, weights, channel, end - channel, result, step);
 }
 
+INLINE void convolve_tile(int kernel, int stride, const mx_depthwise *conv, tile at,
+                          bool only_clips, const float *weights, const float *addend,
+                          float *result) {
+    const int64_t channels = conv->channels, step = at.across.result_stride;
+    result += at.column * step;
+    for (int64_t first = 0, end; first < channels; first = end) {
+        _Alignas(floats) float staged[PIXELS][STAGED_VECTORS * LANES];
+        end = only_clips ? channels : mx_smaller(first + STAGED_VECTORS * LANES, channels);
+        convolve_as(kernel, stride, at, weights, first, end, only_clips ? result : staged[0],
+                    only_clips ? step : STAGED_VECTORS * LANES);
+        if (only_clips) break;
+        const float *added = addend ? addend + at.column * at.across.addend_stride + first : NULL;
+        VARIANT(mx_finish)
+        (&conv->epilogue, &(mx_sums){at.pixels, end - first, staged[0], added, result + first,
+                                     STAGED_VECTORS * LANES, at.across.addend_stride, step});
+    }
+}
+
 INLINE void convolve(int kernel, int stride, const mx_depthwise *conv, tile at,
                      const float *weights, const float *addend, float *result) {
-    const int64_t channels = conv->channels, step = at.across.result_stride;
     const bool only_clips = mx_is_simple(&conv->epilogue) && !addend;
     if (only_clips)
         at.low = mx_last_clamp(&conv->epilogue).low, at.high = mx_last_clamp(&conv->epilogue).high;
-    for (; at.column < at.across.positions; at.column += PIXELS, result += PIXELS * step) {
+    for (; at.column < at.across.positions; at.column += PIXELS) {
+        const int64_t first = at.column * stride - at.across.before;
+        const int64_t cells = (PIXELS - 1) * stride + kernel;
+        if (kernel && first >= 0 && first + cells <= at.across.size &&
+            at.column + PIXELS <= at.across.positions) {
+            at.inside = (1u << cells) - 1, at.pixels = PIXELS; /* constants leave no branches */
+            convolve_tile(kernel, stride, conv, at, only_clips, weights, addend, result);
+            continue;
+        }
         at.pixels = mx_smaller(PIXELS, at.across.positions - at.column);
         if (kernel) {
-            const int64_t first = at.column * stride - at.across.before, low = mx_larger(-first, 0);
+            const int64_t low = mx_larger(-first, 0);
             const int64_t high =
                 mx_smaller(at.across.size - first, (at.pixels - 1) * stride + kernel);
             at.inside = low < high ? (1u << high) - (1u << low) : 0;
         }
-        for (int64_t first = 0, end; first < channels; first = end) {
-            _Alignas(floats) float staged[PIXELS][STAGED_VECTORS * LANES];
-            end = only_clips ? channels : mx_smaller(first + STAGED_VECTORS * LANES, channels);
-            convolve_as(kernel, stride, at, weights, first, end, only_clips ? result : staged[0],
-                        only_clips ? step : STAGED_VECTORS * LANES);
-            if (only_clips) break;
-            const float *added =
-                addend ? addend + at.column * at.across.addend_stride + first : NULL;
-            VARIANT(mx_finish)(&conv->epilogue,
-                               &(mx_sums){at.pixels, end - first, staged[0], added, result + first,
-                                          STAGED_VECTORS * LANES, at.across.addend_stride, step});
-        }
+        convolve_tile(kernel, stride, conv, at, only_clips, weights, addend, result);
     }
 }
 

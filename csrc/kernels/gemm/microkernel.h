@@ -76,7 +76,8 @@ INLINE void accumulate_once(mx_product product, int rows, int vectors, tile sums
                             const float *const *a, int64_t k, const float *b, prefetcher *ahead) {
     floats weights[VECTORS];
     UNROLLED (int i = 0; i < vectors; i++) weights[i] = load(b + i * LANES);
-    if (ahead) prefetch_next(vectors * LANES > 32 ? 2 : 1, 1, ahead);
+    /* A narrow panel has few weights, and few multiplications to hide a prefetch behind. */
+    if (ahead && 2 * vectors > VECTORS) prefetch_next(LANES == 16 ? 2 : 1, 1, ahead);
     EACH_SUM (rows, vectors)
         sums[row][i] = multiply_add(product, sums[row][i], &a[row][k], weights[i]);
 }
