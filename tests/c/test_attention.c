@@ -21,7 +21,8 @@ TEST(heads_that_share_their_keys_match_the_definition) {
         for (int round = 0; round < 18; round++) {
             const mx_product product = (mx_product)(round / 6);
             if (!multiplies(variant, product)) continue;
-            const int64_t queries = random_int(1, 70), keys = random_int(1, 200);
+            const int64_t queries = random_int(1, 70) + (round % 6 > 3) * 3 * MX_ATTENTION_QUERIES;
+            const int64_t keys = random_int(1, 200);
             const int64_t depth = random_int(1, 20), width = random_int(1, 19);
             const mx_attention it = {
                 variant,

@@ -110,18 +110,26 @@ static void quantize_rows(const float *rows, int64_t stride, int64_t count, int6
     }
 }
 
-/* Each key is a chunk, and so is each column of each block of values. */
-static void quantize_head(const mx_attention *attention, const mx_queries *queries,
-                          const mx_attention_scratch *scratch) {
-    const int64_t value_depth = attention->value_depth, words = mx_attention_words(KEYS);
-    quantize_rows(queries->k, attention->k.row, attention->keys, attention->depth,
-                  MX_INT16_ROW_GAIN, scratch->k, mx_attention_words(attention->depth));
+/* Each block of values is transposed. In int16 each key is a chunk, and so is each such row. */
+static void copy_head(const mx_attention *attention, const mx_queries *queries,
+                      const mx_attention_scratch *scratch) {
+    const bool is_float = attention->product == MX_FLOATS;
+    const int64_t depth = attention->depth, value_depth = attention->value_depth;
+    const int64_t words = mx_copied_words(attention, KEYS);
+    if (is_float)
+        for (int64_t key = 0; key < attention->keys; key++)
+            memcpy(scratch->k + key * depth, queries->k + key * attention->k.row,
+                   (size_t)depth * sizeof(float));
+    else
+        quantize_rows(queries->k, attention->k.row, attention->keys, depth, MX_INT16_ROW_GAIN,
+                      scratch->k, mx_attention_words(depth));
     for (int64_t first = 0; first < attention->keys; first += KEYS) {
         const int64_t keys = mx_smaller(KEYS, attention->keys - first);
+        float *block = scratch->v + first / KEYS * value_depth * words;
         transpose(queries->v + first * attention->v.row, attention->v.row, keys, value_depth,
-                  scratch->spare, KEYS, true);
-        quantize_rows(scratch->spare, KEYS, value_depth, keys, MX_INT16_ROW_GAIN,
-                      scratch->v + first / KEYS * value_depth * words, words);
+                  is_float ? block : scratch->spare, KEYS, true);
+        if (!is_float)
+            quantize_rows(scratch->spare, KEYS, value_depth, keys, MX_INT16_ROW_GAIN, block, words);
     }
 }
 
@@ -149,7 +157,8 @@ void VARIANT(mx_attend)(const mx_attention *attention, const mx_queries *queries
     row_of_queries *q = (void *)scratch->q, *y = (void *)scratch->y,
                    *scores = (void *)scratch->scores, *spare = (void *)scratch->spare;
     row_of_queries peaks, totals, factors;
-    if (product != MX_FLOATS && queries->has_new_keys) quantize_head(attention, queries, scratch);
+    const bool copies = mx_attention_copies(attention);
+    if (copies && queries->has_new_keys) copy_head(attention, queries, scratch);
     load_queries(attention, queries, scratch);
     for (int64_t i = 0; i < vectors; i++) peaks[i] = splat(-INFINITY), totals[i] = splat(0);
 
@@ -167,13 +176,13 @@ void VARIANT(mx_attend)(const mx_attention *attention, const mx_queries *queries
                             scores,
                             first ? factors : NULL,
                             y};
-        if (product != MX_FLOATS) {
-            scoring.row_stride = mx_attention_words(depth),
-            summing.row_stride = mx_attention_words(KEYS);
+        if (copies) {
+            scoring.row_stride = mx_copied_words(attention, depth);
+            summing.row_stride = mx_copied_words(attention, KEYS), summing.depth_stride = 1;
             scoring.a = scratch->k + first * scoring.row_stride;
-            summing.a = scratch->v + first / KEYS * value_depth * summing.row_stride,
-            summing.b = spare;
+            summing.a = scratch->v + first / KEYS * value_depth * summing.row_stride;
         }
+        if (product != MX_FLOATS) summing.b = spare;
         multiply(product, &scoring, vectors);
         hide_keys(attention, queries, first, keys, scores, spare);
         for (int64_t i = 0; i < vectors; i++) {

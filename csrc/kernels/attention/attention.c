@@ -10,12 +10,15 @@ static int64_t divide_scratch(const mx_attention *attention, float *memory,
                               mx_attention_scratch *parts) {
     const int64_t width = MX_ATTENTION_QUERIES, block = MX_ATTENTION_KEYS, depth = attention->depth,
                   value_depth = attention->value_depth;
-    const int64_t keys = attention->product == MX_FLOATS ? 0 : attention->keys,
-                  words = mx_attention_words(depth);
+    const int64_t keys = mx_attention_copies(attention) ? attention->keys : 0,
+                  words = mx_copied_words(attention, depth);
     const int64_t sizes[] = {
-        (depth + 1) * width, value_depth * width,
-        block * width,       mx_larger(mx_larger(block, words) * width, value_depth * block),
-        keys * words,        mx_divide_up(keys, block) * value_depth * mx_attention_words(block),
+        (depth + 1) * width,
+        value_depth * width,
+        block * width,
+        mx_larger(mx_larger(block, words) * width, value_depth * block),
+        keys * words,
+        mx_divide_up(keys, block) * value_depth * mx_copied_words(attention, block),
     };
     float **places[] = {&parts->q, &parts->y, &parts->scores, &parts->spare, &parts->k, &parts->v};
     int64_t total = 0;

@@ -1,8 +1,8 @@
 /* softmax(scale * q @ k.T + mask) @ v, without ever storing more than a block of the scores.
  *
  * A task is one head and a few vectors of queries, with a query in each lane. Its softmax then
- * needs no sum across lanes, and `k` and `v` are read where they lie. It takes the keys a block at
- * a time, and rescales what it has summed whenever the largest score rises. */
+ * needs no sum across lanes, and `k` and `v` can be read where they lie. It takes the keys a block
+ * at a time, and rescales what it has summed whenever the largest score rises. */
 #ifndef MX_ATTENTION_H
 #define MX_ATTENTION_H
 
@@ -41,13 +41,24 @@ typedef struct {
     bool has_new_keys; /* since the last task that used the scratch */
 } mx_queries;
 
-/* A worker's. Only int16 has `k` and `v`, which are a whole head's. */
+/* Whether a worker copies a head's `k` and `v`. Their rows often lie a page apart, which many
+ * queries would pay for again and again. */
+static inline bool mx_attention_copies(const mx_attention *attention) {
+    return attention->product != MX_FLOATS || attention->queries > 3 * MX_ATTENTION_QUERIES;
+}
+
+/* A worker's. `k` and `v` are those copies. */
 typedef struct {
     float *q, *y, *scores, *spare, *k, *v;
 } mx_attention_scratch;
 
 /* The room for a chunk of `depth` numbers in int16. */
 static inline int64_t mx_attention_words(int64_t depth) { return 1 + (depth + 15) / 16 * 8; }
+
+/* The room for `count` numbers in a copy. */
+static inline int64_t mx_copied_words(const mx_attention *attention, int64_t count) {
+    return attention->product == MX_FLOATS ? count : mx_attention_words(count);
+}
 
 typedef void mx_attend(const mx_attention *attention, const mx_queries *queries,
                        const mx_attention_scratch *scratch);
