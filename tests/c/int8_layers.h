@@ -39,7 +39,7 @@ static inline layer random_layer(mx_direct_convolution form, bool is_depthwise) 
     w->type = form.result = MX_INT8;
     w->zero = (uint8_t)(random_int(0, 1) * random_int(0, 255));
     w->shift = (float)random_int(0, 400) / 2;
-    form.batch = random_int(1, 2), form.block = random_int(1, 20), form.workers = random_int(1, 3);
+    form.batch = random_int(1, 2), form.block = random_int(1, 36), form.workers = random_int(1, 3);
     form.epilogue.addend_affine.scale = 0.5f;
 
     layer made = {.form = form, .is_depthwise = is_depthwise};

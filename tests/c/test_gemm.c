@@ -140,10 +140,10 @@ TEST(scaled_products_stay_near_the_definition) {
 TEST(winograd_matches_the_definition) {
     const int tiles[][2] = {{4, 4}, {2, 2}, {1, 6}, {1, 5}, {1, 4}};
     FOR_EACH_VARIANT (variant) {
-        for (int round = 0; round < 20; round++) {
+        for (int round = 0; round < 60; round++) {
             const int64_t shape[] = {2, random_int(1, 7), random_int(1, 15)},
                           kernel = random_int(3, 5);
-            const int64_t filters = random_int(1, 40), channels = random_int(1, 19),
+            const int64_t filters = random_int(1, 130), channels = random_int(1, 19),
                           taps = kernel * kernel;
             layer made = random_layer(
                 (mx_gemm_weights){.instructions = variant, 1, filters, channels}, shape, kernel, 1);
@@ -159,7 +159,7 @@ TEST(winograd_matches_the_definition) {
                             4 * channels * taps,
                             4 * taps,
                             {0, 4 * kernel, 4}},
-                .block = random_int(1, 9),
+                .block = random_int(1, round % 2 ? 36 : 12),
                 .workers = 2,
                 .epilogue = made.gemm.epilogue,
             };

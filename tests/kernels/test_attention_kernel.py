@@ -41,6 +41,15 @@ def test_it_matches_the_definition(
     assert_close(y, definition(q, k, v, mask, causal))
 
 
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("keys", [301, 13_200])  # copied by each worker, and too many for that
+def test_many_queries_on_interleaved_heads(normal, keys, causal):
+    shapes = (2, 197, 4, 33), (2, keys, 2, 33), (2, keys, 2, 7)
+    q, k, v = (mxdnn.array(normal(*shape)).transpose(0, 2, 1, 3) for shape in shapes)
+    y = mxdnn.attention(q, k, v, causal=causal)
+    assert_close(y, definition(*map(np.asarray, (q, k, v)), None, causal))
+
+
 def test_a_nan_reaches_only_its_own_query(normal):
     q, k, v = normal(3, 1, 2, 200, 16)
     q[0, 1, 77, 3] = np.nan

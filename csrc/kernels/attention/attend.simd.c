@@ -110,7 +110,7 @@ static void quantize_rows(const float *rows, int64_t stride, int64_t count, int6
     }
 }
 
-/* Each block of values is transposed. In int16 each key is a chunk, and so is each such row. */
+/* Each block of values is transposed. In int16 each of its rows is a chunk, as each key is. */
 static void copy_head(const mx_attention *attention, const mx_queries *queries,
                       const mx_attention_scratch *scratch) {
     const bool is_float = attention->product == MX_FLOATS;

@@ -10,6 +10,7 @@
 #include "kernels/gemm/int16.h"
 
 enum { MX_ATTENTION_KEYS = 96, MX_ATTENTION_QUERIES = 64 }; /* the most in a block */
+enum { MX_ATTENTION_MOST_COPIED = 1 << 19 };                /* floats */
 
 /* In floats, and 0 where an array broadcasts. Along the last axis they are 1. */
 typedef struct {
@@ -41,10 +42,12 @@ typedef struct {
     bool has_new_keys; /* since the last task that used the scratch */
 } mx_queries;
 
-/* Whether a worker copies a head's `k` and `v`. Their rows often lie a page apart, which many
- * queries would pay for again and again. */
+/* Whether a worker copies a head's `k` and `v`, as int16 must. Their rows often lie a page apart,
+ * which many queries would pay for again and again. The limit bounds the scratch. */
 static inline bool mx_attention_copies(const mx_attention *attention) {
-    return attention->product != MX_FLOATS || attention->queries > 3 * MX_ATTENTION_QUERIES;
+    const int64_t floats = attention->keys * (attention->depth + attention->value_depth);
+    return attention->product != MX_FLOATS ||
+           (attention->queries > 3 * MX_ATTENTION_QUERIES && floats <= MX_ATTENTION_MOST_COPIED);
 }
 
 /* A worker's. `k` and `v` are those copies. */

@@ -83,9 +83,9 @@ INLINE void convolve_tile(int kernel, int stride, const mx_depthwise *conv, tile
                     only_clips ? step : STAGED_VECTORS * LANES);
         if (only_clips) break;
         const float *added = addend ? addend + at.column * at.across.addend_stride + first : NULL;
-        VARIANT(mx_finish)
-        (&conv->epilogue, &(mx_sums){at.pixels, end - first, staged[0], added, result + first,
-                                     STAGED_VECTORS * LANES, at.across.addend_stride, step});
+        VARIANT(mx_finish)(&conv->epilogue,
+                           &(mx_sums){at.pixels, end - first, staged[0], added, result + first,
+                                      STAGED_VECTORS * LANES, at.across.addend_stride, step});
     }
 }
 

@@ -6,9 +6,10 @@
 #include "core/vectors.h"
 #include "stages.h"
 
-enum { VECTORS = REGISTERS / 8, MOST_ROWS = SUMS / 2, LEAST_AHEAD = 4096 };
+enum { VECTORS = REGISTERS / 8, MOST_ROWS = SUMS / 2 };
+enum { LEAST_AHEAD = 4096 }; /* bytes */
 
-/* Of one cell. The filters may reach into a second slice. */
+/* Of one cell, whose `depth` is not 0. The filters may reach into a second slice. */
 typedef struct {
     const char *tiles, *weights;
     char *products;
@@ -25,6 +26,7 @@ INLINE int most_rows(int vectors) { return vectors > 2 ? SUMS / vectors : MOST_R
 
 INLINE void multiply_rows(int rows, int vectors, const operands *at) {
     const int64_t tile_step = at->tile_step, slice_step = at->weight_slice_step;
+    /* The second prefetch is for the second slice, or else for the next line. */
     const uintptr_t beside = vectors * LANES > SLICE ? (uintptr_t)slice_step : LINE;
     const char *tiles = at->tiles, *end = tiles + at->depth * WORD, *next = at->weights;
     uintptr_t ahead = at->ahead;
@@ -45,6 +47,7 @@ INLINE void multiply_rows(int rows, int vectors, const operands *at) {
         }
         next += SLICE * WORD, ahead += at->ahead_step;
     } while ((tiles += WORD) < end);
+    /* Or GCC works out the stores' addresses before the loop, and runs out of registers. */
     UNROLLED (int row = 0; row < rows; row++)
         UNROLLED (int i = 0; i < vectors; i++) HIDE_VECTOR(sums[row][i]);
     HIDE(at);

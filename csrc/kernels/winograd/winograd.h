@@ -46,8 +46,7 @@ typedef struct {
     bool stores_int8; /* the nearest ones, in place of floats */
 } mx_winograd;
 
-/* The filters in a panel. AVX-512 multiplies two slices at once, or its loads would hold it back.
- */
+/* The filters in a panel. With only one slice, AVX-512 would wait for its loads. */
 static inline int64_t mx_winograd_panel(const mx_winograd_filters *filters) {
     return MX_WINOGRAD_SLICE * (filters->instructions == MX_AVX512 ? 2 : 1);
 }
