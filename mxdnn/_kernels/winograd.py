@@ -21,7 +21,7 @@ from .registry import kernel
 
 # The fewest and the most in a task.
 _TILES_WITH_CACHED_WEIGHTS, _TILES_WITH_STREAMED_WEIGHTS = (12, 24), (18, 36)
-_GEMM_SPEEDS = {"floats": 1, "paired": 1.05, "int16": 1.5}  # where windows must be gathered
+_GEMM_SPEEDS = {"floats": 1, "paired": 1.05, "int16": 1.1}  # where windows must be gathered
 
 
 def _estimate(problem: ConvolutionProblem) -> winograd_cost.Estimate | None:

@@ -8,6 +8,7 @@ from array_kinds import READABLE, WRITABLE, noise
 
 import mxdnn
 from mxdnn._kernels import winograd_cost
+from mxdnn._native.cpu_info import CPU
 from mxdnn._native.winograd import TILES
 
 ERROR = 1e-5  # of the largest result, as the manual says
@@ -166,3 +167,13 @@ def test_narrower_instruction_sets(run_python, limit, name):
     chosen = "any_size or stride_one or both_sides"
     done = run_python("-m", "pytest", "-q", __file__, "-k", chosen, ONEDNN_MAX_CPU_ISA=limit)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.skipif(not CPU.int16_is_faster, reason="the CPU lacks fast int16")
+@pytest.mark.parametrize(("channels", "taps", "length"), [(64, 11, 4096), (128, 7, 512)])
+def test_int16_leaves_a_vocoders_layers_to_it(normal, channels, taps, length):
+    weight = normal(channels, channels, taps)
+    model = mxdnn.compile(lambda x: mxdnn.convolution(x, weight, pad=taps // 2), precision="int16")
+    with mxdnn.profile() as ran:
+        model(normal(1, channels, length))
+    assert any(step.impl.startswith("winograd_1x") for step in ran.steps)
