@@ -32,7 +32,7 @@ def draw(results: Sequence[dict], conditions: str, path: Path) -> None:
             names, [s - 1 for s in speeds], bottom=1, color=COLOURS[group], label=group
         )
         panel.bar_label(bars, [f"{speed:.2f}" for speed in speeds], padding=2, fontsize=7)
-    panel.set(yscale="log", ylabel="Speed against the fastest peer", xmargin=0.01)
+    panel.set(yscale="log", ylabel="Speed against the fastest peer", xmargin=0.01, ymargin=0.1)
     panel.set_yticks(ticks := [1, 1.5, 2, 3, 5], [f"{tick}x" for tick in ticks])
     panel.yaxis.set_minor_locator(NullLocator())
     panel.axhline(1, color="0.3", linewidth=0.8)
