@@ -104,18 +104,20 @@ cdef class Sources:
 
 
 cdef int require_sound_reorder(Desc src, Desc dst) except -1:
-    """Declines the reorders of which oneDNN's jit:uni kernel may write one element only.
+    """Declines reorders to evenly spaced elements, which two of oneDNN's kernels get wrong.
 
-    It merges the axes into as few loops as it can. If the innermost loop outgrows the L1 cache,
-    `prb_block_for_cache` moves the loop that reads consecutively to second place, provided that it
-    writes at a multiple of 4 elements. It does so even if there is no other loop, and then runs a
-    leftover entry in its stead. The cache's size varies, so the length is not looked at here.
+    jit:uni merges the axes into as few loops as it can. If the innermost loop outgrows the L1
+    cache, `prb_block_for_cache` moves the loop that reads consecutively to second place. It does so
+    even if there is no other loop, and then runs a leftover entry, which writes one element only.
+
+    brgemm_matmul_copy_reorder takes a transposed destination for dense if its strides nest,
+    whatever the innermost one is.
     """
     cdef size_t itemsize = dst.layout.itemsize, gaps = dst.size - 1
     if dst.is_dense or dst.is_blocked or not src.is_dense:
         return 0
     step = min([dst.layout.strides[axis] for axis, size in enumerate(dst.shape) if size > 1])
-    if dst.nbytes == gaps * step + itemsize and step % (4 * itemsize) == 0:
+    if dst.nbytes == gaps * step + itemsize:
         raise Declined(f"oneDNN loses elements in a reorder from {src} to evenly spaced ones")
     return 0
 

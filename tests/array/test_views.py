@@ -173,3 +173,17 @@ def test_bad_shapes_are_refused_and_change_nothing():
         with pytest.raises(mxdnn.ShapeError):
             attempt()
     assert_array_equal(x, twin)
+
+
+@pytest.mark.parametrize("step", [2, 3, 4, 5])
+@pytest.mark.parametrize("shape", [(2, 2, 166, 92), (1, 64, 57, 31), (1, 1, 509, 307)])
+def test_a_transposing_copy_leaves_the_gaps_of_its_target_alone(normal, shape, step):
+    """oneDNN has a kernel for transposes of 49,152 floats or more."""
+    x = normal(*shape)
+    for axes in (2, 3, 0, 1), (0, 2, 3, 1), (0, 1, 3, 2):
+        *outer, last = (shape[axis] for axis in axes)
+        expected = normal(*outer, last * step)
+        whole = mxdnn.array(expected)
+        whole[..., ::step].transpose(*np.argsort(axes).tolist())[...] = mxdnn.array(x)
+        expected[..., ::step] = x.transpose(axes)
+        np.testing.assert_array_equal(whole, expected)
