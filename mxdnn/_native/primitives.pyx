@@ -103,21 +103,23 @@ cdef class Sources:
         PyMem_Free(self.scales)
 
 
-cdef int require_sound_reorder(Desc src, Desc dst) except -1:
+cdef int require_sound_reorder(Desc src, Desc dst, bint has_post_ops) except -1:
     """Declines reorders to evenly spaced elements, which two of oneDNN's kernels get wrong.
 
     jit:uni merges the axes into as few loops as it can. If the innermost loop outgrows the L1
     cache, `prb_block_for_cache` moves the loop that reads consecutively to second place. It does so
     even if there is no other loop, and then runs a leftover entry, which writes one element only.
+    That takes a step of a multiple of 4 elements.
 
     brgemm_matmul_copy_reorder takes a transposed destination for dense if its strides nest,
-    whatever the innermost one is.
+    whatever the innermost one is. It takes no post-ops.
     """
     cdef size_t itemsize = dst.layout.itemsize, gaps = dst.size - 1
     if dst.is_dense or dst.is_blocked or not src.is_dense:
         return 0
     step = min([dst.layout.strides[axis] for axis, size in enumerate(dst.shape) if size > 1])
-    if dst.nbytes == gaps * step + itemsize:
+    is_at_risk = step % (4 * itemsize) == 0 or not has_post_ops
+    if dst.nbytes == gaps * step + itemsize and is_at_risk:
         raise Declined(f"oneDNN loses elements in a reorder from {src} to evenly spaced ones")
     return 0
 
@@ -132,7 +134,7 @@ cdef int require_dense(Desc dst) except -1:
 
 
 def reorder(Desc src, Desc dst, post_ops):
-    require_sound_reorder(src, dst)
+    require_sound_reorder(src, dst, bool(post_ops))
     cdef Primitive p = Primitive(post_ops)
     return p.described(dnnl.dnnl_reorder_primitive_desc_create(
         &p.pd, md(src), engine, md(dst), engine, p.attr))
